@@ -3,6 +3,7 @@
 #pragma once
 
 #include "engine/backend/program.h"
+#include "engine/core/cancellation.h"
 
 #include <math.h>
 
@@ -32,6 +33,9 @@ struct execution {
     uint64_t *step_ns;            /* NULL, or for the run to set each step's time in */
     bool suits_any_thread;        /* set by a run that needed no thread but its caller's */
     bool has_extreme_input;       /* set by the run, if the back end scans_inputs */
+    /* A back end whose steps run on the calling thread asks this before each. It may use that
+     * thread for other runs, in other arenas, before it answers. */
+    struct cancellation between_steps;
 };
 
 struct backend_ops {

@@ -72,10 +72,23 @@ static bool reserve(struct memory *memory, size_t size_bytes)
     return true;
 }
 
+/* A GPU's back end allocates while it holds locks that freeing a plan needs, so its runner gives
+ * up the spares instead, between two attempts. */
+static bool make_room(struct memory *memory, size_t size_bytes)
+{
+    bool may_give_up = memory->device.kind == DEVICE_CPU && size_bytes <= memory->limit_bytes;
+    bool has_room = reserve(memory, size_bytes);
+    while (!has_room && may_give_up) {
+        may_give_up = spares_give_up_oldest(&memory->spares);
+        has_room = reserve(memory, size_bytes);
+    }
+    return has_room;
+}
+
 struct buffer *buffer_create_at(struct memory *memory, size_t size_bytes, const char *purpose,
                                 struct code_location location, struct error *error)
 {
-    if (!reserve(memory, size_bytes)) {
+    if (!make_room(memory, size_bytes)) {
         raise_allocation_failure(error, location, memory->device, size_bytes, purpose);
         error_append(error, " (%s of the memory limit of %s is in use)",
                      size_text(atomic_load(&memory->used_bytes)).text,

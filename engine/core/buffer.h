@@ -3,6 +3,7 @@
 #pragma once
 
 #include "engine/core/error.h"
+#include "engine/core/spare.h"
 
 #include <stdatomic.h>
 #include <stddef.h>
@@ -18,6 +19,7 @@ struct memory {
     atomic_size_t used_bytes;
     void *(*allocate)(struct memory *memory, size_t size_bytes, struct error_source *cause);
     void (*release)(struct memory *memory, void *data, size_t size_bytes);
+    struct spares spares;
 };
 
 struct buffer {

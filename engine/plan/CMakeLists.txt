@@ -1,2 +1,3 @@
-add_library(brine_plan STATIC arena.c fusion.c layout.c lowering.c plan.c profile.c runner.c)
+add_library(brine_plan STATIC
+  arena.c fusion.c layout.c lowering.c plan.c plan_cache.c profile.c runner.c)
 target_link_libraries(brine_plan PUBLIC brine_backend)

@@ -75,6 +75,7 @@ bool arena_place(struct arena_block *blocks, size_t block_count, size_t *arena_b
 
 bool arena_reserve(struct arena *arena, size_t size_bytes, const char *owner, struct error *error)
 {
+    spare_withdraw(&arena->memory->spares, &arena->spare);
     if (arena->buffer && arena->buffer->size_bytes >= size_bytes) {
         return true;
     }
@@ -91,15 +92,27 @@ size_t arena_most_kept_bytes(const struct memory *memory)
     return memory->limit_bytes / 4;
 }
 
+static bool give_up_buffer(struct spare *spare)
+{
+    struct arena *arena = (struct arena *)spare;
+    buffer_release(arena->buffer);
+    arena->buffer = NULL;
+    return false;
+}
+
 void arena_trim(struct arena *arena)
 {
+    spare_withdraw(&arena->memory->spares, &arena->spare);
     if (arena->buffer && arena->buffer->size_bytes > arena_most_kept_bytes(arena->memory)) {
-        arena_release(arena);
+        give_up_buffer(&arena->spare);
+    } else if (arena->buffer) {
+        arena->spare.give_up = give_up_buffer;
+        spare_offer(&arena->memory->spares, &arena->spare);
     }
 }
 
 void arena_release(struct arena *arena)
 {
-    buffer_release(arena->buffer);
-    arena->buffer = NULL;
+    spare_withdraw(&arena->memory->spares, &arena->spare);
+    give_up_buffer(&arena->spare);
 }

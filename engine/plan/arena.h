@@ -17,6 +17,7 @@ bool arena_place(struct arena_block *blocks, size_t block_count, size_t *arena_b
 
 /* A worker's arena, which all its plans share. It starts with only `memory` set. */
 struct arena {
+    struct spare spare;
     struct memory *memory;
     uint64_t generation; /* counts the times that the buffer has been replaced */
     struct buffer *buffer;
@@ -25,7 +26,8 @@ struct arena {
 /* Grows the arena if it is smaller, losing its content. `owner` names the model in the error. */
 bool arena_reserve(struct arena *arena, size_t size_bytes, const char *owner, struct error *error);
 
-/* Frees an arena that one outsized run has left holding much of the memory limit. */
+/* After a run. Frees an arena that one outsized run has left holding much of the memory limit. Any
+ * other is a spare until it is next reserved. */
 void arena_trim(struct arena *arena);
 size_t arena_most_kept_bytes(const struct memory *memory);
 

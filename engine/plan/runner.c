@@ -4,26 +4,14 @@
 #include "engine/core/allocate.h"
 #include "engine/core/host.h"
 #include "engine/graph/op_table.h"
-#include "engine/plan/plan.h"
 #include "engine/plan/profile.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 static const uint64_t profile_interval_ns = UINT64_C(5) * 1000 * 1000 * 1000;
 
-struct cached_plan {
-    struct plan *plan;
-    struct executable *executable;
-    size_t workspace_bytes;
-    double weight_uses;
-    struct tensor *output_layouts;
-    uint64_t *step_ns; /* if the back end is profiled */
-};
-
-struct plan_cache {
-    struct cached_plan plans[PLAN_CACHE_CAPACITY]; /* the most recently used first */
-    size_t count;
+struct worker_state {
+    struct plan_cache cache;
     struct profile *profile; /* of the runs since the last report; NULL before the first run */
     uint64_t next_report_ns;
 };
@@ -34,7 +22,7 @@ struct runner {
     const char *name;
     struct backend_weights *weights;
     bool has_extreme_weights;
-    struct plan_cache caches[]; /* by worker */
+    struct worker_state workers[];
 };
 
 static bool has_extreme_value(const struct tensor *tensor, const struct backend *backend)
@@ -63,13 +51,16 @@ struct runner *runner_create(struct backend *backend, struct graph *graph, const
                              struct error *error)
 {
     struct runner *runner = allocate_at(
-        1, sizeof *runner + count_workers(backend) * sizeof(struct plan_cache), HERE, error);
+        1, sizeof *runner + count_workers(backend) * sizeof(struct worker_state), HERE, error);
     if (!runner) {
         return NULL;
     }
     runner->backend = backend;
     runner->graph = graph;
     runner->name = name;
+    for (size_t index = 0; index < count_workers(backend); index++) {
+        plan_cache_init(&runner->workers[index].cache, backend, index);
+    }
     for (size_t id = 0; id < graph->value_count; id++) {
         runner->has_extreme_weights |= has_extreme_value(&graph->values[id]->constant, backend);
     }
@@ -81,46 +72,38 @@ struct runner *runner_create(struct backend *backend, struct graph *graph, const
     return runner;
 }
 
-static void release_plan(const struct runner *runner, struct cached_plan *cached)
+static void report_profile(const struct runner *runner, struct worker_state *state)
 {
-    if (cached->executable) {
-        runner->backend->ops->destroy_executable(cached->executable);
-    }
-    plan_destroy(cached->plan);
-}
-
-static void report_profile(const struct runner *runner, struct plan_cache *cache)
-{
-    if (cache->profile && cache->profile->run_count > 0) {
-        profile_sort(cache->profile);
-        runner->backend->on_profile(runner->backend, cache->profile);
-        *cache->profile = (struct profile){.model_name = runner->name};
+    if (state->profile && state->profile->run_count > 0) {
+        profile_sort(state->profile);
+        runner->backend->on_profile(runner->backend, state->profile);
+        *state->profile = (struct profile){.model_name = runner->name};
     }
 }
 
-static bool prepare_to_profile(const struct runner *runner, struct plan_cache *cache,
+static bool prepare_to_profile(const struct runner *runner, struct worker_state *state,
                                struct cached_plan *cached, struct error *error)
 {
-    if (!cache->profile) {
-        cache->profile = ALLOCATE(struct profile, 1, error);
-        if (!cache->profile) {
+    if (!state->profile) {
+        state->profile = ALLOCATE(struct profile, 1, error);
+        if (!state->profile) {
             return false;
         }
-        cache->profile->model_name = runner->name;
+        state->profile->model_name = runner->name;
     }
     struct plan *plan = cached->plan;
     cached->step_ns = REGION_NEW(&plan->region, uint64_t, plan->program.step_count, error);
     return cached->step_ns != NULL;
 }
 
-static void profile_run(const struct runner *runner, struct plan_cache *cache)
+static void profile_run(const struct runner *runner, struct worker_state *state,
+                        const struct cached_plan *cached)
 {
-    const struct cached_plan *cached = &cache->plans[0];
-    profile_add_run(cache->profile, &cached->plan->program, cached->step_ns);
+    profile_add_run(state->profile, &cached->plan->program, cached->step_ns);
     uint64_t now_ns = host_monotonic_ns();
-    if (now_ns >= cache->next_report_ns) {
-        report_profile(runner, cache);
-        cache->next_report_ns = now_ns + profile_interval_ns;
+    if (now_ns >= state->next_report_ns) {
+        report_profile(runner, state);
+        state->next_report_ns = now_ns + profile_interval_ns;
     }
 }
 
@@ -130,28 +113,13 @@ void runner_destroy(struct runner *runner)
         return;
     }
     for (size_t worker = 0; worker < count_workers(runner->backend); worker++) {
-        struct plan_cache *cache = &runner->caches[worker];
-        for (size_t i = 0; i < cache->count; i++) {
-            release_plan(runner, &cache->plans[i]);
-        }
-        report_profile(runner, cache);
-        free(cache->profile);
+        struct worker_state *state = &runner->workers[worker];
+        plan_cache_clear(&state->cache);
+        report_profile(runner, state);
+        free(state->profile);
     }
     runner->backend->ops->destroy_weights(runner->weights);
     free(runner);
-}
-
-static bool plan_matches(const struct plan *plan, const struct tensor *inputs,
-                         struct plan_options options)
-{
-    bool matches = plan->options.max_sequence_length == options.max_sequence_length &&
-                   plan->options.preserves_nan == options.preserves_nan;
-    for (size_t i = 0; matches && i < plan->program.input_count; i++) {
-        const struct tensor *planned = &plan->program.inputs[i].tensor;
-        matches =
-            planned->dtype == inputs[i].dtype && shape_equal(&planned->shape, &inputs[i].shape);
-    }
-    return matches;
 }
 
 /* Infinite if there are no products. */
@@ -175,7 +143,7 @@ static bool build_plan(struct runner *runner, struct worker *worker, const struc
     cached->plan = plan_create(runner->graph, inputs, options, error);
     if (!cached->plan ||
         (runner->backend->on_profile &&
-         !prepare_to_profile(runner, &runner->caches[worker->index], cached, error))) {
+         !prepare_to_profile(runner, &runner->workers[worker->index], cached, error))) {
         return false;
     }
     const struct program *program = &cached->plan->program;
@@ -195,41 +163,10 @@ static bool build_plan(struct runner *runner, struct worker *worker, const struc
     return cached->executable != NULL;
 }
 
-/* Leaves the plan for these inputs first in the cache. */
-static bool bring_plan_to_front(struct runner *runner, struct worker *worker,
-                                const struct tensor *inputs, struct plan_options options,
-                                struct error *error)
+static struct bundle *run_plan(struct runner *runner, struct worker *worker,
+                               const struct cached_plan *cached, const struct tensor *inputs,
+                               bool *has_extreme_input, struct error *error)
 {
-    struct plan_cache *cache = &runner->caches[worker->index];
-    bool is_solo = worker->index >= runner->backend->worker_count;
-    size_t index = 0;
-    while (index < cache->count && !plan_matches(cache->plans[index].plan, inputs, options)) {
-        index++;
-    }
-    struct cached_plan cached = {0};
-    if (index < cache->count) {
-        cached = cache->plans[index];
-    } else if (!build_plan(runner, worker, inputs, options, &cached, error)) {
-        release_plan(runner, &cached);
-        return false;
-    } else if (cache->count == (is_solo ? SOLO_PLAN_CACHE_CAPACITY : PLAN_CACHE_CAPACITY)) {
-        release_plan(runner, &cache->plans[--index]);
-    } else {
-        cache->count++;
-    }
-    memmove(&cache->plans[1], &cache->plans[0], index * sizeof cache->plans[0]);
-    cache->plans[0] = cached;
-    return true;
-}
-
-static struct bundle *plan_and_run(struct runner *runner, struct worker *worker,
-                                   const struct tensor *inputs, struct plan_options options,
-                                   bool *has_extreme_input, struct error *error)
-{
-    if (!bring_plan_to_front(runner, worker, inputs, options, error)) {
-        return NULL;
-    }
-    const struct cached_plan *cached = &runner->caches[worker->index].plans[0];
     const struct program *program = &cached->plan->program;
     worker->arena_bytes = program->arena_bytes + cached->workspace_bytes;
     worker->weight_uses = cached->weight_uses;
@@ -248,13 +185,14 @@ static struct bundle *plan_and_run(struct runner *runner, struct worker *worker,
         .inputs = inputs,
         .outputs = bundle->outputs,
         .step_ns = cached->step_ns,
+        .between_steps = worker->between_steps,
     };
     if (!backend->ops->run(backend, cached->executable, &execution, error)) {
         bundle_release(bundle);
         return NULL;
     }
     if (cached->step_ns) {
-        profile_run(runner, &runner->caches[worker->index]);
+        profile_run(runner, &runner->workers[worker->index], cached);
     }
     worker->suits_any_thread = execution.suits_any_thread;
     worker->compute_ns = execution.compute_ns;
@@ -262,10 +200,54 @@ static struct bundle *plan_and_run(struct runner *runner, struct worker *worker,
     return bundle;
 }
 
+static struct bundle *try_to_run(struct runner *runner, struct worker *worker,
+                                 const struct tensor *inputs, struct plan_options options,
+                                 bool *has_extreme_input, struct error *error)
+{
+    struct plan_cache *cache = &runner->workers[worker->index].cache;
+    struct cached_plan cached = {0};
+    if (!plan_cache_take(cache, inputs, options, &cached) &&
+        !build_plan(runner, worker, inputs, options, &cached, error)) {
+        cached_plan_release(runner->backend, &cached);
+        return NULL;
+    }
+    struct bundle *bundle = run_plan(runner, worker, &cached, inputs, has_extreme_input, error);
+    plan_cache_put(cache, &cached);
+    return bundle;
+}
+
+/* The host's allocator gives up spares by itself. On a GPU it is worth doing only if what filled
+ * the memory can be Brine's own. */
+static bool make_room_on_gpu(struct worker *worker, const struct error *error)
+{
+    struct memory *memory = worker->arena.memory;
+    if (error->code != ERROR_ALLOCATION_FAILED || error->device.kind != DEVICE_CUDA ||
+        (size_t)error->size_bytes > memory->limit_bytes ||
+        memory->used_bytes + (size_t)error->size_bytes < memory->limit_bytes / 2) {
+        return false;
+    }
+    arena_release(&worker->arena);
+    while (spares_give_up_oldest(&memory->spares)) {
+    }
+    return true;
+}
+
+static struct bundle *plan_and_run(struct runner *runner, struct worker *worker,
+                                   const struct tensor *inputs, struct plan_options options,
+                                   bool *has_extreme_input, struct error *error)
+{
+    struct bundle *bundle = try_to_run(runner, worker, inputs, options, has_extreme_input, error);
+    if (!bundle && make_room_on_gpu(worker, error)) {
+        bundle = try_to_run(runner, worker, inputs, options, has_extreme_input, error);
+    }
+    return bundle;
+}
+
 struct bundle *runner_run(struct runner *runner, struct worker *worker, const struct tensor *inputs,
                           int64_t max_sequence_length, struct error *error)
 {
-    if (!backend_check(runner->backend, error)) {
+    if (!backend_check(runner->backend, error) ||
+        !cancellation_allows(worker->between_steps, error)) {
         return NULL;
     }
     struct plan_options options = {

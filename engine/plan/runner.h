@@ -5,11 +5,7 @@
 #include "engine/backend/backend.h"
 #include "engine/core/bundle.h"
 #include "engine/plan/arena.h"
-
-enum {
-    PLAN_CACHE_CAPACITY = 48,
-    SOLO_PLAN_CACHE_CAPACITY = 8, /* there are many such workers, and their runs are long */
-};
+#include "engine/plan/plan_cache.h"
 
 struct runner;
 
@@ -17,6 +13,7 @@ struct runner;
 struct worker {
     size_t index; /* below the back end's worker_count + solo_count */
     struct arena arena;
+    struct cancellation between_steps; /* for its runs: see struct execution */
 
     /* Of its latest run. */
     uint64_t compute_ns; /* without the copies */

@@ -129,6 +129,52 @@ Test(runner, survives_the_memory_limit)
     run_rows(3);
 }
 
+Test(runner, gives_up_idle_plans_and_its_arena_before_an_allocation_fails)
+{
+    run_rows(100);
+    run_rows(200);
+    struct memory *memory = host_memory();
+    memory->limit_bytes = memory->used_bytes;
+    size_t arena_bytes = worker.arena.buffer->size_bytes;
+    cr_assert_null(BUFFER_CREATE(memory, memory->limit_bytes + 1, "a test", &trial.error));
+    cr_assert_not_null(worker.arena.buffer, "nothing is given up for what can never fit");
+
+    struct buffer *body = BUFFER_CREATE(memory, arena_bytes, "a test", &trial.error);
+    cr_assert_not_null(body, "%s", trial.error.message);
+    cr_assert_null(worker.arena.buffer);
+    buffer_release(body);
+    run_rows(100);
+    cr_assert_eq(compile_count, 3);
+}
+
+/* The first question comes before planning, and the second before the one step. */
+static bool run_another_then_stop(void *question_count, struct error *error)
+{
+    if (++*(int *)question_count == 1) {
+        return true;
+    }
+    struct worker guest = {.arena.memory = backend->memory};
+    struct tensor input = tensor_layout(DTYPE_FP32, SHAPE(5, 8));
+    input.buffer = trial.inputs[0].buffer;
+    struct bundle *outputs = runner_run(runner, &guest, &input, 0, error);
+    cr_assert_not_null(outputs, "%s", error->message);
+    bundle_release(outputs);
+    arena_release(&guest.arena);
+    return FAIL(error, ERROR_DEADLINE_EXCEEDED, "no one wants it");
+}
+
+Test(runner, may_run_another_or_stop_between_steps)
+{
+    int question_count = 0;
+    worker.between_steps = (struct cancellation){run_another_then_stop, &question_count};
+    cr_assert_null(run_shape(SHAPE(3, 8)));
+    cr_assert_eq(trial.error.code, ERROR_DEADLINE_EXCEEDED);
+    worker.between_steps = (struct cancellation){0};
+    run_rows(3);
+    run_rows(5);
+    cr_assert_eq(compile_count, 2, "both plans are kept");
+}
+
 Test(runner, a_wrong_shape_names_the_layer)
 {
     cr_assert_null(run_shape(SHAPE(2, 9)));

@@ -1,0 +1,43 @@
+/* The plans that one worker has run most recently for one graph. A run takes its plan out and puts
+ * it back, so all that are in the cache are idle, and any thread that lacks memory may free them.
+ */
+#pragma once
+
+#include "engine/backend/backend.h"
+#include "engine/plan/plan.h"
+
+enum {
+    PLAN_CACHE_CAPACITY = 48,
+    SOLO_PLAN_CACHE_CAPACITY = 8, /* there are many such workers, and their runs are long */
+};
+
+struct cached_plan {
+    struct plan *plan;
+    struct executable *executable;
+    size_t workspace_bytes;
+    double weight_uses;
+    struct tensor *output_layouts;
+    uint64_t *step_ns; /* if the back end is profiled */
+};
+
+struct plan_cache {
+    struct spare spare;
+    struct backend *backend;
+    size_t capacity;
+    size_t count;
+    struct cached_plan plans[PLAN_CACHE_CAPACITY]; /* the least recently used first */
+};
+
+void plan_cache_init(struct plan_cache *cache, struct backend *backend, size_t worker_index);
+
+/* False if it has no plan for these inputs. */
+bool plan_cache_take(struct plan_cache *cache, const struct tensor *inputs,
+                     struct plan_options options, struct cached_plan *cached);
+
+/* Takes over the plan. */
+void plan_cache_put(struct plan_cache *cache, const struct cached_plan *cached);
+
+void plan_cache_clear(struct plan_cache *cache);
+
+/* For one that is in no cache. Accepts one that is half built. */
+void cached_plan_release(const struct backend *backend, const struct cached_plan *cached);
