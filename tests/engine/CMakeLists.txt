@@ -14,5 +14,5 @@ brine_kernel_level(wide "16-lane portable" 16 -Wno-psabi)
 
 brine_test(engine
   SOURCES test_cpu_backend.c test_cpu_products.c cpu_variants.c test_fusion.c test_plan.c
-          test_profile.c test_reshaped_view.c test_shape_rules.c
+          test_profile.c test_reshaped_view.c test_shape_rules.c test_team.c
   LIBRARIES brine_operator_tests brine_kernels_wide)

@@ -22,7 +22,9 @@ struct backend *backend_variant_create(size_t index)
     struct error error;
     struct backend *backend = cpu_backend_create(index % 2 ? 3 : 1, &error);
     cr_assert_not_null(backend, "%s", error.message);
-    ((struct cpu_backend *)backend)->kernels = kernels;
+    struct cpu_backend *cpu = (struct cpu_backend *)backend;
+    cpu->kernels = kernels;
+    cpu->team.least_size = cpu->team.full_size; /* however busy the machine is */
     bool is_portable = strstr(kernels->name, "portable") != NULL;
     backend->precision =
         is_portable || kernels->has_vnni() ? cpu_variant_precision : PRECISION_FP32;

@@ -60,12 +60,46 @@ static struct executable *cpu_compile(struct backend *backend, size_t worker_ind
             cpu_destroy_executable((struct executable *)compiled);
             return NULL;
         }
+        /* oneDNN builds a kernel for one number of threads. */
+        prepared->follows_team = prepared->thread_count > 1 && !prepared->grouped.primitive;
+        compiled->is_shared_out |= prepared->thread_count > 1;
         compiled->uses_team |= prepared->thread_count > 1 || prepared->grouped.primitive;
         if (prepared->scratch_bytes > *workspace_bytes) {
             *workspace_bytes = prepared->scratch_bytes;
         }
     }
     return (struct executable *)compiled;
+}
+
+static bool run_steps(struct cpu_backend *cpu, struct cpu_executable *compiled,
+                      struct execution *execution, struct error *error)
+{
+    const struct program *program = compiled->program;
+    void *workspace = (char *)execution->arena->data + program->arena_bytes;
+    execution->compute_ns = 0;
+    for (size_t i = 0; i < program->step_count; i++) {
+        if (!cancellation_allows(execution->between_steps, error)) {
+            return false;
+        }
+        struct cpu_step *step = &compiled->steps[i];
+        if (step->follows_team) {
+            step->thread_count = cpu->team.size;
+        }
+        uint64_t start_ns = host_monotonic_ns();
+        if (!cpu_step_run(cpu, step, execution->arena, workspace, error)) {
+            error_add_context(error, "%s", program->steps[i]->name);
+            return false;
+        }
+        uint64_t end_ns = host_monotonic_ns();
+        execution->compute_ns += end_ns - start_ns;
+        if (execution->step_ns) {
+            execution->step_ns[i] = end_ns - start_ns;
+        }
+        if (compiled->is_shared_out) {
+            team_review(&cpu->team, end_ns - start_ns, end_ns);
+        }
+    }
+    return true;
 }
 
 static bool cpu_run(struct backend *backend, struct executable *executable,
@@ -78,21 +112,10 @@ static bool cpu_run(struct backend *backend, struct executable *executable,
         struct tensor slot = cpu_operand_tensor(&program->inputs[i], arena);
         tensor_copy(&execution->inputs[i], &slot);
     }
-    uint64_t start_ns = host_monotonic_ns();
-    void *workspace = (char *)arena->data + program->arena_bytes;
-    for (size_t i = 0; i < program->step_count; i++) {
-        uint64_t step_start_ns = execution->step_ns ? host_monotonic_ns() : 0;
-        if (!cpu_step_run((struct cpu_backend *)backend, &compiled->steps[i], arena, workspace,
-                          error)) {
-            error_add_context(error, "%s", program->steps[i]->name);
-            return false;
-        }
-        if (execution->step_ns) {
-            execution->step_ns[i] = host_monotonic_ns() - step_start_ns;
-        }
+    if (!run_steps((struct cpu_backend *)backend, compiled, execution, error)) {
+        return false;
     }
     execution->suits_any_thread = !compiled->uses_team;
-    execution->compute_ns = host_monotonic_ns() - start_ns;
     for (size_t i = 0; i < program->output_count; i++) {
         struct tensor slot = cpu_operand_tensor(&program->outputs[i], arena);
         tensor_copy(&slot, &execution->outputs[i]);
@@ -124,6 +147,7 @@ struct backend *cpu_backend_create(int thread_count, struct error *error)
     cpu->compile_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     cpu->kernels = cpu_kernels_supported(0);
     cpu->thread_count = thread_count;
+    cpu->team = (struct team){.least_size = 1, .full_size = thread_count, .size = thread_count};
     const dnnl_version_t *version = dnnl_version();
     snprintf(cpu->base.description, sizeof cpu->base.description, "oneDNN %d.%d.%d, %s kernels",
              version->major, version->minor, version->patch, cpu->kernels->name);

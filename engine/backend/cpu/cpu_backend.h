@@ -2,6 +2,7 @@
 #pragma once
 
 #include "engine/backend/cpu/onednn_convolution.h"
+#include "engine/backend/cpu/team.h"
 #include "kernels/cpu/kernels.h"
 
 #include <pthread.h>
@@ -11,12 +12,14 @@ struct cpu_backend {
     struct onednn onednn;
     const struct cpu_kernels *kernels;
     int thread_count;
+    struct team team;
     pthread_mutex_t compile_lock; /* compiling packs weights, which the workers share */
 };
 
 struct cpu_step {
     const struct step *step;
     int thread_count;
+    bool follows_team; /* its thread_count is the team's size at each run */
     size_t scratch_bytes;
     const void *packed_weight;         /* if `product` describes the step */
     struct onednn_convolution grouped; /* for any other product */
@@ -33,6 +36,7 @@ struct cpu_step {
 struct cpu_executable {
     const struct program *program;
     bool uses_team;
+    bool is_shared_out;      /* some step has several threads */
     struct cpu_step steps[]; /* one for each of the program's */
 };
 

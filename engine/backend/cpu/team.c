@@ -1,0 +1,136 @@
+#include "engine/backend/cpu/team.h"
+
+#include <fcntl.h>
+#include <math.h>
+#include <sched.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static const uint64_t delay_window_ns = UINT64_C(20) * 1000 * 1000;
+static const uint64_t idle_window_ns = UINT64_C(200) * 1000 * 1000; /* it counts in 10 ms ticks */
+
+/* A busy host has no idle CPUs, but may give this process its share again. */
+static const uint64_t retry_after_ns = UINT64_C(30) * 1000 * 1000 * 1000;
+
+/* A CPU is the team's if others take less of it than this. */
+static const double most_lost_share = 0.35;
+
+/* Of the time since the last call on this thread in which it was ready to run, the share that it
+ * had no CPU. It is 0 where the kernel does not count that, so the team stays full. */
+static double take_waiting_share(void)
+{
+    static _Thread_local uint64_t earlier_running_ns;
+    static _Thread_local uint64_t earlier_waiting_ns;
+    char text[96] = ""; /* "RUNNING WAITING SLICES" */
+    int file = open("/proc/thread-self/schedstat", O_RDONLY | O_CLOEXEC);
+    if (file < 0) {
+        return 0;
+    }
+    bool is_read = read(file, text, sizeof text - 1) > 0;
+    close(file);
+    if (!is_read) {
+        return 0;
+    }
+    char *rest;
+    uint64_t running_ns = strtoull(text, &rest, 10) - earlier_running_ns;
+    uint64_t waiting_ns = strtoull(rest, NULL, 10) - earlier_waiting_ns;
+    earlier_running_ns += running_ns;
+    earlier_waiting_ns += waiting_ns;
+    return waiting_ns ? (double)waiting_ns / (double)(running_ns + waiting_ns) : 0;
+}
+
+/* Threads that each wait a little, as they do for the kernel's own work, do not add up to a CPU. */
+static double take_lacking_cpus(int thread_count)
+{
+    double cpu_count = 0;
+#pragma omp parallel num_threads(thread_count) reduction(+ : cpu_count)
+    {
+        double share = take_waiting_share();
+        cpu_count += share > most_lost_share / 2 ? share : 0;
+    }
+    return cpu_count;
+}
+
+/* Of the CPUs that this process may use, since boot. */
+static uint64_t read_idle_ns(void)
+{
+    cpu_set_t allowed;
+    FILE *table =
+        sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? fopen("/proc/stat", "re") : NULL;
+    if (!table) {
+        return 0;
+    }
+    uint64_t tick_count = 0;
+    char line[256]; /* "cpuN USER NICE SYSTEM IDLE IOWAIT ...", after a line of their sums */
+    while (fgets(line, sizeof line, table) && strncmp(line, "cpu", strlen("cpu")) == 0) {
+        char *cursor = line + strlen("cpu");
+        if (*cursor == ' ') {
+            continue;
+        }
+        uint64_t fields[6];
+        for (size_t i = 0; i < sizeof fields / sizeof fields[0]; i++) {
+            fields[i] = strtoull(cursor, &cursor, 10);
+        }
+        tick_count += CPU_ISSET(fields[0], &allowed) ? fields[4] + fields[5] : 0;
+    }
+    fclose(table);
+    return tick_count * (1000000000 / (uint64_t)sysconf(_SC_CLK_TCK));
+}
+
+int team_size_when_lacking(const struct team *team, double cpu_count)
+{
+    return (int)fmax(team->least_size, team->size - ceil(cpu_count - most_lost_share));
+}
+
+int team_size_when_free(const struct team *team, double cpu_count)
+{
+    return (int)fmin(team->full_size, fmax(team->size, floor(cpu_count + most_lost_share)));
+}
+
+static void begin_rest(struct team *team, uint64_t idle_ns, uint64_t now_ns)
+{
+    team->read_at_ns = now_ns;
+    team->idle_ns = idle_ns;
+    team->thread_ns = 0;
+}
+
+static void shrink_if_delayed(struct team *team, uint64_t now_ns)
+{
+    int size = team_size_when_lacking(team, take_lacking_cpus(team->size));
+    team->run_ns = 0;
+    if (size < team->size) {
+        team->size = size;
+        team->shrunk_at_ns = now_ns;
+        begin_rest(team, read_idle_ns(), now_ns);
+    }
+}
+
+static void grow_if_idle(struct team *team, uint64_t now_ns)
+{
+    uint64_t idle_ns = read_idle_ns();
+    uint64_t free_ns = team->thread_ns + (idle_ns > team->idle_ns ? idle_ns - team->idle_ns : 0);
+    double free_count = (double)free_ns / (double)(now_ns - team->read_at_ns);
+    bool should_retry = now_ns >= team->shrunk_at_ns + retry_after_ns;
+    int size = should_retry ? team->full_size : team_size_when_free(team, free_count);
+    begin_rest(team, idle_ns, now_ns);
+    if (size > team->size) {
+        team->size = size;
+        team->run_ns = 0;
+        take_lacking_cpus(size); /* what they waited before now says nothing of this size */
+    }
+}
+
+void team_review(struct team *team, uint64_t step_ns, uint64_t now_ns)
+{
+    team->run_ns += step_ns;
+    team->thread_ns += step_ns * (uint64_t)team->size;
+    if (team->size > team->least_size && team->run_ns >= delay_window_ns) {
+        shrink_if_delayed(team, now_ns);
+    }
+    if (team->size < team->full_size && now_ns >= team->read_at_ns + idle_window_ns) {
+        grow_if_idle(team, now_ns);
+    }
+}
