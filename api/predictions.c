@@ -102,7 +102,7 @@ static bool read_request(struct task_request *request, const struct prep *prep, 
     size_t size_bytes = (size_t)(upload.content.end - upload.content.start);
     if (size_bytes == 0) {
         return FAIL(error, ERROR_INVALID_ARGUMENT, "the request is empty: send %s as its body",
-                    prep->input == TAKES_TEXT ? "a text" : "a JPEG or PNG file");
+                    prep->input == TAKES_TEXT ? "a text" : "a JPEG, PNG or WebP file");
     }
     if (prep->input == TAKES_TEXT) {
         return read_text(request, prep, &upload, error);

@@ -23,7 +23,7 @@ static bool print_version(struct error *error)
     printf("brine " BRINE_VERSION "\n");
     printf("libmicrohttpd %s, GnuTLS %s, jansson %s, libzip %s, zlib %s\n", MHD_get_version(),
            gnutls_check_version(NULL), jansson_version_str(), zip_libzip_version(), zlibVersion());
-    printf("%s\n", image_library_versions());
+    printf("%s\n", image_library_versions().text);
     return device_print_backends(error);
 }
 

@@ -32,7 +32,8 @@ bool prediction_add_image(struct prediction *prediction, const void *file, size_
                           struct error *error)
 {
     add_item(prediction);
-    return image_prepare(prediction->prep->recipe, file, size_bytes, &prediction->pixels, error);
+    return image_prepare(prediction->prep->recipe, file, size_bytes, prediction->cancellation,
+                         &prediction->pixels, error);
 }
 
 bool prediction_add_text(struct prediction *prediction, struct text first,

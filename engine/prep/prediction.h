@@ -3,6 +3,7 @@
 #pragma once
 
 #include "engine/core/bundle.h"
+#include "engine/core/cancellation.h"
 #include "engine/prep/prep.h"
 
 struct prediction_item {
@@ -14,6 +15,7 @@ struct prediction_item {
 /* Starts zeroed. Release it after any failure too. */
 struct prediction {
     const struct prep *prep;
+    struct cancellation cancellation; /* its owner may set this, to stop an image's decoding */
     struct prediction_item *items;
     size_t item_count;
     size_t token_count; /* of all the items */

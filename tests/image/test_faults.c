@@ -13,7 +13,8 @@ static struct tensor usual_pixels;
 
 static bool prepare(struct error *error)
 {
-    return image_prepare(&plain_recipe, file.data, file.size_bytes, &pixels, error);
+    return image_prepare(&plain_recipe, file.data, file.size_bytes, (struct cancellation){0},
+                         &pixels, error);
 }
 
 static void check_pixels(bool has_succeeded)
@@ -29,9 +30,9 @@ static void check_pixels(bool has_succeeded)
 Test(image_faults, preparing)
 {
     static const char *const names[] = {
-        "files/progressive.jpg",
-        "files/palette_4_interlaced.png",
-        "files/turned_deflated.png",
+        "files/progressive.jpg",     "files/palette_4_interlaced.png",
+        "files/turned_deflated.png", "files/few_rows.png",
+        "files/lossless.webp",
     };
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         struct error error;

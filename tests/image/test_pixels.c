@@ -23,8 +23,9 @@ static struct tensor prepare(const struct image_recipe *recipe, const json_t *sa
     struct bytes file = read_sample(name);
     struct error error;
     struct tensor pixels;
-    cr_assert(image_prepare(recipe, file.data, file.size_bytes, &pixels, &error), "%s: %s", name,
-              error.message);
+    cr_assert(image_prepare(recipe, file.data, file.size_bytes, (struct cancellation){0}, &pixels,
+                            &error),
+              "%s: %s", name, error.message);
     release_sample(file);
     return pixels;
 }
@@ -123,6 +124,16 @@ static void check_group(const char *group, struct tensor (*make)(const json_t *s
 Test(pixels, decoding_equals_pillows)
 {
     check_group("decoding", decode);
+}
+
+Test(pixels, odd_files_and_webp_equal_pillows)
+{
+    check_group("odd_decoding", decode);
+}
+
+Test(pixels, resizing_row_by_row_equals_pillows)
+{
+    check_group("streaming", resize);
 }
 
 Test(pixels, resizing_equals_pillows)

@@ -96,7 +96,7 @@ Test(predictions, bad_input_is_refused_with_its_cause)
         {MOODS, "{\"inputs\": [\"a\", 1]}", JSON_TYPE, "text 1: expected a string"},
         {MOODS, "{\"inputs\": []}", JSON_TYPE, "empty list"},
         {MOODS, "it", FORM_TYPE, "boundary"},
-        {BIRDS, "", NULL, "JPEG or PNG"},
+        {BIRDS, "", NULL, "JPEG, PNG or WebP"},
     };
     SERVE(TASK_MODEL("moods"), TASK_MODEL("birds"));
     for (size_t i = 0; i < sizeof refusals / sizeof *refusals; i++) {

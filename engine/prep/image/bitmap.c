@@ -1,19 +1,5 @@
 #include "engine/prep/image/bitmap.h"
 
-#include <inttypes.h>
-
-bool check_image_size(struct extent size, struct error *error)
-{
-    if (size.height > MAX_IMAGE_SIDE || size.width > MAX_IMAGE_SIDE ||
-        size.height * size.width > MAX_IMAGE_PIXELS) {
-        return FAIL(error, ERROR_TOO_LARGE,
-                    "the image is %" PRId64 " pixels wide and %" PRId64 " high, and the limit is "
-                    "%d million pixels and %d on a side: scale it down",
-                    size.width, size.height, MAX_IMAGE_PIXELS / 1000000, MAX_IMAGE_SIDE);
-    }
-    return true;
-}
-
 bool bitmap_create(struct bitmap *bitmap, struct extent size, struct error *error)
 {
     size_t size_bytes = (size_t)(size.height * size.width) * PIXEL_BYTES;
@@ -27,10 +13,9 @@ uint8_t *bitmap_row(const struct bitmap *bitmap, int64_t row)
     return (uint8_t *)bitmap->buffer->data + row * bitmap->size.width * PIXEL_BYTES;
 }
 
-void bitmap_make_grey(const struct bitmap *bitmap)
+void make_grey(uint8_t *pixels, int64_t count)
 {
-    const uint8_t *end = bitmap_row(bitmap, bitmap->size.height);
-    for (uint8_t *pixel = bitmap_row(bitmap, 0); pixel < end; pixel += PIXEL_BYTES) {
+    for (uint8_t *pixel = pixels; pixel < pixels + count * PIXEL_BYTES; pixel += PIXEL_BYTES) {
         /* 0.299, 0.587 and 0.114, in 16 binary places. */
         pixel[0] = (uint8_t)((19595 * pixel[0] + 38470 * pixel[1] + 7471 * pixel[2] + 32768) >> 16);
     }
@@ -46,7 +31,24 @@ struct pixel_view bitmap_view(const struct bitmap *bitmap)
     };
 }
 
-struct pixel_view view_transposed(struct pixel_view view)
+struct turn turn_of(int orientation)
+{
+    bool is_transposed = orientation >= 5 && orientation <= 8;
+    int mirroring = is_transposed ? orientation - 4 : orientation;
+    return (struct turn){
+        .is_transposed = is_transposed,
+        .mirrors_rows = mirroring == 3 || mirroring == 4,
+        .mirrors_columns = mirroring == 2 || mirroring == 3,
+    };
+}
+
+struct extent extent_upright(struct extent stored, int orientation)
+{
+    return turn_of(orientation).is_transposed ? (struct extent){stored.width, stored.height}
+                                              : stored;
+}
+
+static struct pixel_view view_transposed(struct pixel_view view)
 {
     return (struct pixel_view){
         .first = view.first,
@@ -58,15 +60,15 @@ struct pixel_view view_transposed(struct pixel_view view)
 
 struct pixel_view view_upright(struct pixel_view view, int orientation)
 {
-    if (orientation >= 5 && orientation <= 8) {
+    struct turn turn = turn_of(orientation);
+    if (turn.is_transposed) {
         view = view_transposed(view);
-        orientation -= 4;
     }
-    if (orientation == 2 || orientation == 3) {
+    if (turn.mirrors_columns) {
         view.first += (view.size.width - 1) * view.column_stride_bytes;
         view.column_stride_bytes = -view.column_stride_bytes;
     }
-    if (orientation == 3 || orientation == 4) {
+    if (turn.mirrors_rows) {
         view.first += (view.size.height - 1) * view.row_stride_bytes;
         view.row_stride_bytes = -view.row_stride_bytes;
     }

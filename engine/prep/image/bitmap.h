@@ -5,10 +5,7 @@
 
 enum {
     /* A pixel is the bytes red, green and blue, and one with no meaning. */
-    PIXEL_BYTES = 4,
-    /* The largest phone cameras save 200 million. */
-    MAX_IMAGE_PIXELS = 250 * 1000 * 1000,
-    MAX_IMAGE_SIDE = 65500
+    PIXEL_BYTES = 4
 };
 
 struct extent {
@@ -30,8 +27,12 @@ struct pixel_view {
     int64_t column_stride_bytes;
 };
 
-/* Fails with ERROR_TOO_LARGE above the limits. */
-bool check_image_size(struct extent size, struct error *error);
+/* What makes a stored picture upright: a transposition, and then mirrorings. */
+struct turn {
+    bool is_transposed;
+    bool mirrors_rows; /* the top becomes the bottom */
+    bool mirrors_columns;
+};
 
 /* The pixels are uninitialised. */
 bool bitmap_create(struct bitmap *bitmap, struct extent size, struct error *error);
@@ -39,11 +40,14 @@ bool bitmap_create(struct bitmap *bitmap, struct extent size, struct error *erro
 uint8_t *bitmap_row(const struct bitmap *bitmap, int64_t row);
 
 /* Puts each pixel's luma (ITU-R 601, as Pillow rounds it) in place of its red. */
-void bitmap_make_grey(const struct bitmap *bitmap);
+void make_grey(uint8_t *pixels, int64_t count);
 
 struct pixel_view bitmap_view(const struct bitmap *bitmap);
 
-struct pixel_view view_transposed(struct pixel_view view);
+/* An EXIF orientation outside 2 to 8 changes nothing. */
+struct turn turn_of(int orientation);
 
-/* The picture as it is meant to be seen. An EXIF orientation outside 2 to 8 changes nothing. */
+struct extent extent_upright(struct extent stored, int orientation);
+
+/* The picture as it is meant to be seen. */
 struct pixel_view view_upright(struct pixel_view view, int orientation);

@@ -6,6 +6,7 @@
 
 #include <setjmp.h>
 #include <stdio.h>
+#include <sys/param.h>
 
 /* In this order, and after stdio.h. */
 #include <jpeglib.h>
@@ -14,10 +15,11 @@
 
 enum {
     /* Encoders write about ten. Each costs a pass over the picture, however few bytes it has. */
-    MAX_SCAN_COUNT = 100,
-    /* Webcams leave a few bytes after a scan. More are the sign of a decoder that lost its way. */
-    MAX_STRAY_BYTES = 8
+    USUAL_MAX_SCAN_COUNT = 100
 };
+
+/* A small picture may have more scans, up to this many pixels in all of them. */
+#define MAX_SCANNED_PIXELS INT64_C(4000000000)
 
 /* libjpeg leaves this type to its memory manager: one component's coefficients, which a file of
  * several scans needs all at once. The buffer holds the blocks and then `rows`. */
@@ -35,6 +37,9 @@ struct decoder {
     struct bytes file;
     struct bytes exif;
     struct bytes xmp;
+    struct picture *picture;
+    struct bitmap row;
+    bool has_run_out; /* libjpeg has made up an end marker */
     struct error *error;
     jmp_buf on_failure;
 };
@@ -59,49 +64,47 @@ static _Noreturn void give_up(j_common_ptr jpeg)
         RAISE(decoder->error, ERROR_UNSUPPORTED_OPERATION,
               "Brine reads only 8-bit lossy JPEG, in grey, colour or CMYK: %s", message);
         break;
-    case JWRN_JPEG_EOF:
-        RAISE(decoder->error, ERROR_INVALID_ARGUMENT,
-              "the JPEG file is truncated: it ends after %zu bytes", decoder->file.size_bytes);
-        break;
     default:
-        RAISE(decoder->error, ERROR_INVALID_ARGUMENT, "the JPEG file is damaged: %s", message);
+        if (decoder->has_run_out) {
+            RAISE(decoder->error, ERROR_INVALID_ARGUMENT,
+                  "the JPEG file is truncated: it ends after %zu bytes", decoder->file.size_bytes);
+        } else {
+            RAISE(decoder->error, ERROR_INVALID_ARGUMENT, "the JPEG file is damaged: %s", message);
+        }
     }
     longjmp(decoder->on_failure, 1);
 }
 
-/* The source stands just after the bytes that were passed over. */
-static bool is_padding(const struct decoder *decoder, size_t size_bytes)
-{
-    if (decoder->jpeg.input_scan_number == 0 || size_bytes <= MAX_STRAY_BYTES) {
-        return true;
-    }
-    size_t end = decoder->file.size_bytes - decoder->jpeg.src->bytes_in_buffer;
-    bool is_zeros = size_bytes <= end;
-    for (size_t i = MAX_STRAY_BYTES; is_zeros && i < size_bytes; i++) {
-        is_zeros = decoder->file.data[end - size_bytes + i] == 0;
-    }
-    return is_zeros;
-}
-
-/* libjpeg only warns of damage, and then makes up the pixels that it lacks. */
+/* libjpeg only warns of damage, and makes up the pixels that it lacks. Pillow lets it, unless the
+ * file ends before its last row. A lone scan may lack the end marker, since the Huffman decoder
+ * warns again if it lacks data too. */
 static void judge_message(j_common_ptr jpeg, int level)
 {
-    int code = jpeg->err->msg_code;
-    bool is_harmless = level >= 0 || code == JWRN_JFIF_MAJOR || code == JWRN_ADOBE_XFORM ||
-                       code == JWRN_NOT_SEQUENTIAL ||
-                       (code == JWRN_EXTRANEOUS_DATA &&
-                        is_padding(jpeg->client_data, (unsigned)jpeg->err->msg_parm.i[0]));
-    if (!is_harmless) {
+    struct decoder *decoder = jpeg->client_data;
+    if (level >= 0) {
+        return;
+    }
+    bool had_run_out = decoder->has_run_out;
+    decoder->has_run_out |= jpeg->err->msg_code == JWRN_JPEG_EOF;
+    bool is_in_lone_scan =
+        decoder->row.buffer && decoder->coefficients_count == 0 && !decoder->jpeg.arith_code;
+    if (had_run_out || (decoder->has_run_out && !is_in_lone_scan)) {
         give_up(jpeg);
     }
 }
 
-static void limit_scans(j_common_ptr jpeg)
+/* libjpeg calls this for each row of blocks as it reads a file of several scans. */
+static void watch_scans(j_common_ptr jpeg)
 {
     struct decoder *decoder = jpeg->client_data;
-    if (decoder->jpeg.input_scan_number > MAX_SCAN_COUNT) {
-        RAISE(decoder->error, ERROR_TOO_LARGE, "the JPEG file has more than %d scans",
-              MAX_SCAN_COUNT);
+    int64_t width = decoder->jpeg.image_width;
+    int64_t most =
+        MAX(USUAL_MAX_SCAN_COUNT, MAX_SCANNED_PIXELS / (width * decoder->jpeg.image_height));
+    if (decoder->jpeg.input_scan_number > most) {
+        RAISE(decoder->error, ERROR_TOO_LARGE, "the JPEG file has more than %d scans", (int)most);
+        longjmp(decoder->on_failure, 1);
+    }
+    if (!picture_count_work(decoder->picture, width * DCTSIZE, decoder->error)) {
         longjmp(decoder->on_failure, 1);
     }
 }
@@ -148,6 +151,7 @@ static boolean read_metadata(j_decompress_ptr jpeg)
     size_t length = segment.size_bytes < 2 ? SIZE_MAX : segment.data[0] * 256U + segment.data[1];
     if (length > segment.size_bytes) {
         jpeg->err->msg_code = JWRN_JPEG_EOF;
+        decoder->has_run_out = true;
         give_up((j_common_ptr)jpeg);
     }
     segment.size_bytes = length < 2 ? 2 : length;
@@ -173,72 +177,70 @@ static void convert_inks(uint8_t *pixels, int64_t count)
     }
 }
 
-/* A component gets its table when a scan first holds it. */
-static bool check_has_every_component(const struct decoder *decoder)
-{
-    for (int i = 0; i < decoder->jpeg.num_components; i++) {
-        if (!decoder->jpeg.comp_info[i].quant_table) {
-            return FAIL(decoder->error, ERROR_INVALID_ARGUMENT,
-                        "the JPEG file is damaged: no scan holds its component %d", i + 1);
-        }
-    }
-    return true;
-}
-
-static bool read_picture(struct decoder *decoder, struct bitmap *bitmap, int *orientation)
+/* A file may begin with a stream that holds only tables. */
+static void read_header(struct decoder *decoder)
 {
     struct jpeg_decompress_struct *jpeg = &decoder->jpeg;
     jpeg_create_decompress(jpeg);
-    jpeg->progress = &decoder->progress;
     jpeg->mem->request_virt_barray = create_coefficients;
     jpeg->mem->access_virt_barray = access_coefficients;
     jpeg_set_marker_processor(jpeg, JPEG_APP0 + 1, read_metadata);
     jpeg_mem_src(jpeg, decoder->file.data, decoder->file.size_bytes);
-    jpeg_read_header(jpeg, TRUE);
-    *orientation = orientation_of(decoder->exif, decoder->xmp);
+    while (jpeg_read_header(jpeg, FALSE) == JPEG_HEADER_TABLES_ONLY) {
+    }
+}
 
+/* What follows the last row is not read. */
+static bool read_picture(struct decoder *decoder)
+{
+    struct jpeg_decompress_struct *jpeg = &decoder->jpeg;
+    read_header(decoder);
     struct extent size = {.height = jpeg->image_height, .width = jpeg->image_width};
-    if (!check_image_size(size, decoder->error) || !bitmap_create(bitmap, size, decoder->error)) {
+    int orientation = orientation_of(decoder->exif, decoder->xmp);
+    if (!picture_begin(decoder->picture, size, orientation, decoder->error) ||
+        !bitmap_create(&decoder->row, (struct extent){1, size.width}, decoder->error)) {
         return false;
     }
     bool has_inks = jpeg->out_color_space == JCS_CMYK;
     jpeg->out_color_space = has_inks ? JCS_CMYK : JCS_EXT_RGBX;
+    jpeg->progress = &decoder->progress;
     jpeg_start_decompress(jpeg);
-    if (!check_has_every_component(decoder)) {
-        return false;
-    }
+    jpeg->progress = NULL;
+    JSAMPROW row = bitmap_row(&decoder->row, 0);
     while (jpeg->output_scanline < jpeg->output_height) {
-        JSAMPROW row = bitmap_row(bitmap, jpeg->output_scanline);
         jpeg_read_scanlines(jpeg, &row, 1);
         if (has_inks) {
             convert_inks(row, size.width);
         }
+        if (!picture_add_row(decoder->picture, row, decoder->error)) {
+            return false;
+        }
     }
-    jpeg_finish_decompress(jpeg);
     return true;
 }
 
-static bool run_decoder(struct decoder *decoder, struct bitmap *bitmap, int *orientation)
+static bool run_decoder(struct decoder *decoder)
 {
     if (setjmp(decoder->on_failure)) {
         return false;
     }
-    return read_picture(decoder, bitmap, orientation);
+    return read_picture(decoder);
 }
 
-bool decode_jpeg(struct bytes file, struct bitmap *bitmap, int *orientation, struct error *error)
+bool decode_jpeg(struct bytes file, struct picture *picture, struct error *error)
 {
-    struct decoder decoder = {.file = file, .error = error};
+    struct decoder decoder = {.file = file, .picture = picture, .error = error};
     decoder.jpeg.client_data = &decoder;
     decoder.jpeg.err = jpeg_std_error(&decoder.error_manager);
     decoder.error_manager.error_exit = give_up;
     decoder.error_manager.emit_message = judge_message;
-    decoder.progress.progress_monitor = limit_scans;
+    decoder.progress.progress_monitor = watch_scans;
 
-    bool is_decoded = run_decoder(&decoder, bitmap, orientation);
+    bool is_decoded = run_decoder(&decoder);
     jpeg_destroy_decompress(&decoder.jpeg);
     for (size_t i = 0; i < decoder.coefficients_count; i++) {
         buffer_release(decoder.coefficients[i].buffer);
     }
+    buffer_release(decoder.row.buffer);
     return is_decoded;
 }

@@ -10,7 +10,7 @@ enum {
     TEXT_SAMPLE_BYTES = 1024
 };
 
-#define SEND_THE_FILE "send the bytes of a JPEG or PNG file, as curl -T cat.jpg does"
+#define SEND_THE_FILE "send the bytes of a JPEG, PNG or WebP file, as curl -T cat.jpg does"
 
 static const struct signature {
     const char *name;
@@ -19,7 +19,6 @@ static const struct signature {
 } other_formats[] = {
     {"a GIF image", 0, LITERAL_BYTES("GIF87a")},
     {"a GIF image", 0, LITERAL_BYTES("GIF89a")},
-    {"a WebP image", 8, LITERAL_BYTES("WEBPVP8")},
     {"a TIFF image or a camera's raw file", 0, LITERAL_BYTES("II*\0")},
     {"a TIFF image or a camera's raw file", 0, LITERAL_BYTES("MM\0*")},
     {"a TIFF image", 0, LITERAL_BYTES("II+\0")},
@@ -98,7 +97,8 @@ static const char *name_text(struct bytes text)
     if (begins_with(text, "data:")) {
         return "a data URL";
     }
-    if (begins_with(text, "/9j/") || begins_with(text, "iVBORw0KGg")) {
+    if (begins_with(text, "/9j/") || begins_with(text, "iVBORw0KGg") ||
+        begins_with(text, "UklGR")) {
         return "an image in base64";
     }
     if (begins_with(text, "http://") || begins_with(text, "https://")) {
@@ -126,11 +126,16 @@ bool identify_image(struct bytes file, enum image_format *format, struct error *
         *format = IMAGE_PNG;
         return true;
     }
+    if (begins_with(file, "RIFF") && begins_with(bytes_after(file, 8), "WEBP")) {
+        *format = IMAGE_WEBP;
+        return true;
+    }
     const char *name = name_other_format(file);
     if (name) {
-        return FAIL(error, ERROR_UNSUPPORTED_OPERATION,
-                    "this is %s, and Brine reads only JPEG and PNG: convert it to one of those",
-                    name);
+        return FAIL(
+            error, ERROR_UNSUPPORTED_OPERATION,
+            "this is %s, and Brine reads only JPEG, PNG and WebP: convert it to one of those",
+            name);
     }
     return FAIL(error, ERROR_UNSUPPORTED_OPERATION, "this is %s: " SEND_THE_FILE,
                 is_text(file) ? name_text(file) : "not an image of any known format");

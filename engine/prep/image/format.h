@@ -7,6 +7,7 @@
 enum image_format {
     IMAGE_JPEG,
     IMAGE_PNG,
+    IMAGE_WEBP,
 };
 
 /* Anything else is refused by its name. */

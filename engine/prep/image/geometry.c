@@ -56,6 +56,12 @@ bool geometry_of(const struct image_recipe *recipe, struct extent image, struct 
                  struct error *error)
 {
     struct extent resized = resized_extent(recipe, image);
+    if (resized.height > INT32_MAX || resized.width > INT32_MAX) {
+        return FAIL(error, ERROR_TOO_LARGE,
+                    "the image is so thin that it would be %" PRId64 " pixels wide and %" PRId64
+                    " high when resized: crop it",
+                    resized.width, resized.height);
+    }
     geometry->rows = place(recipe->centring, resized.height, recipe->crop.height);
     geometry->columns = place(recipe->centring, resized.width, recipe->crop.width);
     if (geometry->rows.length > MAX_RECIPE_SIDE || geometry->columns.length > MAX_RECIPE_SIDE) {

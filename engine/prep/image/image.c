@@ -2,8 +2,6 @@
 
 #include "engine/prep/image/decode.h"
 #include "engine/prep/image/format.h"
-#include "engine/prep/image/geometry.h"
-#include "engine/prep/image/resize.h"
 
 enum {
     LEVEL_COUNT = UINT8_MAX + 1
@@ -48,37 +46,20 @@ static bool make_input(const struct image_recipe *recipe, const struct geometry 
     return true;
 }
 
-static bool follow_recipe(const struct image_recipe *recipe, const struct bitmap *decoded,
-                          int orientation, struct tensor *pixels, struct error *error)
-{
-    if (recipe->channel_count == 1) {
-        bitmap_make_grey(decoded);
-    }
-    struct pixel_view upright = view_upright(bitmap_view(decoded), orientation);
-    struct geometry geometry;
-    struct bitmap resized = {0};
-    struct pixel_view kept;
-    bool is_made = geometry_of(recipe, upright.size, &geometry, error) &&
-                   resize_part(upright, recipe->filter, geometry.rows.kept, geometry.columns.kept,
-                               &resized, &kept, error) &&
-                   make_input(recipe, &geometry, kept, pixels, error);
-    buffer_release(resized.buffer);
-    return is_made;
-}
-
 bool image_prepare(const struct image_recipe *recipe, const void *file, size_t size_bytes,
-                   struct tensor *pixels, struct error *error)
+                   struct cancellation cancellation, struct tensor *pixels, struct error *error)
 {
+    static bool (*const decoders[])(struct bytes, struct picture *, struct error *) = {
+        [IMAGE_JPEG] = decode_jpeg,
+        [IMAGE_PNG] = decode_png,
+        [IMAGE_WEBP] = decode_webp,
+    };
     struct bytes content = {file, size_bytes};
+    struct picture picture = {.recipe = recipe, .cancellation = cancellation};
     enum image_format format;
-    if (!identify_image(content, &format, error)) {
-        return false;
-    }
-    struct bitmap decoded = {0};
-    int orientation;
-    bool is_decoded = format == IMAGE_JPEG ? decode_jpeg(content, &decoded, &orientation, error)
-                                           : decode_png(content, &decoded, &orientation, error);
-    bool is_made = is_decoded && follow_recipe(recipe, &decoded, orientation, pixels, error);
-    buffer_release(decoded.buffer);
+    bool is_made =
+        identify_image(content, &format, error) && decoders[format](content, &picture, error) &&
+        make_input(recipe, &picture.geometry, resizer_view(&picture.resizer), pixels, error);
+    resizer_release(&picture.resizer);
     return is_made;
 }

@@ -1,6 +1,7 @@
-/* From a JPEG or PNG file to a model's input. A recipe is immutable and thread-safe. */
+/* From a JPEG, PNG or WebP file to a model's input. A recipe is immutable and thread-safe. */
 #pragma once
 
+#include "engine/core/cancellation.h"
 #include "engine/import/import.h"
 
 /* How to resize, crop and normalise. */
@@ -16,6 +17,6 @@ void image_recipe_destroy(struct image_recipe *recipe);
 
 /* Makes FP32 [1, channels, height, width], for the caller to release. Another format is
  * ERROR_UNSUPPORTED_OPERATION, by its name; too many pixels, ERROR_TOO_LARGE; and a damaged file,
- * ERROR_INVALID_ARGUMENT. */
+ * ERROR_INVALID_ARGUMENT. The cancellation is asked about every millisecond. */
 bool image_prepare(const struct image_recipe *recipe, const void *file, size_t size_bytes,
-                   struct tensor *pixels, struct error *error);
+                   struct cancellation cancellation, struct tensor *pixels, struct error *error);

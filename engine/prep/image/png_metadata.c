@@ -1,17 +1,14 @@
-/* Finds a PNG file's orientation. libpng would inflate and keep every text chunk, so it is told to
- * pass over them all, and the two that can matter are read here, up to a limit. */
+/* Finds a PNG file's orientation. libpng would inflate and keep every text chunk, so it is given
+ * none, and those that can matter are read here, up to a limit. */
 #include "engine/core/allocate.h"
 #include "engine/core/buffer.h"
 #include "engine/prep/image/orientation.h"
+#include "engine/prep/image/png_chunks.h"
 
 #include <ctype.h>
-#include <png.h>
 #include <zlib.h>
 
 enum {
-    SIGNATURE_BYTES = 8,
-    /* A chunk is its length, its type, its content and a CRC. */
-    FIELD_BYTES = 4,
     MAX_TEXT_BYTES = 256 * 1024
 };
 
@@ -47,29 +44,22 @@ static struct text text_after_keyword(uint8_t kind, struct bytes rest)
     return (struct text){rest, is_compressed};
 }
 
-static bool is_type(const uint8_t *type, const char *name)
-{
-    return memcmp(type, name, FIELD_BYTES) == 0;
-}
-
 static struct metadata find_metadata(struct bytes file)
 {
     struct metadata metadata = {0};
-    struct bytes rest = bytes_after(file, SIGNATURE_BYTES);
-    while (rest.size_bytes >= 3 * FIELD_BYTES) {
-        const uint8_t *type = rest.data + FIELD_BYTES;
-        struct bytes content = {type + FIELD_BYTES, png_get_uint_32(rest.data)};
-        if (is_type(type, "IEND") || content.size_bytes > rest.size_bytes - 3 * FIELD_BYTES) {
-            break;
-        }
-        rest = bytes_after(rest, content.size_bytes + 3 * FIELD_BYTES);
-        bool is_text = is_type(type, "tEXt") || is_type(type, "zTXt") || is_type(type, "iTXt");
-        if (is_type(type, "eXIf")) {
+    struct bytes rest = bytes_after(file, PNG_SIGNATURE_BYTES);
+    struct chunk chunk;
+    while (take_chunk(&rest, &chunk) && !chunk_is(chunk, "IEND")) {
+        struct bytes content = chunk.content;
+        bool is_text =
+            chunk_is(chunk, "tEXt") || chunk_is(chunk, "zTXt") || chunk_is(chunk, "iTXt");
+        if (chunk_is(chunk, "eXIf") ||
+            (chunk_is(chunk, "tEXt") && SKIP_LITERAL(&content, "exif\0"))) {
             metadata.exif = content;
         } else if (is_text && SKIP_LITERAL(&content, "Raw profile type exif\0")) {
-            metadata.hex_exif = text_after_keyword(type[0], content);
+            metadata.hex_exif = text_after_keyword(chunk.type[0], content);
         } else if (is_text && SKIP_LITERAL(&content, "XML:com.adobe.xmp\0")) {
-            metadata.xmp = text_after_keyword(type[0], content);
+            metadata.xmp = text_after_keyword(chunk.type[0], content);
         }
     }
     return metadata;

@@ -97,8 +97,32 @@ static struct tap_run weigh_neighbours(const struct kernel *kernel, struct axis 
     return (struct tap_run){.first = first, .count = end - first, .weights = weights};
 }
 
+static void reverse_weights(int32_t *weights, int64_t count)
+{
+    for (int64_t i = 0; i < count / 2; i++) {
+        int32_t weight = weights[i];
+        weights[i] = weights[count - 1 - i];
+        weights[count - 1 - i] = weight;
+    }
+}
+
+static struct tap_run mirrored(struct tap_run run, int64_t source_length)
+{
+    run.first = source_length - run.first - run.count;
+    return run;
+}
+
+static void mirror_runs(struct tap_run *runs, int64_t count, int64_t source_length)
+{
+    for (int64_t i = 0; i < (count + 1) / 2; i++) {
+        struct tap_run run = runs[i];
+        runs[i] = mirrored(runs[count - 1 - i], source_length);
+        runs[count - 1 - i] = mirrored(run, source_length);
+    }
+}
+
 bool taps_create(struct taps *taps, enum filter filter, int64_t source_length,
-                 struct kept_part part, struct error *error)
+                 struct kept_part part, bool is_mirrored, struct error *error)
 {
     const struct kernel *kernel = &kernels[filter];
     double step = (double)source_length / (double)part.resized_length;
@@ -117,7 +141,13 @@ bool taps_create(struct taps *taps, enum filter filter, int64_t source_length,
         int32_t *weights = (int32_t *)(runs + part.count);
         for (int64_t i = 0; i < part.count; i++) {
             runs[i] = weigh_neighbours(kernel, axis, part.first + i, weights + i * longest_run);
+            if (is_mirrored) {
+                reverse_weights(weights + i * longest_run, runs[i].count);
+            }
         }
+    }
+    if (is_mirrored) {
+        mirror_runs(runs, part.count, source_length);
     }
 
     const struct tap_run *last = &runs[part.count - 1];

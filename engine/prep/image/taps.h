@@ -43,5 +43,6 @@ struct taps {
 
 const char *filter_name(enum filter filter);
 
+/* With `is_mirrored`, both the source and the result are counted from their far ends. */
 bool taps_create(struct taps *taps, enum filter filter, int64_t source_length,
-                 struct kept_part part, struct error *error);
+                 struct kept_part part, bool is_mirrored, struct error *error);

@@ -14,6 +14,7 @@ from typing import Any
 
 import image_files
 import numpy as np
+import odd_files
 import timm.data
 import transformers
 from image_files import Array, picture, saved
@@ -30,16 +31,14 @@ COLOUR_MODEL, GREY_MODEL = "resnet_basic", "sequential_windows_in_padding"
 STATISTICS = {"mean": [0.4, 0.5, 0.6], "std": [0.2, 0.3, 0.25]}
 # The short side to 16 and a crop of 12 leave margins of 13 and 15, which round apart.
 SHAPES = {"wide.png": (30, 47), "tall.png": (51, 30)}
+FILTERS = [Image.Resampling[name] for name in "NEAREST BOX BILINEAR HAMMING BICUBIC LANCZOS".split()]
 
 Json = dict[str, Any]
 Cases = Iterator[tuple[Json, Array]]
 
 
 def opened(name: str) -> Image.Image:
-    image = ImageOps.exif_transpose(Image.open(FILES / name))
-    if image.mode == "I;16":  # Pillow would clip it to white
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-    return image.convert("RGB")
+    return ImageOps.exif_transpose(Image.open(FILES / name)).convert("RGB")
 
 
 def levels(image: Image.Image) -> Array:
@@ -67,9 +66,34 @@ def resizing() -> Cases:
     }
     for name, targets in sizes.items():
         for height, width in targets:
-            for resample in Image.Resampling:
+            for resample in FILTERS:
                 case = {"file": name, "size": [height, width], "filter": int(resample)}
                 yield case, levels(opened(name).resize((width, height), resample))
+
+
+def odd_decoding() -> Cases:
+    files = odd_files.odd_jpeg_files() | odd_files.odd_png_files() | odd_files.webp_files()
+    write(FILES, files)
+    for name in files:
+        yield {"file": name}, levels(opened(name))
+
+
+def streaming() -> Cases:
+    """Every way up, as rows are resized in the order that they are stored; and large pictures."""
+    image = picture(37, 41)
+    files = {
+        f"stream_{turn}.jpg": saved(image, "JPEG", exif=image_files.exif(turn), optimize=True)
+        for turn in range(1, 9)
+    }
+    bands = picture(3, 4).resize((4000, 3000), Image.Resampling.NEAREST).convert("L")
+    files["large.jpg"] = saved(bands, "JPEG", exif=image_files.exif(6), optimize=True)
+    files["long.png"] = saved(picture(1, 9).resize((70000, 2), Image.Resampling.NEAREST), "PNG")
+    files["turned_needle.png"] = saved(picture(3, 401), "PNG", exif=image_files.exif(8))
+    write(FILES, files)
+    for name in files:
+        for resample in (Image.Resampling.NEAREST, Image.Resampling.BICUBIC):
+            case = {"file": name, "size": [18, 5], "filter": int(resample)}
+            yield case, levels(opened(name).resize((5, 18), resample))
 
 
 def recipe_cases(
@@ -164,11 +188,15 @@ def main() -> None:
     write(FILES, {name: saved(picture(*shape), "PNG") for name, shape in shapes.items()})
     write(FILES, {"turned.png": saved(picture(37, 20), "PNG", exif=image_files.exif(6))})
     write(FILES, {"thread.png": saved(Image.new("L", (1, 60000), 51), "PNG")})
+    blank = Image.new("1", (1024, 1024))
+    write(FILES, {"blank.png": saved(blank, "PNG")})
+    write(FILES, {"blank.webp": saved(blank, "WEBP", lossless=True)})
     write(REFUSED, image_files.refused_files())
 
     tensors = {}
     groups = []
-    for group in (decoding, resizing, torchvision_recipes, timm_recipes, transformers_recipes):
+    recipes = (torchvision_recipes, timm_recipes, transformers_recipes)
+    for group in (decoding, resizing, *recipes, odd_decoding, streaming):
         lines = []
         for index, (case, tensor) in enumerate(group()):
             tensors[f"{group.__name__}.{index}"] = np.ascontiguousarray(tensor)

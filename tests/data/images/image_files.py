@@ -158,24 +158,23 @@ def turned_files() -> dict[str, bytes]:
 def refused_files() -> dict[str, bytes]:
     image = picture(19, 21)
     jpeg = saved(image, "JPEG")
-    grey = saved(image.convert("L"), "JPEG")
-    frame = grey.index(START_OF_FRAME)
-    colour_frame = struct.pack(">HBHHB", 17, 8, 19, 21, 3) + bytes.fromhex("011100 021100 031100")
     # A scan of zeros, which leaves the coefficients as it found them.
     flat = saved(Image.new("L", (8, 8)), "JPEG", progressive=True)
     scan = START_OF_SCAN + bytes.fromhex("0008 01 0100 01 3f 00 7f")
     plain = saved(image, "PNG")
     small = picture(4, 4)
-    others = {f"other.{kind}": saved(small, kind) for kind in ("gif", "webp", "bmp", "tiff")}
+    others = {f"other.{kind}": saved(small, kind) for kind in ("gif", "bmp", "tiff")}
+    webp = saved(small, "WEBP", lossless=True)
+    large = patched(flat, b"\xff\xc2", 5, struct.pack(">HH", 6400, 6400))
     return others | {
-        "half_a_scan.jpg": jpeg[:-150] + END_OF_IMAGE,
-        "longer_scan.jpg": patched(jpeg, START_OF_FRAME, 5, struct.pack(">H", 8)),
-        "one_of_three.jpg": grey[: frame + 2] + colour_frame + grey[frame + 13 :],
-        "many_scans.jpg": flat[:-2] + scan * 100 + END_OF_IMAGE,
+        "many_scans.jpg": large[:-2] + scan * 100 + END_OF_IMAGE,
         "twelve_bits.jpg": patched(jpeg, START_OF_FRAME, 4, b"\x0c"),
         "huge.jpg": patched(jpeg, START_OF_FRAME, 5, struct.pack(">HH", 16000, 16000)),
         "huge.png": png((16000, 16000, 8, GREY, False), b""),
         "long.png": png((2**31 - 1, 1, 8, GREY, False), b""),
         "changed_byte.png": patched(plain, b"IDAT", 40, b"!"),
-        "few_rows.png": png((4, 4, 8, GREY, False), bytes(10)),
+        "changed_header.png": patched(plain, b"IHDR", 7, b"\3"),
+        "half_a_row.png": png((4, 4, 8, GREY, False), bytes(12)),
+        "huge.webp": patched(webp, b"VP8L", 9, b"\xff\xff\xff\x0f"),
+        "changed_bytes.webp": patched(webp, b"VP8L", 13, b"\xff" * 8),
     }
