@@ -9,6 +9,7 @@ struct byte_builder {
     /* The final length, if someone has promised one. Memory is set aside for it only once a fair
      * share has arrived, so a promise alone costs nothing. */
     size_t promised_bytes;
+    size_t lead_bytes; /* left unused before the content, to align some part of it */
     struct buffer *buffer;
     size_t length;
 };

@@ -14,6 +14,7 @@ struct parser {
     struct infer_request *request;
     struct request_json json;
     struct text_span binary; /* the bytes that no input has claimed yet */
+    struct buffer *holder;   /* of those, if tensors may share it */
 };
 
 bool infer_body_frame(struct infer_body *body, const char *bytes, size_t size_bytes,
@@ -32,8 +33,17 @@ bool infer_body_frame(struct infer_body *body, const char *bytes, size_t size_by
                         json_length, size_bytes);
         }
     }
-    *body = (struct infer_body){bytes, size_bytes, json_bytes};
+    *body = (struct infer_body){bytes, size_bytes, json_bytes, NULL};
     return true;
+}
+
+size_t infer_body_lead_bytes(const char *json_length)
+{
+    uint64_t json_bytes = 0;
+    if (json_length) {
+        number_read_unsigned(json_length, json_length + strlen(json_length), &json_bytes);
+    }
+    return -json_bytes % BUFFER_ALIGNMENT_BYTES;
 }
 
 bool infer_request_find_tensor(const struct model_signature *signature, bool is_output,
@@ -183,7 +193,7 @@ static bool read_binary_data(struct parser *parser, const json_t *size,
         return false;
     }
     parser->binary.start += (size_t)claimed_bytes;
-    return input_from_binary(layout, bytes, (size_t)claimed_bytes, tensor, error);
+    return input_from_binary(layout, bytes, (size_t)claimed_bytes, parser->holder, tensor, error);
 }
 
 static bool read_data(struct parser *parser, const json_t *item, struct text_span data_text,
@@ -270,6 +280,8 @@ static bool read_json_request(struct infer_request *request, const struct infer_
         .signature = signature,
         .request = request,
         .binary = {body->bytes + body->json_bytes, body->bytes + body->size_bytes},
+        /* A tensor that shares the body keeps the JSON in memory too. */
+        .holder = body->json_bytes <= body->size_bytes / 2 ? body->buffer : NULL,
     };
     json_t *id;
     json_t *parameters;
@@ -320,7 +332,8 @@ static bool read_raw_request(struct infer_request *request, const struct infer_b
         return false;
     }
     infer_request_want_all_outputs(request, signature, true);
-    return input_from_binary(&layout, body->bytes, body->size_bytes, &request->inputs[0], error) ||
+    return input_from_binary(&layout, body->bytes, body->size_bytes, body->buffer,
+                             &request->inputs[0], error) ||
            name_input(input, error);
 }
 

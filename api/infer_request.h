@@ -12,6 +12,7 @@ struct infer_body {
     const char *bytes;
     size_t size_bytes;
     size_t json_bytes; /* binary tensors follow; 0 for a raw request, which is one bare tensor */
+    struct buffer *buffer; /* that holds the bytes, if tensors may share it; or NULL */
 };
 
 struct requested_output {
@@ -44,7 +45,10 @@ struct infer_request {
 bool infer_body_frame(struct infer_body *body, const char *bytes, size_t size_bytes,
                       const char *json_length, struct error *error);
 
-/* `request` starts zeroed, and does not depend on the body. Release it after a failure too. */
+/* How far past an aligned address to put a body, so that its binary tensors are aligned. */
+size_t infer_body_lead_bytes(const char *json_length);
+
+/* `request` starts zeroed, and outlives the body. Release it after a failure too. */
 bool infer_request_parse(struct infer_request *request, const struct infer_body *body,
                          const struct model_signature *signature, struct error *error);
 

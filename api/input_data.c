@@ -102,19 +102,28 @@ any_element any_element_read(enum dtype dtype, const void *element)
 }
 
 bool input_from_binary(const struct input_layout *layout, const char *bytes, size_t size_bytes,
-                       struct tensor *tensor, struct error *error)
+                       struct buffer *holder, struct tensor *tensor, struct error *error)
 {
-    if (!input_check_size(layout, size_bytes, error) ||
-        !TENSOR_CREATE(tensor, layout->model_dtype, layout->shape, "an input", error)) {
+    if (!input_check_size(layout, size_bytes, error)) {
+        return false;
+    }
+    size_t sent_bytes = dtype_size_bytes(layout->sent_dtype);
+    /* BOOL goes the long way, which turns any other byte than 0 into 1. */
+    bool is_ready = layout->sent_dtype == layout->model_dtype && layout->sent_dtype != DTYPE_BOOL;
+    if (is_ready && holder && (uintptr_t)bytes % sent_bytes == 0) {
+        struct tensor view = tensor_layout(layout->model_dtype, layout->shape);
+        view.buffer = holder;
+        view.offset = (bytes - (const char *)holder->data) / (int64_t)sent_bytes;
+        return tensor_share(&view, tensor, error);
+    }
+    if (!TENSOR_CREATE(tensor, layout->model_dtype, layout->shape, "an input", error)) {
         return false;
     }
     char *elements = tensor_data(tensor);
-    /* BOOL goes the long way, which turns any other byte than 0 into 1. */
-    if (layout->sent_dtype == layout->model_dtype && layout->sent_dtype != DTYPE_BOOL) {
+    if (is_ready) {
         memcpy(elements, bytes, size_bytes);
         return true;
     }
-    size_t sent_bytes = dtype_size_bytes(layout->sent_dtype);
     size_t stored_bytes = dtype_size_bytes(layout->model_dtype);
     int64_t count = shape_element_count(&layout->shape);
     for (int64_t i = 0; i < count; i++) {

@@ -26,7 +26,8 @@ bool input_store_element(const struct input_layout *layout, int64_t index, any_e
 /* Checks that `size_bytes` of the sent dtype are exactly what the shape needs. */
 bool input_check_size(const struct input_layout *layout, size_t size_bytes, struct error *error);
 
-/* Reads little-endian, row-major elements at any alignment. The caller releases `tensor`, after a
+/* Reads little-endian, row-major elements at any alignment. If they need no change and lie in
+ * `holder`, which may be NULL, the tensor shares that. The caller releases `tensor`, after a
  * failure too. */
 bool input_from_binary(const struct input_layout *layout, const char *bytes, size_t size_bytes,
-                       struct tensor *tensor, struct error *error);
+                       struct buffer *holder, struct tensor *tensor, struct error *error);

@@ -26,8 +26,10 @@ static bool frame_body(const struct job *job, struct infer_body *body, struct er
 {
     const struct exchange *exchange = job->exchange;
     const char *json_length = is_v1(job) ? NULL : exchange_header(exchange, JSON_LENGTH_HEADER);
-    return infer_body_frame(body, byte_builder_data(&exchange->body), exchange->body.length,
-                            json_length, error);
+    bool is_framed = infer_body_frame(body, byte_builder_data(&exchange->body),
+                                      exchange->body.length, json_length, error);
+    body->buffer = exchange->body.buffer;
+    return is_framed;
 }
 
 static bool is_quick_to_read(const struct job *job)
@@ -55,6 +57,10 @@ static bool read_request(struct job *job, struct error *error)
     for (size_t i = 0; i < MAX_MODEL_INPUTS; i++) {
         inference->inputs[i] = request->inputs[i];
         request->inputs[i].buffer = NULL;
+    }
+    inference->unwanted_outputs = UINT64_MAX;
+    for (size_t i = 0; i < request->output_count; i++) {
+        inference->unwanted_outputs &= ~(UINT64_C(1) << request->outputs[i].index);
     }
     inference->timeout_us = request->timeout_us;
     inference->priority = request->priority;
@@ -107,6 +113,8 @@ static const struct job_kind infer_kind = {
 
 bool check_infer(struct exchange *exchange, struct error *error)
 {
+    exchange->body.lead_bytes =
+        infer_body_lead_bytes(exchange_header(exchange, JSON_LENGTH_HEADER));
     return job_check(exchange, &infer_kind, error);
 }
 

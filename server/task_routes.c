@@ -119,6 +119,7 @@ static bool read_request(struct job *job, struct error *error)
         !task->format->read(&task->request, prep, error)) {
         return false;
     }
+    job->inference.unwanted_outputs = ~(UINT64_C(1) << prep->output_index);
     if (prep->input == TAKES_IMAGE) { /* texts are quoted in replies */
         byte_builder_release(&job->exchange->body);
     }

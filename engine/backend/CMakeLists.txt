@@ -1,5 +1,5 @@
 # What every back end uses, apart from the CPU's so that the CUDA module needs no oneDNN.
-add_library(brine_backend_common STATIC backend.c step_checks.c step_geometry.c)
+add_library(brine_backend_common STATIC backend.c run_data.c step_checks.c step_geometry.c)
 target_link_libraries(brine_backend_common PUBLIC brine_graph)
 
 add_library(brine_backend STATIC

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "engine/backend/program.h"
+#include "engine/backend/run_data.h"
 #include "engine/core/cancellation.h"
 
 #include <math.h>
@@ -25,14 +26,14 @@ struct executable;      /* one program, with its kernels chosen, for one worker 
 
 /* One run of an executable. */
 struct execution {
-    struct buffer *arena;         /* from the back end's memory; holds the workspace too */
-    uint64_t arena_generation;    /* changes whenever the worker's arena is replaced */
-    const struct tensor *inputs;  /* row-major, in host memory */
-    const struct tensor *outputs; /* row-major, in the back end's output_memory */
-    uint64_t compute_ns;          /* set by the run: the time of the steps, without the copies */
-    uint64_t *step_ns;            /* NULL, or for the run to set each step's time in */
-    bool suits_any_thread;        /* set by a run that needed no thread but its caller's */
-    bool has_extreme_input;       /* set by the run, if the back end scans_inputs */
+    struct buffer *arena;      /* from the back end's memory; holds the workspace too */
+    uint64_t arena_generation; /* changes whenever the worker's arena is replaced */
+    struct run_inputs inputs;
+    struct run_outputs outputs; /* in the back end's output_memory */
+    uint64_t compute_ns;        /* set by the run: the time of the steps, without the copies */
+    uint64_t *step_ns;          /* NULL, or for the run to set each step's time in */
+    bool suits_any_thread;      /* set by a run that needed no thread but its caller's */
+    bool has_extreme_input;     /* set by the run, if the back end scans_inputs */
     /* A back end whose steps run on the calling thread asks this before each. It may use that
      * thread for other runs, in other arenas, before it answers. */
     struct cancellation between_steps;

@@ -47,7 +47,8 @@ struct step {
 struct program {
     struct step **steps;
     size_t step_count;
-    struct operand *inputs; /* inputs and outputs are row-major, in the arena */
+    /* Inputs and outputs are row-major, in the arena. The inputs lie together at its start. */
+    struct operand *inputs;
     size_t input_count;
     struct operand *outputs;
     size_t output_count;

@@ -4,6 +4,15 @@
 
 #include <stdlib.h>
 
+enum {
+    OMITTED_OFFSET = -1
+};
+
+struct tensor bundle_omitted_layout(void)
+{
+    return (struct tensor){.dtype = DTYPE_UINT8, .shape = SHAPE(0), .offset = OMITTED_OFFSET};
+}
+
 struct bundle *bundle_create(struct memory *memory, const struct tensor *layouts, size_t count,
                              struct error *error)
 {
@@ -26,7 +35,7 @@ struct bundle *bundle_create(struct memory *memory, const struct tensor *layouts
         return NULL;
     }
     for (size_t i = 0; i < count; i++) {
-        bundle->outputs[i].buffer = bundle->buffer;
+        bundle->outputs[i].buffer = layouts[i].offset == OMITTED_OFFSET ? NULL : bundle->buffer;
     }
     bundle->output_count = count;
     atomic_init(&bundle->references, 1);
@@ -48,8 +57,10 @@ struct bundle *bundle_slice(const struct bundle *bundle, int64_t first_row, int6
     for (size_t i = 0; i < bundle->output_count; i++) {
         struct tensor *rows = &slice->outputs[i];
         *rows = bundle->outputs[i];
-        rows->offset += first_row * rows->strides[0];
-        rows->shape.dims[0] = row_count;
+        if (rows->buffer) {
+            rows->offset += first_row * rows->strides[0];
+            rows->shape.dims[0] = row_count;
+        }
     }
     return slice;
 }

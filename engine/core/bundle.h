@@ -11,6 +11,9 @@ struct bundle {
     struct tensor outputs[]; /* views of `buffer`; the run that made the bundle writes them */
 };
 
+/* Holds the place of an output that nobody wants. It has no elements, and gets no buffer. */
+struct tensor bundle_omitted_layout(void);
+
 /* Room for tensors with the dtypes and shapes of `layouts`. One reference; NULL on failure.
  * `memory` is host memory of some kind. */
 struct bundle *bundle_create(struct memory *memory, const struct tensor *layouts, size_t count,

@@ -48,8 +48,8 @@ static void place_next(struct arena_block **order, size_t count)
     order[place] = block;
 }
 
-bool arena_place(struct arena_block *blocks, size_t block_count, size_t *arena_bytes,
-                 struct error *error)
+bool arena_place(struct arena_block *blocks, size_t block_count, size_t input_count,
+                 size_t *arena_bytes, struct error *error)
 {
     struct arena_block **order = ALLOCATE(struct arena_block *, block_count, error);
     if (!order) {
@@ -58,7 +58,7 @@ bool arena_place(struct arena_block *blocks, size_t block_count, size_t *arena_b
     for (size_t i = 0; i < block_count; i++) {
         order[i] = &blocks[i];
     }
-    qsort(order, block_count, sizeof order[0], compare_largest_first);
+    qsort(order + input_count, block_count - input_count, sizeof order[0], compare_largest_first);
 
     *arena_bytes = 0;
     for (size_t i = 0; i < block_count && *arena_bytes <= PTRDIFF_MAX; i++) {

@@ -11,9 +11,10 @@ struct arena_block {
     size_t offset_bytes; /* set by arena_place() */
 };
 
-/* Gives each block an offset such that blocks needed at the same time do not overlap. */
-bool arena_place(struct arena_block *blocks, size_t block_count, size_t *arena_bytes,
-                 struct error *error);
+/* Gives each block an offset such that blocks needed at the same time do not overlap. The first
+ * `input_count` are all needed at step 0, and follow one another from offset 0. */
+bool arena_place(struct arena_block *blocks, size_t block_count, size_t input_count,
+                 size_t *arena_bytes, struct error *error);
 
 /* A worker's arena, which all its plans share. It starts with only `memory` set. */
 struct arena {

@@ -151,8 +151,8 @@ static void settle_operands(const struct planner *planner, struct operand *opera
 static bool place_blocks(struct planner *planner)
 {
     struct program *program = &planner->plan->program;
-    if (!arena_place(planner->blocks, planner->block_count, &program->arena_bytes,
-                     planner->error)) {
+    if (!arena_place(planner->blocks, planner->block_count, program->input_count,
+                     &program->arena_bytes, planner->error)) {
         return false;
     }
     settle_operands(planner, program->inputs, program->input_count);

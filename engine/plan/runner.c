@@ -155,16 +155,25 @@ static bool build_plan(struct runner *runner, struct worker *worker, const struc
         !arena_reserve(&worker->arena, program->arena_bytes, runner->name, error)) {
         return false;
     }
-    for (size_t i = 0; i < program->output_count; i++) {
-        cached->output_layouts[i] = program->outputs[i].tensor;
-    }
     cached->executable = runner->backend->ops->compile(
         runner->backend, worker->index, runner->weights, program, &cached->workspace_bytes, error);
     return cached->executable != NULL;
 }
 
+static struct bundle *create_outputs(const struct runner *runner, const struct cached_plan *cached,
+                                     const int64_t *row_counts, struct error *error)
+{
+    const struct program *program = &cached->plan->program;
+    struct tensor *layouts = cached->output_layouts;
+    for (size_t i = 0; i < program->output_count; i++) {
+        layouts[i] =
+            row_counts && row_counts[i] == 0 ? bundle_omitted_layout() : program->outputs[i].tensor;
+    }
+    return bundle_create(runner->backend->output_memory, layouts, program->output_count, error);
+}
+
 static struct bundle *run_plan(struct runner *runner, struct worker *worker,
-                               const struct cached_plan *cached, const struct tensor *inputs,
+                               const struct cached_plan *cached, const struct run_order *order,
                                bool *has_extreme_input, struct error *error)
 {
     const struct program *program = &cached->plan->program;
@@ -174,16 +183,15 @@ static struct bundle *run_plan(struct runner *runner, struct worker *worker,
         return NULL;
     }
     struct backend *backend = runner->backend;
-    struct bundle *bundle =
-        bundle_create(backend->output_memory, cached->output_layouts, program->output_count, error);
+    struct bundle *bundle = create_outputs(runner, cached, order->output_row_counts, error);
     if (!bundle) {
         return NULL;
     }
     struct execution execution = {
         .arena = worker->arena.buffer,
         .arena_generation = worker->arena.generation,
-        .inputs = inputs,
-        .outputs = bundle->outputs,
+        .inputs = order->inputs,
+        .outputs = {bundle->outputs, order->output_row_counts},
         .step_ns = cached->step_ns,
         .between_steps = worker->between_steps,
     };
@@ -201,17 +209,17 @@ static struct bundle *run_plan(struct runner *runner, struct worker *worker,
 }
 
 static struct bundle *try_to_run(struct runner *runner, struct worker *worker,
-                                 const struct tensor *inputs, struct plan_options options,
+                                 const struct run_order *order, struct plan_options options,
                                  bool *has_extreme_input, struct error *error)
 {
     struct plan_cache *cache = &runner->workers[worker->index].cache;
     struct cached_plan cached = {0};
-    if (!plan_cache_take(cache, inputs, options, &cached) &&
-        !build_plan(runner, worker, inputs, options, &cached, error)) {
+    if (!plan_cache_take(cache, order->layouts, options, &cached) &&
+        !build_plan(runner, worker, order->layouts, options, &cached, error)) {
         cached_plan_release(runner->backend, &cached);
         return NULL;
     }
-    struct bundle *bundle = run_plan(runner, worker, &cached, inputs, has_extreme_input, error);
+    struct bundle *bundle = run_plan(runner, worker, &cached, order, has_extreme_input, error);
     plan_cache_put(cache, &cached);
     return bundle;
 }
@@ -233,41 +241,73 @@ static bool make_room_on_gpu(struct worker *worker, const struct error *error)
 }
 
 static struct bundle *plan_and_run(struct runner *runner, struct worker *worker,
-                                   const struct tensor *inputs, struct plan_options options,
+                                   const struct run_order *order, struct plan_options options,
                                    bool *has_extreme_input, struct error *error)
 {
-    struct bundle *bundle = try_to_run(runner, worker, inputs, options, has_extreme_input, error);
+    struct bundle *bundle = try_to_run(runner, worker, order, options, has_extreme_input, error);
     if (!bundle && make_room_on_gpu(worker, error)) {
-        bundle = try_to_run(runner, worker, inputs, options, has_extreme_input, error);
+        bundle = try_to_run(runner, worker, order, options, has_extreme_input, error);
     }
+    return bundle;
+}
+
+static bool has_extreme_part(const struct runner *runner, const struct run_inputs *inputs)
+{
+    bool is_extreme = false;
+    for (size_t part = 0; part < inputs->part_count; part++) {
+        for (size_t i = 0; i < runner->graph->input_count; i++) {
+            is_extreme |= has_extreme_value(&inputs->parts[part][i], runner->backend);
+        }
+    }
+    return is_extreme;
+}
+
+static bool has_extreme_level(const struct level_table *table, enum precision precision)
+{
+    int is_extreme = 0;
+    for (int channel = 0; channel < MAX_LEVEL_CHANNELS; channel++) {
+        for (int level = 0; level < LEVEL_COUNT; level++) {
+            is_extreme |= value_is_extreme(table->values[channel][level], precision);
+        }
+    }
+    return is_extreme;
+}
+
+struct bundle *runner_run_order(struct runner *runner, struct worker *worker,
+                                const struct run_order *order, struct error *error)
+{
+    const struct backend *backend = runner->backend;
+    if (!backend_check(backend, error) || !cancellation_allows(worker->between_steps, error)) {
+        return NULL;
+    }
+    const struct level_table *levels = order->inputs.levels;
+    struct plan_options options = {
+        .max_sequence_length = order->max_sequence_length,
+        .preserves_nan = runner->has_extreme_weights ||
+                         (levels && has_extreme_level(levels, backend->precision)) ||
+                         (!backend->scans_inputs && has_extreme_part(runner, &order->inputs)),
+        .sums_in_place = backend->sums_in_place,
+        .float_dtype = precision_dtype(backend->precision),
+    };
+    bool has_extreme_input = false;
+    struct bundle *bundle = plan_and_run(runner, worker, order, options, &has_extreme_input, error);
+    if (has_extreme_input && !options.preserves_nan) {
+        /* Running these few twice costs less than reading every input twice. */
+        bundle_release(bundle);
+        options.preserves_nan = true;
+        bundle = plan_and_run(runner, worker, order, options, &has_extreme_input, error);
+    }
+    arena_trim(&worker->arena);
     return bundle;
 }
 
 struct bundle *runner_run(struct runner *runner, struct worker *worker, const struct tensor *inputs,
                           int64_t max_sequence_length, struct error *error)
 {
-    if (!backend_check(runner->backend, error) ||
-        !cancellation_allows(worker->between_steps, error)) {
-        return NULL;
-    }
-    struct plan_options options = {
+    const struct run_order order = {
+        .layouts = inputs,
+        .inputs = {.parts = &inputs, .part_count = 1},
         .max_sequence_length = max_sequence_length,
-        .preserves_nan = runner->has_extreme_weights,
-        .sums_in_place = runner->backend->sums_in_place,
-        .float_dtype = precision_dtype(runner->backend->precision),
     };
-    for (size_t i = 0; !runner->backend->scans_inputs && i < runner->graph->input_count; i++) {
-        options.preserves_nan |= has_extreme_value(&inputs[i], runner->backend);
-    }
-    bool has_extreme_input = false;
-    struct bundle *bundle =
-        plan_and_run(runner, worker, inputs, options, &has_extreme_input, error);
-    if (has_extreme_input && !options.preserves_nan) {
-        /* Running these few twice costs less than reading every input twice. */
-        bundle_release(bundle);
-        options.preserves_nan = true;
-        bundle = plan_and_run(runner, worker, inputs, options, &has_extreme_input, error);
-    }
-    arena_trim(&worker->arena);
-    return bundle;
+    return runner_run_order(runner, worker, &order, error);
 }

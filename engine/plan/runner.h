@@ -29,7 +29,18 @@ struct runner *runner_create(struct backend *backend, struct graph *graph, const
 /* Accepts NULL. */
 void runner_destroy(struct runner *runner);
 
-/* `inputs` are row-major host tensors. `max_sequence_length` bounds the packed sequences among
- * them, and is 0 if there are none. NULL on failure, after which the runner is still usable. */
+struct run_order {
+    const struct tensor *layouts; /* of the graph's inputs, with the parts joined */
+    struct run_inputs inputs;
+    int64_t max_sequence_length; /* bounds the packed sequences among them; 0 if there are none */
+    /* As in struct run_outputs. An output of which 0 rows are wanted is left with no buffer. */
+    const int64_t *output_row_counts;
+};
+
+/* NULL on failure, after which the runner is still usable. */
+struct bundle *runner_run_order(struct runner *runner, struct worker *worker,
+                                const struct run_order *order, struct error *error);
+
+/* The same for one set of row-major host tensors, and the whole of every output. */
 struct bundle *runner_run(struct runner *runner, struct worker *worker, const struct tensor *inputs,
                           int64_t max_sequence_length, struct error *error);

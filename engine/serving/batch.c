@@ -1,16 +1,19 @@
 #include "engine/serving/batch.h"
 
+#include "engine/core/allocate.h"
 #include "engine/core/host.h"
 #include "engine/serving/model_run.h"
 #include "engine/serving/signature_check.h"
 #include "engine/serving/token_packing.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 struct batch_run {
     struct inference *first;
     struct runner *runner;
     struct worker *worker;
+    size_t member_count;
     int64_t row_count;
     uint64_t infer_start_ns;
     uint64_t infer_end_ns;
@@ -34,12 +37,29 @@ bool batch_admit(struct inference *inference, struct error *error)
                : signature_check_sizes(model->definition, inference->inputs, error);
 }
 
-static struct bundle *infer(struct batch_run *run, const struct tensor *inputs,
-                            int64_t max_sequence_length)
+static bool batch_wants(const struct batch_run *run, size_t output)
 {
+    const struct inference *member = run->first;
+    while (member && !inference_wants(member, output)) {
+        member = member->next;
+    }
+    return member != NULL;
+}
+
+/* The counts are of the rows that the requests fill: in outputs for each token, and in others. */
+static struct bundle *infer(struct batch_run *run, struct run_order order, int64_t token_count,
+                            int64_t row_count)
+{
+    const struct model_signature *signature = &run->first->model->definition->signature;
+    int64_t row_counts[MAX_MODEL_OUTPUTS];
+    for (size_t i = 0; i < signature->output_count; i++) {
+        int64_t filled_count = signature->outputs[i].is_per_token ? token_count : row_count;
+        row_counts[i] = batch_wants(run, i) ? filled_count : 0;
+    }
+    order.output_row_counts = row_counts;
+    order.inputs.levels = run->first->levels;
     run->infer_start_ns = host_monotonic_ns();
-    struct bundle *outputs =
-        runner_run(run->runner, run->worker, inputs, max_sequence_length, run->error);
+    struct bundle *outputs = runner_run_order(run->runner, run->worker, &order, run->error);
     run->infer_end_ns = host_monotonic_ns();
     return outputs;
 }
@@ -49,7 +69,10 @@ static bool run_packed(struct batch_run *run)
     struct packed_tokens packed;
     struct bundle *rows = NULL;
     if (tokens_pack(run->first, &packed, run->error)) {
-        rows = infer(run, packed.inputs, packed.max_sequence_length);
+        const struct tensor *part = packed.inputs;
+        struct run_order order = {
+            packed.inputs, {&part, 1, NULL}, .max_sequence_length = packed.max_sequence_length};
+        rows = infer(run, order, packed.used_row_count, packed.used_sequence_count);
     }
     bool ok = rows && tokens_unpack(run->first, &packed, rows, run->error);
     bundle_release(rows);
@@ -57,10 +80,24 @@ static bool run_packed(struct batch_run *run)
     return ok;
 }
 
+/* An inference's inputs as the graph takes them. */
+static void describe_inputs(const struct inference *inference, struct tensor *layouts)
+{
+    const struct model_signature *signature = &inference->model->definition->signature;
+    for (size_t i = 0; i < signature->input_count; i++) {
+        const struct tensor *input = &inference->inputs[i];
+        layouts[i] = tensor_layout(inference->levels ? DTYPE_FP32 : input->dtype, input->shape);
+    }
+}
+
 static bool run_alone(struct batch_run *run)
 {
     struct inference *inference = run->first;
-    inference->outputs = infer(run, inference->inputs, 0);
+    const struct tensor *part = inference->inputs;
+    struct tensor layouts[MAX_MODEL_INPUTS];
+    describe_inputs(inference, layouts);
+    inference->outputs =
+        infer(run, (struct run_order){layouts, .inputs = {&part, 1, NULL}}, ALL_ROWS, ALL_ROWS);
     if (!inference->outputs && run->error->code == ERROR_INVALID_DIMENSION) {
         const struct model_signature *signature = &inference->model->definition->signature;
         for (size_t i = signature->input_count; i-- > 0;) {
@@ -71,26 +108,6 @@ static bool run_alone(struct batch_run *run)
         }
     }
     return inference->outputs != NULL;
-}
-
-/* Rows past the requests' own are zeros. */
-static bool join_input(const struct batch_run *run, size_t input, int64_t row_count,
-                       struct tensor *joined)
-{
-    struct shape shape = run->first->inputs[input].shape;
-    shape.dims[0] = row_count;
-    if (!TENSOR_CREATE(joined, run->first->inputs[input].dtype, shape, "a batch", run->error)) {
-        return false;
-    }
-    char *bytes = tensor_data(joined);
-    size_t filled_bytes = 0;
-    for (const struct inference *member = run->first; member; member = member->next) {
-        size_t size_bytes = tensor_size_bytes(&member->inputs[input]);
-        memcpy(bytes + filled_bytes, tensor_data(&member->inputs[input]), size_bytes);
-        filled_bytes += size_bytes;
-    }
-    memset(bytes + filled_bytes, 0, tensor_size_bytes(joined) - filled_bytes);
-    return true;
 }
 
 /* Rounded up by less than an eighth, so that few plans cover all batch sizes. */
@@ -106,22 +123,26 @@ static int64_t padded_row_count(const struct batch_run *run)
 static bool run_joined(struct batch_run *run)
 {
     int64_t row_count = padded_row_count(run);
-    size_t input_count = run->first->model->definition->signature.input_count;
-    struct tensor inputs[MAX_MODEL_INPUTS];
-    size_t joined_count = 0;
-    while (joined_count < input_count &&
-           join_input(run, joined_count, row_count, &inputs[joined_count])) {
-        joined_count++;
+    struct tensor layouts[MAX_MODEL_INPUTS];
+    describe_inputs(run->first, layouts);
+    for (size_t i = 0; i < run->first->model->definition->signature.input_count; i++) {
+        layouts[i].shape.dims[0] = row_count;
     }
-    struct bundle *outputs = joined_count == input_count ? infer(run, inputs, 0) : NULL;
-    while (joined_count > 0) {
-        tensor_release(&inputs[--joined_count]);
+    const struct tensor **parts = ALLOCATE(const struct tensor *, run->member_count, run->error);
+    if (!parts) {
+        return false;
     }
+    struct run_order order = {layouts, .inputs.parts = parts};
+    for (const struct inference *member = run->first; member; member = member->next) {
+        parts[order.inputs.part_count++] = member->inputs;
+    }
+    struct bundle *outputs = infer(run, order, run->row_count, run->row_count);
+    free(parts);
 
     bool ok = outputs != NULL;
     for (size_t i = 0; ok && i < outputs->output_count; i++) {
         const struct shape *shape = &outputs->outputs[i].shape;
-        ok = (shape->rank > 0 && shape->dims[0] == row_count) ||
+        ok = !outputs->outputs[i].buffer || (shape->rank > 0 && shape->dims[0] == row_count) ||
              FAIL(run->error, ERROR_INVALID_DIMENSION, "at these shapes, axis 0 is not a batch");
     }
     int64_t first_row = 0;
@@ -141,6 +162,7 @@ static bool run_once(struct inference *batch, size_t backend_index, struct worke
     uint64_t start_ns = host_monotonic_ns();
     struct batch_run run = {batch, model->runners[backend_index], worker, .error = &batch->error};
     for (const struct inference *member = batch; member; member = member->next) {
+        run.member_count++;
         run.row_count += member->row_count;
     }
     if (!(model_is_for_text(model) ? run_packed : batch->next ? run_joined : run_alone)(&run)) {

@@ -14,7 +14,9 @@ struct inference {
     /* In the signature's order, row-major, in the signature's dtypes. An absent optional input has
      * a NULL buffer. Shapes have passed signature_check_shape(); the scheduler checks values. */
     struct tensor inputs[MAX_MODEL_INPUTS];
-    uint64_t priority;   /* 1 is the most urgent; 0 means DEFAULT_PRIORITY */
+    const struct level_table *levels; /* unless NULL, the one input is UINT8 levels for it */
+    uint64_t unwanted_outputs;        /* a bit for each; those may come with no buffer */
+    uint64_t priority;                /* 1 is the most urgent; 0 means DEFAULT_PRIORITY */
     uint64_t timeout_us; /* the longest that it may wait in the queue; 0 for no limit */
 
     /* Called once, on one of the scheduler's threads, so it should only pass the result on. */
@@ -37,3 +39,8 @@ struct inference {
     int64_t row_count;   /* the length of axis 0, or 1 if that is not a batch */
     int64_t token_count; /* that a text model will run; otherwise 0 */
 };
+
+static inline bool inference_wants(const struct inference *inference, size_t output)
+{
+    return !(inference->unwanted_outputs >> output & 1);
+}

@@ -66,6 +66,9 @@ static bool can_run_together(const struct inference *first, const struct inferen
     if (model_is_for_text(first->model)) {
         return true;
     }
+    if (first->levels != other->levels) {
+        return false;
+    }
     for (size_t i = 0; i < definition->signature.input_count; i++) {
         struct shape shape = first->inputs[i].shape;
         if (shape.rank != definition->sample_shapes[i].rank || shape.dims[0] != first->row_count) {

@@ -266,15 +266,19 @@ bool tokens_unpack(struct inference *batch, const struct packed_tokens *packed,
         const struct shape *shape = &member->inputs[TEXT_INPUT_IDS].shape;
         struct tensor layouts[MAX_MODEL_OUTPUTS];
         for (size_t i = 0; i < outputs->output_count; i++) {
-            layouts[i] = unpacked_layout(&outputs->outputs[i], shape, signatures[i].is_per_token);
+            layouts[i] = inference_wants(member, i) ? unpacked_layout(&outputs->outputs[i], shape,
+                                                                      signatures[i].is_per_token)
+                                                    : bundle_omitted_layout();
         }
         member->outputs = bundle_create(host_memory(), layouts, outputs->output_count, error);
         if (!member->outputs) {
             return false;
         }
         for (size_t i = 0; i < outputs->output_count; i++) {
-            unpack_output(member, place, packed, &outputs->outputs[i], signatures[i].is_per_token,
-                          &member->outputs->outputs[i]);
+            if (inference_wants(member, i)) {
+                unpack_output(member, place, packed, &outputs->outputs[i],
+                              signatures[i].is_per_token, &member->outputs->outputs[i]);
+            }
         }
         place.first_row += member->token_count;
         place.first_sequence += shape->dims[0];

@@ -38,6 +38,12 @@ cudaError_t launch_move(cudaStream_t stream, const struct elementwise_geometry *
 cudaError_t launch_saturating_cast(struct launch launch, const float *input, void *output,
                                    int64_t count);
 
+/* Looks up each level of [image_count, channel_count, plane_size] in a table of 256 for each
+ * channel. */
+cudaError_t launch_levels(cudaStream_t stream, const float *table, const uint8_t *levels,
+                          float *output, int64_t image_count, int64_t channel_count,
+                          int64_t plane_size);
+
 /* Every other kind; the result saturates. `inputs` is a host array. */
 cudaError_t launch_elementwise(struct launch launch, const struct elementwise_geometry *geometry,
                                const void *const *inputs, void *output);

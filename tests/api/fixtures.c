@@ -52,8 +52,8 @@ bool parse_v1(const struct model_signature *signature, bool is_for_text, const c
     size_t length = strlen(text);
     char *copy = copy_exactly(text, length);
     replace_quotes(copy, length);
-    bool is_parsed = predict_request_parse(&request, &(struct infer_body){copy, length, length},
-                                           signature, is_for_text, &error);
+    bool is_parsed = predict_request_parse(
+        &request, &(struct infer_body){copy, length, length, NULL}, signature, is_for_text, &error);
     free(copy);
     return is_parsed;
 }

@@ -266,7 +266,8 @@ static void run_constant_formula(struct backend *backend, struct graph *graph)
     struct arena arena = {.memory = backend->memory};
     cr_assert(arena_reserve(&arena, program.arena_bytes + workspace_bytes, "a test", &error));
     struct bundle *bundle = bundle_create(backend->output_memory, &output.tensor, 1, &error);
-    struct execution execution = {arena.buffer, arena.generation, .outputs = bundle->outputs};
+    struct execution execution = {arena.buffer, arena.generation,
+                                  .outputs.tensors = bundle->outputs};
     cr_assert(backend->ops->run(backend, executable, &execution, &error), "%s", error.message);
     const int64_t expected[] = {-5, -5, -5};
     cr_expect_arr_eq(tensor_data(bundle->outputs), expected, sizeof expected);

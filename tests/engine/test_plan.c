@@ -17,7 +17,7 @@ Test(arena, blocks_alive_together_never_overlap)
     }
     struct error error;
     size_t arena_bytes;
-    cr_assert(arena_place(blocks, BLOCK_COUNT, &arena_bytes, &error));
+    cr_assert(arena_place(blocks, BLOCK_COUNT, 0, &arena_bytes, &error));
     cr_assert_lt(arena_bytes, total_bytes / 10, "memory is not reused");
     for (const struct arena_block *block = blocks; block < blocks + BLOCK_COUNT; block++) {
         cr_assert_eq(block->offset_bytes % ARENA_ALIGNMENT_BYTES, 0);

@@ -47,7 +47,7 @@ static struct sample read_sample(size_t index)
 static bool parse_predict(const char *bytes, size_t size_bytes)
 {
     char *copy = memcpy(malloc(size_bytes), bytes, size_bytes); /* so that an overrun shows */
-    struct infer_body body = {copy, size_bytes, size_bytes};
+    struct infer_body body = {copy, size_bytes, size_bytes, NULL};
     bool is_parsed = predict_request_parse(&request, &body, &test_signature, false, &error);
     free(copy);
     return is_parsed;

@@ -76,7 +76,7 @@ Test(json_round_trip, every_element_survives)
         random_fill(dtype, tensor_data(&sent), shape_element_count(&shape));
 
         char *text = request_with(&sent);
-        struct infer_body body = {text, strlen(text), strlen(text)};
+        struct infer_body body = {text, strlen(text), strlen(text), NULL};
         struct model_signature signature = {{{"x", dtype, .shape = shape}}, .input_count = 1};
         cr_assert(infer_request_parse(&request, &body, &signature, &error), "%s: %s", error.message,
                   text);

@@ -61,10 +61,15 @@ static bool gated_run(struct backend *backend, struct executable *executable,
     standing_count--;
     pthread_cond_broadcast(&has_changed);
     run_count++;
-    bool ok = check_not_fatal(&execution->inputs[0], error) &&
-              cpu->ops->run(cpu, executable, execution, error);
+    bool ok = true;
+    int64_t row_count = 0;
+    for (size_t i = 0; i < execution->inputs.part_count; i++) {
+        ok = ok && check_not_fatal(execution->inputs.parts[i], error);
+        row_count += execution->inputs.parts[i]->shape.dims[0];
+    }
+    ok = ok && cpu->ops->run(cpu, executable, execution, error);
     pthread_mutex_unlock(&lock);
-    execution->compute_ns = row_cost_ns * (uint64_t)execution->inputs[0].shape.dims[0];
+    execution->compute_ns = row_cost_ns * (uint64_t)row_count;
     return ok;
 }
 

@@ -5,6 +5,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* Plans own their kernels. oneDNN's cache only lets a model's equal layers share one. */
 enum {
@@ -110,7 +111,7 @@ static bool cpu_run(struct backend *backend, struct executable *executable,
     const struct program *program = compiled->program;
     for (size_t i = 0; i < program->input_count; i++) {
         struct tensor slot = cpu_operand_tensor(&program->inputs[i], arena);
-        tensor_copy(&execution->inputs[i], &slot);
+        run_inputs_join(&execution->inputs, i, &slot);
     }
     if (!run_steps((struct cpu_backend *)backend, compiled, execution, error)) {
         return false;
@@ -118,7 +119,10 @@ static bool cpu_run(struct backend *backend, struct executable *executable,
     execution->suits_any_thread = !compiled->uses_team;
     for (size_t i = 0; i < program->output_count; i++) {
         struct tensor slot = cpu_operand_tensor(&program->outputs[i], arena);
-        tensor_copy(&slot, &execution->outputs[i]);
+        size_t size_bytes = run_output_bytes(&execution->outputs, i);
+        if (size_bytes > 0) {
+            memcpy(tensor_data(&execution->outputs.tensors[i]), tensor_data(&slot), size_bytes);
+        }
     }
     return true;
 }

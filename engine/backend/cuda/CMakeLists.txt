@@ -9,7 +9,7 @@ target_link_libraries(brine_cuda_compiler PUBLIC brine_core cuda_headers)
 add_library(brine_cuda_backend OBJECT
   attention.c attention_builder.c constants.c convolution.c cudnn_graph.c device.c executable.c
   formula_step.c fused_attention.c kernel_cache.c kernel_files.c linear.c matmul.c memory.c module.c
-  own_kernels.c replay.c run.c status.c)
+  own_kernels.c replay.c run.c status.c upload.c)
 target_compile_definitions(brine_cuda_backend PRIVATE BRINE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(brine_cuda_backend PUBLIC brine_backend_common cuda_headers Threads::Threads)
 set_target_properties(brine_cuda_backend brine_cuda_compiler PROPERTIES C_VISIBILITY_PRESET hidden)

@@ -2,10 +2,12 @@
 
 #include "engine/backend/cuda/own_kernels.h"
 #include "engine/backend/cuda/timer.h"
+#include "engine/backend/cuda/upload.h"
 #include "engine/backend/step_checks.h"
 #include "engine/backend/step_geometry.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 static bool upload_missing_constants(struct cuda_executable *executable,
                                      const struct constant_store *weights, struct error *error)
@@ -161,7 +163,6 @@ static bool prepare_steps(struct cuda_executable *executable, const struct const
         for (int i = 0; i < MAX_STEP_INPUTS; i++) {
             step->placed.inputs[i] = locate(executable, weights, &planned->inputs[i]);
         }
-        executable->flag_count += step_checks_values(planned);
         step->owner = find_owner(executable, step);
         if (planned->op == OP_ATTENTION) {
             step->follows_same_attention = step->owner == latest_attention;
@@ -186,6 +187,19 @@ static bool prepare_steps(struct cuda_executable *executable, const struct const
     return lacking_bytes == 0;
 }
 
+static bool create_flags(struct cuda_executable *executable, struct error *error)
+{
+    size_t count = 0;
+    for (size_t s = 0; s < executable->program->step_count; s++) {
+        count += step_checks_values(executable->program->steps[s]);
+    }
+    if (count > 0) {
+        executable->flags = BUFFER_CREATE(&executable->worker->device->pinned_memory,
+                                          count * sizeof(int32_t), "a plan's flags", error);
+    }
+    return count == 0 || executable->flags;
+}
+
 struct cuda_executable *executable_create(struct cuda_worker *worker,
                                           const struct constant_store *weights,
                                           const struct program *program, struct error *error)
@@ -197,7 +211,8 @@ struct cuda_executable *executable_create(struct cuda_worker *worker,
     }
     executable->worker = worker;
     executable->program = program;
-    if (!upload_missing_constants(executable, weights, error) ||
+    executable->scratch_bytes = upload_scratch_bytes(program);
+    if (!create_flags(executable, error) || !upload_missing_constants(executable, weights, error) ||
         !prepare_steps(executable, weights, error)) {
         executable_destroy(executable);
         return NULL;
@@ -229,37 +244,35 @@ void executable_destroy(struct cuda_executable *executable)
             release_step(&executable->steps[s]);
         }
     }
+    buffer_release(executable->flags);
     store_release(&executable->constants);
     region_release(&executable->region);
     free(executable);
 }
 
-size_t executable_flag_bytes(const struct cuda_executable *executable)
-{
-    return device_aligned_bytes(larger_size(executable->flag_count, 1) * sizeof(int32_t));
-}
-
-/* The workspace holds the flags, then the ragged tables, then each step's scratch. */
-static size_t scratch_offset_bytes(const struct cuda_executable *executable)
-{
-    return executable_flag_bytes(executable) + executable->table_bytes;
-}
-
+/* The workspace holds the ragged tables, then each step's scratch. */
 size_t executable_workspace_bytes(const struct cuda_executable *executable)
 {
-    return scratch_offset_bytes(executable) + executable->scratch_bytes;
+    return executable->table_bytes + executable->scratch_bytes;
 }
 
-int32_t *executable_flags(const struct cuda_executable *executable, void *arena)
+void *executable_scratch(const struct cuda_executable *executable, void *arena)
 {
-    return (int32_t *)((char *)arena + executable->program->arena_bytes);
+    return (char *)arena + executable->program->arena_bytes + executable->table_bytes;
 }
 
-bool executable_check_flags(const struct cuda_executable *executable, const int32_t *flags,
-                            struct error *error)
+void executable_clear_flags(struct cuda_executable *executable)
+{
+    if (executable->flags) {
+        memset(executable->flags->data, 0, executable->flags->size_bytes);
+    }
+}
+
+bool executable_check_flags(const struct cuda_executable *executable, struct error *error)
 {
     const struct program *program = executable->program;
-    for (size_t s = 0; executable->flag_count > 0 && s < program->step_count; s++) {
+    const int32_t *flags = executable->flags ? executable->flags->data : NULL;
+    for (size_t s = 0; flags && s < program->step_count; s++) {
         const struct step *step = program->steps[s];
         if (step_checks_values(step) && *flags++) {
             raise_bad_value(error, step, HERE);
@@ -322,19 +335,14 @@ static bool launch_steps(struct cuda_executable *executable, void *arena, bool i
 {
     const struct cuda_worker *worker = executable->worker;
     const struct program *program = executable->program;
-    int32_t *flags = executable_flags(executable, arena);
+    int32_t *flags = executable->flags ? executable->flags->data : NULL;
     struct step_call call = {
         .worker = worker,
         .launch = {worker->stream, device_element_type(worker->device)},
         .is_captured = is_captured,
-        .scratch = (char *)flags + scratch_offset_bytes(executable),
-        .ragged_tables = (char *)flags + executable_flag_bytes(executable),
+        .scratch = executable_scratch(executable, arena),
+        .ragged_tables = (char *)arena + program->arena_bytes,
     };
-    if (executable->flag_count > 0 &&
-        !CUDA_OK(cudaMemsetAsync(flags, 0, executable->flag_count * sizeof *flags, worker->stream),
-                 "clear the flags", error)) {
-        return false;
-    }
     for (size_t s = 0; s < program->step_count; s++) {
         const struct cuda_step *step = &executable->steps[s];
         call.step = step->placed.step;

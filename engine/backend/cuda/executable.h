@@ -27,7 +27,9 @@ struct cuda_executable {
     const struct program *program;
     struct constant_store constants; /* those that the model's store lacks */
     struct region region;
-    size_t flag_count; /* one for each step that checks values, in order */
+    /* An int32_t for each step that checks values, in order; NULL if there are none. They are in
+     * pinned memory, which kernels can write, so a good run copies nothing for them. */
+    struct buffer *flags;
     size_t table_bytes;
     size_t scratch_bytes;
     struct replay replay;
@@ -42,14 +44,13 @@ void executable_destroy(struct cuda_executable *executable);
 /* What the arena must hold beyond the program's own tensors. */
 size_t executable_workspace_bytes(const struct cuda_executable *executable);
 
-int32_t *executable_flags(const struct cuda_executable *executable, void *arena);
+/* What each step may use for its own while. */
+void *executable_scratch(const struct cuda_executable *executable, void *arena);
 
-/* What the flags take in the workspace: never 0, and a multiple of DEVICE_ALIGNMENT_BYTES. */
-size_t executable_flag_bytes(const struct cuda_executable *executable);
+void executable_clear_flags(struct cuda_executable *executable);
 
-/* Given a host copy of a run's flags, fails as the first step that set one. */
-bool executable_check_flags(const struct cuda_executable *executable, const int32_t *flags,
-                            struct error *error);
+/* After a run, fails as the first step that set its flag. */
+bool executable_check_flags(const struct cuda_executable *executable, struct error *error);
 
 /* Takes up kernels that have been built in the background. True if there were any. */
 bool executable_adopt_kernels(struct cuda_executable *executable);

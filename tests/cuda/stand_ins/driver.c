@@ -126,7 +126,7 @@ static cudaError_t prepare_launch(struct work *work, CUfunction function, void *
             must_duplicate(arguments[i], launch->kernel->parameters[i].size_bytes);
         const void *pointer =
             launch->kernel->parameters[i].is_pointer ? *(const void **)arguments[i] : NULL;
-        if (pointer && !work_needs_range(work, module->resource.device, work->name, pointer, 1)) {
+        if (pointer && !work_needs_argument(work, module->resource.device, pointer)) {
             raise_device_fault(module->resource.device, cudaErrorIllegalAddress);
             return cudaErrorIllegalAddress;
         }

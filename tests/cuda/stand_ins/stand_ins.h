@@ -110,6 +110,16 @@ struct stand_in_work_done {
 
 struct stand_in_work_done stand_in_work_done(void);
 
+/* The copies that have been enqueued between the host and the devices. */
+struct stand_in_transfers {
+    int64_t uploads;
+    int64_t uploaded_bytes;
+    int64_t pageable_bytes; /* of those: the driver would first copy them once more */
+    int64_t downloaded_bytes;
+};
+
+struct stand_in_transfers stand_in_transfers(void);
+
 /* [STAND_IN_ABORT_ON_VIOLATION makes the first one end the process] */
 int64_t stand_in_violation_count(void);
 

@@ -165,7 +165,7 @@ static cudaError_t check_launch(const struct emulated_launch *launch, struct wor
         return cudaErrorInvalidResourceHandle;
     }
     for (size_t i = 0; i < launch->pointer_count; i++) {
-        if (!work_needs_range(work, stream->device, launch->kernel_name, launch->pointers[i], 1)) {
+        if (!work_needs_argument(work, stream->device, launch->pointers[i])) {
             /* Hardware would take the launch, and then fault. */
             raise_device_fault(stream->device, cudaErrorIllegalAddress);
             return cudaErrorIllegalAddress;

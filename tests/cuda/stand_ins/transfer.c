@@ -14,6 +14,14 @@ struct transfer {
     void *staged; /* a pageable source, as it was at the call */
 };
 
+static struct stand_in_transfers totals;
+
+struct stand_in_transfers stand_in_transfers(void)
+{
+    HOLD_STATE_LOCK();
+    return totals;
+}
+
 static cudaError_t run_transfer(void *state)
 {
     const struct transfer *transfer = state;
@@ -86,6 +94,13 @@ static cudaError_t prepare_copy(struct work *work, cudaStream_t stream, enum cud
         return cudaErrorInvalidValue;
     }
     bool is_pageable = !is_from_device && !resource_find(RESOURCE_PINNED_MEMORY, copy->source);
+    if (is_to_device && !is_from_device) {
+        totals.uploads++;
+        totals.uploaded_bytes += (int64_t)copy->size_bytes;
+        totals.pageable_bytes += is_pageable ? (int64_t)copy->size_bytes : 0;
+    } else if (is_from_device && !is_to_device) {
+        totals.downloaded_bytes += (int64_t)copy->size_bytes;
+    }
     if (is_pageable && !stand_in_settings().checks_only) {
         copy->staged = must_duplicate(copy->source, copy->size_bytes);
         copy->source = copy->staged;

@@ -51,6 +51,15 @@ bool work_needs_range(struct work *work, int device, const char *role, const voi
     return allocation != NULL;
 }
 
+bool work_needs_argument(struct work *work, int device, const void *pointer)
+{
+    struct resource *pinned = resource_find(RESOURCE_PINNED_MEMORY, pointer);
+    if (pinned) {
+        work_needs(work, pinned);
+    }
+    return pinned || work_needs_range(work, device, work->name, pointer, 1);
+}
+
 void work_list_append(struct work_list *list, struct work *work)
 {
     list->items = must_grow(list->items, list->count, sizeof *list->items);

@@ -43,6 +43,9 @@ void work_needs(struct work *work, struct resource *resource);
 bool work_needs_range(struct work *work, int device, const char *role, const void *start,
                       size_t size_bytes);
 
+/* The same for a kernel's pointer, which with unified addressing may be to pinned memory too. */
+bool work_needs_argument(struct work *work, int device, const void *pointer);
+
 void work_list_append(struct work_list *list, struct work *work);
 void work_list_extend(struct work_list *list, const struct work_list *more);
 bool work_list_needs(const struct work_list *list, const struct resource *resource);

@@ -1,0 +1,11 @@
+/* A run's inputs, gathered in the worker's pinned staging and sent to the GPU in one copy. */
+#pragma once
+
+#include "engine/backend/cuda/executable.h"
+
+/* The scratch that the program needs to take images as levels; 0 if it takes no images. */
+size_t upload_scratch_bytes(const struct program *program);
+
+/* Sets the execution's has_extreme_input. */
+bool upload_inputs(struct cuda_executable *executable, struct execution *execution,
+                   struct error *error);
