@@ -193,6 +193,20 @@ static void put_gpus(struct page *page, const struct backend_set *backends, cons
     }
 }
 
+static void put_fallbacks(struct page *page, const struct backend_set *backends)
+{
+    const char *name = "brine_kernel_fallbacks_total";
+    put_heading(page, name, "counter",
+                "GPU kernels that were refused or wrong, and were replaced.");
+    for (size_t i = 0; i < backends->count; i++) {
+        struct device_id device = backend_device(backends->items[i]);
+        if (device.kind == DEVICE_CUDA) {
+            put(page, "%s{device=\"cuda:%d\"} %lu\n", name, device.index,
+                atomic_load(&backends->items[i]->fallback_count));
+        }
+    }
+}
+
 static void put_plain_metric(struct page *page, const struct plain_metric *metric)
 {
     bool is_counter = strcmp(strrchr(metric->name, '_'), "_total") == 0;
@@ -216,6 +230,7 @@ static void put_page(struct page *page, const struct metrics_subjects *subjects)
     put_gpus(page, backends, "nv_gpu_memory_used_bytes", "GPU memory that Brine has allocated.",
              false);
     put_gpus(page, backends, "nv_gpu_memory_total_bytes", "All of the GPU's memory.", true);
+    put_fallbacks(page, backends);
     for (size_t i = 0; i < subjects->plain_metric_count; i++) {
         put_plain_metric(page, &subjects->plain_metrics[i]);
     }

@@ -103,7 +103,7 @@ static double time_jansson(const struct infer_body *body)
 static void measure(bool is_nested)
 {
     struct byte_builder text = make_body(is_nested);
-    struct infer_body body = {byte_builder_data(&text), text.length, text.length};
+    struct infer_body body = {byte_builder_data(&text), text.length, text.length, NULL};
     for (int round = 0; round < ROUND_COUNT; round++) {
         double brine_ms = time_brine(&body);
         double jansson_ms = time_jansson(&body);

@@ -128,6 +128,7 @@ enum scalar_type {
 struct instruction {
     enum function function;
     enum scalar_type type; /* of the result */
+    bool is_fp32;          /* an input or the output lies in memory so, whatever the precision */
     int operands[3];       /* earlier instructions */
     union {
         int input;

@@ -33,6 +33,10 @@ struct elementwise_geometry {
 };
 
 enum {
+    GATHER_MAX_TABLES = 3
+};
+
+enum {
     INDEXED_SOURCE,
     INDEXED_INDICES,
     INDEXED_TARGET,

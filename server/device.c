@@ -89,7 +89,7 @@ static void log_slow_path(const struct error *cause)
 
 static void log_kernel_cache_trouble(const struct error *cause)
 {
-    log_info("cuda:%d: compiling kernels that --kernel-cache should keep: %s", cause->device.index,
+    log_info("cuda:%d: repeating work that --kernel-cache should keep: %s", cause->device.index,
              cause->message);
 }
 
@@ -124,6 +124,7 @@ static bool open_gpu(const struct options *options, enum precision precision, in
     cuda.workspace_limit_bytes = options->workspace_limit_bytes;
     cuda.captures_graphs = !options->avoids_cuda_graphs;
     cuda.fuses_attention = !options->avoids_fused_attention;
+    cuda.splits_products = !options->avoids_split_products;
     cuda.on_slow_path = log_slow_path;
     char folder[PATH_MAX];
     cuda.kernel_cache_folder = find_kernel_cache(options, folder);
@@ -169,6 +170,11 @@ bool devices_open(const struct options *options, struct backend_set *backends, s
         ok = open_gpu(options, precision, gpus.indices[i], backends, error);
     }
     return ok;
+}
+
+struct preparation devices_preparation(const struct options *options)
+{
+    return (struct preparation){true, !options->avoids_self_check, options->thread_count};
 }
 
 void devices_close(struct backend_set *backends)

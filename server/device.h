@@ -1,12 +1,15 @@
 /* Which devices run the models. */
 #pragma once
 
-#include "engine/backend/backend.h"
+#include "engine/serving/preparation.h"
 #include "server/options.h"
 
 /* Follows --device and the flags that tune it, and logs the choice. `backends` starts empty; call
  * devices_close() whether or not this succeeds. */
 bool devices_open(const struct options *options, struct backend_set *backends, struct error *error);
+
+/* How models are made ready on them. */
+struct preparation devices_preparation(const struct options *options);
 
 void devices_close(struct backend_set *backends);
 

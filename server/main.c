@@ -27,13 +27,15 @@ static bool print_version(struct error *error)
     return device_print_backends(error);
 }
 
-static bool run_command(const struct options *options, struct error *error)
+static bool run_command(const struct options *options, bool *has_passed, struct error *error)
 {
     switch (options->command) {
     case COMMAND_SERVE:
         return serve_command(options, error);
     case COMMAND_INSPECT:
         return inspect_command(options, error);
+    case COMMAND_CHECK:
+        return check_command(options, has_passed, error);
     case COMMAND_HEALTH:
         return health_command(options, error);
     case COMMAND_VERSION:
@@ -79,8 +81,9 @@ int main(int argument_count, char **arguments)
     }
     host_memory()->limit_bytes =
         options.memory_limit_bytes ? options.memory_limit_bytes : host_memory_bytes() / 5 * 4;
-    if (run_command(&options, &error) && flush_output(&error)) {
-        return EXIT_SUCCESS;
+    bool has_passed = true;
+    if (run_command(&options, &has_passed, &error) && flush_output(&error)) {
+        return has_passed ? EXIT_SUCCESS : EXIT_FAILURE;
     }
     if (options.command == COMMAND_SERVE) {
         log_error(&error, NULL);

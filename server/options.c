@@ -12,7 +12,9 @@
 enum {
     FOR_SERVE = 1 << COMMAND_SERVE,
     FOR_INSPECT = 1 << COMMAND_INSPECT,
+    FOR_CHECK = 1 << COMMAND_CHECK,
     FOR_HEALTH = 1 << COMMAND_HEALTH,
+    FOR_DEVICE = FOR_SERVE | FOR_CHECK,
 };
 
 struct flag {
@@ -35,25 +37,32 @@ static const struct flag flags[] = {
      "The server's port (8000); with 0 it picks a free one and logs it"},
     {"--default-paths", "BRINE_DEFAULT_PATHS", "A:B", FOR_SERVE, parse_text, FIELD(default_paths),
      "With no PATH, serve the first of these that exists"},
-    {"--device", "BRINE_DEVICE", "DEVICE", FOR_SERVE, parse_text, FIELD(device),
+    {"--device", "BRINE_DEVICE", "DEVICE", FOR_DEVICE, parse_text, FIELD(device),
      "auto, cpu, cuda or cuda:N[,cuda:M] (auto)"},
-    {"--precision", "BRINE_PRECISION", "NAME", FOR_SERVE, parse_text, FIELD(precision),
+    {"--precision", "BRINE_PRECISION", "NAME", FOR_DEVICE, parse_text, FIELD(precision),
      "fp32 (the default); tf32, fp16 or bf16 on a GPU; int8 on a CPU with VNNI"},
     {"--profile", "BRINE_PROFILE", NULL, FOR_SERVE, parse_switch, FIELD(logs_profile),
      "Log each operator's time, GFLOP/s and GB/s every five seconds while a model runs"},
-    {"--threads", "BRINE_THREADS", "N", FOR_SERVE, parse_thread_count, FIELD(thread_count),
+    {"--threads", "BRINE_THREADS", "N", FOR_DEVICE, parse_thread_count, FIELD(thread_count),
      "Compute threads (one for each CPU that the process may use)"},
-    {"--memory-limit", "BRINE_MEMORY_LIMIT", "SIZE", FOR_SERVE | FOR_INSPECT, parse_size,
+    {"--memory-limit", "BRINE_MEMORY_LIMIT", "SIZE", FOR_DEVICE | FOR_INSPECT, parse_size,
      FIELD(memory_limit_bytes),
      "For the host and for each GPU, such as 2G (80% of the host's memory; all of a GPU's)"},
-    {"--workspace-limit", "BRINE_WORKSPACE_LIMIT", "SIZE", FOR_SERVE, parse_size,
+    {"--workspace-limit", "BRINE_WORKSPACE_LIMIT", "SIZE", FOR_DEVICE, parse_size,
      FIELD(workspace_limit_bytes), "Scratch memory for the kernels of each GPU worker (1G)"},
-    {"--no-cuda-graphs", "BRINE_NO_CUDA_GRAPHS", NULL, FOR_SERVE, parse_switch,
+    {"--no-cuda-graphs", "BRINE_NO_CUDA_GRAPHS", NULL, FOR_DEVICE, parse_switch,
      FIELD(avoids_cuda_graphs), "Launch kernels one by one instead of replaying them"},
-    {"--no-fused-attention", "BRINE_NO_FUSED_ATTENTION", NULL, FOR_SERVE, parse_switch,
-     FIELD(avoids_fused_attention), "Run attention as matrix products instead of cuDNN's kernel"},
-    {"--kernel-cache", "BRINE_KERNEL_CACHE", "DIR", FOR_SERVE, parse_text,
-     FIELD(kernel_cache_folder), "Keeps generated GPU kernels (~/.cache/brine/kernels)"},
+    {"--no-fused-attention", "BRINE_NO_FUSED_ATTENTION", NULL, FOR_DEVICE, parse_switch,
+     FIELD(avoids_fused_attention), "Run attention on Brine's own kernel instead of cuDNN's"},
+    {"--no-split-products", "BRINE_NO_SPLIT_PRODUCTS", NULL, FOR_DEVICE, parse_switch,
+     FIELD(avoids_split_products), "Keep fp32 products off a GPU's tensor cores"},
+    {"--no-self-check", "BRINE_NO_SELF_CHECK", NULL, FOR_DEVICE, parse_switch,
+     FIELD(avoids_self_check), "Serve from a GPU without first comparing it with the CPU"},
+    {"--against", "BRINE_AGAINST", "FILE", FOR_CHECK, parse_text, FIELD(answers_path),
+     "Inputs and PyTorch's outputs for them, from torch.save"},
+    {"--kernel-cache", "BRINE_KERNEL_CACHE", "DIR", FOR_DEVICE, parse_text,
+     FIELD(kernel_cache_folder),
+     "Keeps GPU kernels, timings and verdicts (~/.cache/brine/kernels)"},
     {"--max-body-size", "BRINE_MAX_BODY_SIZE", "SIZE", FOR_SERVE, parse_size, FIELD(max_body_bytes),
      "The largest request body (256M)"},
     {"--max-connections", "BRINE_MAX_CONNECTIONS", "N", FOR_SERVE, parse_count,
@@ -88,7 +97,7 @@ static const struct flag flags[] = {
      FIELD(allows_model_control), "Let clients load and unload the models under the paths"},
     {"--hide-error-locations", "BRINE_HIDE_ERROR_LOCATIONS", NULL, FOR_SERVE, parse_switch,
      FIELD(hides_error_locations), "Keep source file and line out of the errors that clients get"},
-    {"--json", "BRINE_JSON", NULL, FOR_INSPECT, parse_switch, FIELD(prints_json),
+    {"--json", "BRINE_JSON", NULL, FOR_INSPECT | FOR_CHECK, parse_switch, FIELD(prints_json),
      "Print JSON, for a failure too"},
     {"--stats", "BRINE_STATS", NULL, FOR_INSPECT, parse_switch, FIELD(prints_stats),
      "Add each tensor's sum, range, NaN count and first values"},
@@ -105,6 +114,8 @@ static const struct {
                        "Serve model files, model folders, or folders of models"},
     [COMMAND_INSPECT] = {"inspect", 1, 1, "inspect PATH",
                          "List a model's tensors and what would be served"},
+    [COMMAND_CHECK] = {"check", 1, 1, "check PATH",
+                       "Compare a model's answers with the CPU's, or with PyTorch's"},
     [COMMAND_HEALTH] = {"health", 0, 0, "health", "Exit with 0 if the local server is ready"},
     [COMMAND_HELP] = {"--help", 0, 0, "--help", "Print this"},
     [COMMAND_VERSION] = {"--version", 0, 0, "--version", "Print versions and back ends"},
@@ -143,7 +154,7 @@ static bool read_command(struct options *options, char ***cursor, struct error *
         return true;
     }
     return FAIL(error, ERROR_INVALID_ARGUMENT,
-                "the command must be serve, inspect or health, not '%s'", name);
+                "the command must be serve, inspect, check or health, not '%s'", name);
 }
 
 /* Reads `--name`, `--name=value` or `--name value` from a NULL-terminated list. Leaves `cursor` at
@@ -242,7 +253,8 @@ bool options_parse(struct options *options, int argument_count, char **arguments
         .prints_json = has_argument(arguments, "--json"),
     };
     if (argument_count < 2 || !arguments[1]) {
-        return FAIL(error, ERROR_INVALID_ARGUMENT, "name a command: serve, inspect or health");
+        return FAIL(error, ERROR_INVALID_ARGUMENT,
+                    "name a command: serve, inspect, check or health");
     }
     if (has_argument(arguments, "--help") || has_argument(arguments, "-h")) {
         return true;

@@ -13,6 +13,7 @@ enum {
 enum command {
     COMMAND_SERVE,
     COMMAND_INSPECT,
+    COMMAND_CHECK,
     COMMAND_HEALTH,
     COMMAND_HELP,
     COMMAND_VERSION,
@@ -40,6 +41,8 @@ struct options {
     int thread_count;
     bool avoids_cuda_graphs;
     bool avoids_fused_attention;
+    bool avoids_split_products;
+    bool avoids_self_check;
     const char *kernel_cache_folder; /* NULL for the default */
 
     size_t max_body_bytes;
@@ -56,6 +59,7 @@ struct options {
     bool hides_error_locations;
     bool prints_json; /* set even when parsing fails */
     bool prints_stats;
+    const char *answers_path; /* or NULL */
 };
 
 /* Reorders `arguments`. */

@@ -5,6 +5,7 @@
 #include "server/log.h"
 
 #include <signal.h>
+#include <string.h>
 #include <unistd.h>
 
 enum {
@@ -58,6 +59,7 @@ static bool load_and_serve(struct service *service, struct error *error)
             return false;
         }
     }
+    service->has_been_ready = true;
     log_info("ready");
     return serve_until_stopped(service, error);
 }
@@ -95,6 +97,36 @@ static bool run_service(struct service *service, struct error *error)
     return is_signalled;
 }
 
+static bool blames_gpu(const struct error *error)
+{
+    switch (error->code) {
+    case ERROR_SELF_CHECK_FAILED:
+    case ERROR_CUDA:
+    case ERROR_CUBLAS:
+    case ERROR_CUDNN:
+    case ERROR_KERNEL_COMPILATION_FAILED:
+    case ERROR_LAUNCH_FAILED:
+        return true;
+    default:
+        return false;
+    }
+}
+
+/* Sets `should_try_cpu` if a GPU has failed a model before the server was ready. */
+static bool serve_on_devices(const struct options *options, bool *should_try_cpu,
+                             struct error *error)
+{
+    struct service service = {0};
+    struct backend_set backends = {0};
+    bool is_open = devices_open(options, &backends, error) &&
+                   service_open(&service, options, &backends, error);
+    bool has_served = is_open && run_service(&service, error);
+    *should_try_cpu = is_open && !has_served && !service.has_been_ready && blames_gpu(error);
+    service_close(&service);
+    devices_close(&backends);
+    return has_served;
+}
+
 bool serve_command(const struct options *options, struct error *error)
 {
     /* Blocked before any thread starts, so that all inherit the mask. */
@@ -103,12 +135,14 @@ bool serve_command(const struct options *options, struct error *error)
     signal(SIGPIPE, SIG_IGN);
     log_set_format(options->log_format);
 
-    struct service service = {0};
-    struct backend_set backends = {0};
-    bool has_served = devices_open(options, &backends, error) &&
-                      service_open(&service, options, &backends, error) &&
-                      run_service(&service, error);
-    service_close(&service);
-    devices_close(&backends);
-    return has_served;
+    bool should_try_cpu;
+    bool has_served = serve_on_devices(options, &should_try_cpu, error);
+    if (!should_try_cpu || strcmp(options->device, "auto") != 0) {
+        return has_served;
+    }
+    log_error(error, NULL);
+    log_info("device auto: chose the CPU, because the GPU failed while a model was loading");
+    struct options on_cpu = *options;
+    on_cpu.device = "cpu";
+    return serve_on_devices(&on_cpu, &should_try_cpu, error);
 }

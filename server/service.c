@@ -3,6 +3,7 @@
 #include "engine/core/allocate.h"
 #include "engine/core/host.h"
 #include "server/default_path.h"
+#include "server/device.h"
 #include "server/log.h"
 
 #include <limits.h>
@@ -79,6 +80,20 @@ static bool read_sources(struct service *service, struct error *error)
     return true;
 }
 
+/* They decode images, and a GPU leaves them every core that its own threads do not use. */
+static int count_workers(const struct backend_set *backends)
+{
+    int usual_count = LEAST_WORKER_COUNT + host_cpu_count() / CPUS_PER_WORKER;
+    int idle_count = host_cpu_count();
+    for (size_t i = 0; i < backends->count; i++) {
+        if (backend_device(backends->items[i]).kind == DEVICE_CPU) {
+            return usual_count;
+        }
+        idle_count -= (int)backends->items[i]->worker_count;
+    }
+    return idle_count > usual_count ? idle_count : usual_count;
+}
+
 bool service_open(struct service *service, const struct options *options,
                   const struct backend_set *backends, struct error *error)
 {
@@ -104,14 +119,14 @@ bool service_open(struct service *service, const struct options *options,
         return false;
     }
     struct repository_options models = {service->sources, service->source_count,
-                                        options->allows_model_control, log_event};
+                                        options->allows_model_control, log_event,
+                                        devices_preparation(options)};
     service->repository = repository_create(service->scheduler, &models, error);
     if (!service->repository) {
         return false;
     }
     service->manager = workers_create(1, error);
-    service->workers =
-        workers_create(LEAST_WORKER_COUNT + host_cpu_count() / CPUS_PER_WORKER, error);
+    service->workers = workers_create(count_workers(backends), error);
     return service->manager && service->workers;
 }
 

@@ -20,6 +20,7 @@ struct service {
     struct workers *manager; /* one thread, for loads and unloads */
     struct traffic traffic;
     struct connection_counts connections; /* of the main port */
+    bool has_been_ready;                  /* the main thread's */
     atomic_bool is_stopping;              /* from SIGTERM on: not ready, though still serving */
     _Atomic uint64_t next_request_id;     /* starts at random, so that replicas' differ */
 

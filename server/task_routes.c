@@ -91,6 +91,7 @@ static bool make_next_part(struct task_job *task, struct error *error)
 {
     struct inference *inference = &task->job.inference;
     const struct model_signature *signature = &model_definition(inference->model)->signature;
+    inference->levels = prep_levels(model_prep(inference->model));
     bool ok = prediction_next_part(&task->request.prediction, model_batching(inference->model),
                                    inference->inputs, error);
     for (size_t i = 0; ok && i < signature->input_count; i++) {

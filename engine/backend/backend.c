@@ -60,3 +60,12 @@ enum dtype precision_dtype(enum precision precision)
                                                        DTYPE_BF16, DTYPE_FP32};
     return dtypes[precision];
 }
+
+double precision_error_bound(enum precision precision)
+{
+    static const double bounds[PRECISION_COUNT] = {
+        [PRECISION_FP32] = 1e-4, [PRECISION_TF32] = 5e-3, [PRECISION_FP16] = 1e-2,
+        [PRECISION_BF16] = 5e-2, [PRECISION_INT8] = 5e-2,
+    };
+    return bounds[precision];
+}

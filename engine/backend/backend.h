@@ -2,7 +2,7 @@
  * weights; only one thread at a time may use each worker. */
 #pragma once
 
-#include "engine/backend/program.h"
+#include "engine/backend/probe.h"
 #include "engine/backend/run_data.h"
 #include "engine/core/cancellation.h"
 
@@ -34,6 +34,9 @@ struct execution {
     uint64_t *step_ns;          /* NULL, or for the run to set each step's time in */
     bool suits_any_thread;      /* set by a run that needed no thread but its caller's */
     bool has_extreme_input;     /* set by the run, if the back end scans_inputs */
+    struct probe *probe;        /* NULL but for the self-check */
+    /* Set by a run that failed only because its kernels have been chosen anew: compile again. */
+    bool is_outdated;
     /* A back end whose steps run on the calling thread asks this before each. It may use that
      * thread for other runs, in other arenas, before it answers. */
     struct cancellation between_steps;
@@ -59,6 +62,16 @@ struct backend_ops {
     /* Copies the inputs in, runs the steps, and copies the outputs out before it returns. */
     bool (*run)(struct backend *backend, struct executable *executable, struct execution *execution,
                 struct error *error);
+
+    /* The rest are NULL for a back end that needs no self-check. After this one, compile again. */
+    bool (*change_choices)(struct backend_weights *weights, const struct program *program,
+                           enum probe_change change, struct error *error);
+    /* These keep the kernels chosen for the weights,
+     * and a count that is the caller's, from one process to the next. `model_key` says which model
+     * it is, in text. Recalling gives 0 if nothing was kept. A failure costs only time. */
+    uint64_t (*recall_verdict)(struct backend_weights *weights, const char *model_key);
+    void (*record_verdict)(struct backend_weights *weights, const char *model_key,
+                           uint64_t checked_count);
 };
 
 struct backend {
@@ -66,8 +79,9 @@ struct backend {
     struct memory *memory;
     struct memory *output_memory; /* host memory; release every bundle before the back end */
     enum precision precision;
-    bool sums_in_place; /* products are fastest when they write over their residual */
-    bool scans_inputs;  /* a run looks for extreme values while it copies the inputs */
+    bool sums_in_place;      /* products are fastest when they write over their residual */
+    bool scans_inputs;       /* a run looks for extreme values while it copies the inputs */
+    bool may_split_products; /* into products on tensor cores, where the self-check allows */
     size_t worker_count;
     /* Further workers, numbered from worker_count. Each has one of the threads of a lone worker's
      * team, so they run only while that worker does not. Its creator may set this to 0. */
@@ -77,6 +91,7 @@ struct backend {
     void (*on_profile)(const struct backend *backend, const struct profile *profile);
     atomic_bool has_failed;      /* for good: only a new process can use the device again */
     atomic_int background_count; /* faster kernels that are still being built */
+    atomic_ulong fallback_count; /* of kernels that failed, and gave way to plainer ones */
     char description[160];
     char uuid[48];         /* a GPU's, as nvidia-smi prints it */
     size_t capacity_bytes; /* all of a GPU's memory */
@@ -99,6 +114,9 @@ struct backend *cpu_backend_create(int thread_count, struct error *error);
 bool cpu_backend_set_precision(struct backend *backend, enum precision precision,
                                struct error *error);
 
+/* Before it has any weights. It then leaves a graph's constants alone, for others to read. */
+void cpu_backend_keep_plain_weights(struct backend *backend);
+
 /* Accepts NULL. */
 void backend_destroy(struct backend *backend);
 
@@ -118,6 +136,9 @@ const char *precision_name(enum precision precision);
 
 /* The reverse. Fails with a list of the names. */
 bool precision_parse(const char *name, enum precision *precision, struct error *error);
+
+/* The largest relative L2 error of a right answer, against fp32. */
+double precision_error_bound(enum precision precision);
 
 /* The dtype of the floating-point tensors between a program's steps. */
 enum dtype precision_dtype(enum precision precision);

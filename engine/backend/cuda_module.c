@@ -18,6 +18,7 @@ struct cuda_options cuda_default_options(void)
         .workspace_limit_bytes = (size_t)1 << 30,
         .captures_graphs = true,
         .fuses_attention = true,
+        .splits_products = true,
     };
 }
 

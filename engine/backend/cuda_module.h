@@ -12,6 +12,7 @@ struct cuda_options {
     size_t workspace_limit_bytes; /* for each worker's kernels */
     bool captures_graphs;
     bool fuses_attention;
+    bool splits_products; /* in fp32, where the self-check finds that faster and as exact */
     /* Told, on any thread, of failures that cost only speed. May be NULL. */
     void (*on_slow_path)(const struct error *cause);
     const char *kernel_cache_folder; /* for generated kernels; copied, and may be NULL */

@@ -32,8 +32,8 @@ enum {
 /* A residual has the output's shape and strides; a product's is the same memory only if the back
  * end sums_in_place. A product's x and residual are in the arena, at a multiple of
  * PRODUCT_ALIGNMENT_BYTES. Floating-point arena operands have the back end's precision_dtype(), but
- * for the program's FP32 inputs and outputs, which then meet only OP_COPY. Constants are FP32, for
- * it to convert. */
+ * for a few that stay FP32. Those meet only OP_COPY, OP_ELEMENTWISE and OP_REDUCE, or are the
+ * output of a step_is_small_head(). Constants are FP32, for the back end to convert. */
 struct step {
     enum op_kind op;
     union op_args args;

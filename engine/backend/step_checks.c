@@ -20,6 +20,8 @@ void raise_bad_value(struct error *error, const struct step *step, struct code_l
 {
     if (step->op == OP_ELEMENTWISE) {
         error_raise(error, ERROR_INVALID_ARGUMENT, location, "an integer is divided by zero");
+    } else if (step->op == OP_GATHER && step->inputs[2].place != OPERAND_ABSENT) {
+        error_raise(error, ERROR_INVALID_ARGUMENT, location, "an index is outside its table");
     } else if (step->op == OP_GATHER) {
         error_raise(error, ERROR_INVALID_ARGUMENT, location,
                     "an index is outside a table of %" PRId64 " rows",

@@ -133,6 +133,14 @@ struct matmul_geometry step_matmul_geometry(const struct step *step)
 {
     const struct shape *output = &step->output.tensor.shape;
     int last = output->rank - 1;
+    if (step->op == OP_LINEAR) {
+        const int64_t *weight = step->inputs[PRODUCT_WEIGHT].tensor.shape.dims;
+        return (struct matmul_geometry){.batch = 1,
+                                        .row_count = shape_product(output, 0, last),
+                                        .depth = weight[1],
+                                        .column_count = weight[0],
+                                        .transposes_right = true};
+    }
     return (struct matmul_geometry){
         .batch = shape_product(output, 0, last - 1),
         .row_count = output->dims[last - 1],
@@ -140,6 +148,15 @@ struct matmul_geometry step_matmul_geometry(const struct step *step)
         .column_count = output->dims[last],
         .transposes_right = step->args.transposes_right,
     };
+}
+
+bool step_is_small_head(const struct step *step)
+{
+    const int64_t most_rows = 8;
+    const int64_t most_weights = 1 << 22;
+    const struct shape *x = &step->inputs[PRODUCT_X].tensor.shape;
+    return step->op == OP_LINEAR && shape_product(x, 0, x->rank - 1) <= most_rows &&
+           shape_element_count(&step->inputs[PRODUCT_WEIGHT].tensor.shape) <= most_weights;
 }
 
 struct spatial_geometry step_spatial_geometry(const struct step *step)

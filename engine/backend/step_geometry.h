@@ -28,4 +28,8 @@ struct indexed_geometry step_indexed_geometry(const struct step *step);
 /* OP_REDUCE, OP_SCAN and OP_SORT. */
 struct axis_geometry step_axis_geometry(const struct step *step);
 
+/* OP_MATMUL and OP_LINEAR. */
 struct matmul_geometry step_matmul_geometry(const struct step *step);
+
+/* True of an OP_LINEAR with so few rows and weights that its launch is most of its time. */
+bool step_is_small_head(const struct step *step);

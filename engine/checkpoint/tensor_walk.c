@@ -80,6 +80,19 @@ static bool visit_module_members(struct walk *walk, const struct object *instanc
     return true;
 }
 
+/* What a tokenizer or an image processor returns is a dict only by its methods. */
+static bool visit_wrapped_dict(struct walk *walk, const struct object *instance)
+{
+    const char *class_name = object_class_name(instance);
+    const char *own_name = class_name ? strrchr(class_name, '.') : NULL;
+    bool wraps_dict = own_name && (strcmp(own_name, ".BatchEncoding") == 0 ||
+                                   strcmp(own_name, ".BatchFeature") == 0);
+    const struct object *attributes = wraps_dict ? object_attributes(instance) : NULL;
+    const struct object *data = object_get(attributes, "data");
+    return !attributes || (spend_steps(walk, attributes->entry_count) &&
+                           (!object_is(data, OBJECT_DICT) || visit_children(walk, data)));
+}
+
 /* The level at which `container` is already being searched, or the depth if it is not. */
 static size_t find_ancestor(const struct walk *walk, const struct object *container)
 {
@@ -122,7 +135,8 @@ static bool visit_container(struct walk *walk, const struct object *container)
                     MAX_NESTING_DEPTH);
     }
     walk->ancestors[walk->depth++] = container;
-    bool is_listed = visit_children(walk, container) && visit_module_members(walk, container);
+    bool is_listed = visit_children(walk, container) && visit_module_members(walk, container) &&
+                     visit_wrapped_dict(walk, container);
     walk->depth--;
     return is_listed;
 }

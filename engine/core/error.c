@@ -16,6 +16,7 @@ static const char *const code_names[ERROR_CODE_COUNT] = {
     [ERROR_KERNEL_COMPILATION_FAILED] = "kernel_compilation_failed",
     [ERROR_LAUNCH_FAILED] = "launch_failed",
     [ERROR_WORKSPACE_REQUIRED] = "workspace_required",
+    [ERROR_SELF_CHECK_FAILED] = "self_check_failed",
     [ERROR_INVALID_DIMENSION] = "invalid_dimension",
     [ERROR_BUFFER_TOO_SMALL] = "buffer_too_small",
     [ERROR_INVALID_ARGUMENT] = "invalid_argument",

@@ -162,3 +162,15 @@ bool tensor_to_dense_fp32(const struct tensor *source, struct tensor *dense, str
     }
     return true;
 }
+
+int64_t tensor_span_count(const struct tensor *tensor)
+{
+    if (shape_element_count(&tensor->shape) == 0) {
+        return 0;
+    }
+    int64_t count = 1;
+    for (int axis = 0; axis < tensor->shape.rank; axis++) {
+        count += (tensor->shape.dims[axis] - 1) * tensor->strides[axis];
+    }
+    return count;
+}

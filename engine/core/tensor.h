@@ -40,6 +40,9 @@ bool tensor_is_contiguous(const struct tensor *tensor);
 /* The bytes that the elements take when stored densely. */
 size_t tensor_size_bytes(const struct tensor *tensor);
 
+/* The elements from a tensor's first to its last, with any that its strides pass over. */
+int64_t tensor_span_count(const struct tensor *tensor);
+
 /* The first element. */
 void *tensor_data(const struct tensor *tensor);
 

@@ -144,7 +144,7 @@ static int carried_axis(const struct analysis *analysis, const struct node *node
     case OP_SORT:
         return unless_worked_on(axis, last, shape);
     case OP_GATHER:
-        return input == 0 ? NO_AXIS : axis;
+        return input % 2 == 0 ? NO_AXIS : axis;
     case OP_TAKE:
         return input == INDEXED_INDICES ? axis : unless_worked_on(axis, args->indexed.axis, shape);
     case OP_PUT:

@@ -69,7 +69,7 @@ static void trace_origins(const struct graph *graph, struct facts *facts)
 
 static bool may_select_rows(const struct node *node)
 {
-    return (node->op == OP_GATHER && !node->inputs[1]->producer) ||
+    return (node->op == OP_GATHER && !node->inputs[2] && !node->inputs[1]->producer) ||
            (node->op == OP_SELECT && node->args.select.axis == 1);
 }
 

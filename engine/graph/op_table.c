@@ -22,7 +22,7 @@ static const struct op_info operators[OP_KIND_COUNT] = {
     [OP_COPY]           = {"copy",           1, 1,   LAYOUT_STRIDED, infer_copy, reference_copy},
     [OP_CONCAT]         = {"concat",         1, ANY, LAYOUT_STRIDED, infer_concat,
                            reference_concat},
-    [OP_GATHER]         = {"gather",         2, 2,   LAYOUT_ROW_MAJOR, infer_gather,
+    [OP_GATHER]         = {"gather",         2, 6,   LAYOUT_ROW_MAJOR, infer_gather,
                            reference_gather},
     [OP_PAD]            = {"pad",            1, 1,   LAYOUT_CHANNELS_LAST, infer_pad,
                            reference_pad},

@@ -22,7 +22,7 @@ enum op_kind {
     OP_REQUIRE, /* a BOOL scalar likewise: shapes for which it is false are refused */
     OP_COPY,    /* x */
     OP_CONCAT,  /* x... */
-    OP_GATHER,  /* table [N, C], INT64 indices [...]: rows, as [..., C] */
+    OP_GATHER,  /* 1 to 3 pairs of table [N, C], INT64 indices [...]: summed rows, as [..., C] */
     OP_PAD,     /* x [N, C, spatial...] */
 
     /* source, INT64 indices, of one rank: the source's elements at those indices of one axis. The

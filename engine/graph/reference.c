@@ -57,18 +57,21 @@ bool reference_concat(const struct op_call *call, struct error *error)
 
 bool reference_gather(const struct op_call *call, struct error *error)
 {
-    const struct tensor *table = call->inputs[0];
     const struct tensor *output = &call->outputs[0];
     int64_t index[MAX_RANK] = {0};
     do {
-        int64_t row = *(const int64_t *)tensor_element(call->inputs[1], index);
-        if (row < 0 || row >= table->shape.dims[0]) {
-            return FAIL(error, ERROR_INVALID_ARGUMENT,
-                        "index %" PRId64 " is outside a table of %" PRId64 " rows", row,
-                        table->shape.dims[0]);
+        float sum = -0.0F;
+        for (size_t i = 0; i < call->input_count && call->inputs[i]; i += 2) {
+            const struct tensor *table = call->inputs[i];
+            int64_t row = *(const int64_t *)tensor_element(call->inputs[i + 1], index);
+            if (row < 0 || row >= table->shape.dims[0]) {
+                return FAIL(error, ERROR_INVALID_ARGUMENT,
+                            "index %" PRId64 " is outside a table of %" PRId64 " rows", row,
+                            table->shape.dims[0]);
+            }
+            sum += (float)element_at(table, INDEX(row, index[output->shape.rank - 1]));
         }
-        int64_t column = index[output->shape.rank - 1];
-        *(float *)tensor_element(output, index) = (float)element_at(table, INDEX(row, column));
+        *(float *)tensor_element(output, index) = sum;
     } while (shape_next_index(&output->shape, index));
     return true;
 }

@@ -72,17 +72,28 @@ bool infer_concat(const struct op_call *call, struct error *error)
 
 bool infer_gather(const struct op_call *call, struct error *error)
 {
-    const struct tensor *table = call->inputs[0];
-    const struct tensor *indices = call->inputs[1];
-    if (table->shape.rank != 2 || indices->dtype != DTYPE_INT64 ||
-        indices->shape.rank == MAX_RANK) {
-        return FAIL(error, ERROR_INVALID_DIMENSION,
-                    "expected a matrix and INT64 indices, got %s and %s %s",
-                    shape_text(&table->shape).text, dtype_name(indices->dtype),
-                    shape_text(&indices->shape).text);
+    struct shape shape = {0};
+    for (size_t i = 0; i < call->input_count && call->inputs[i]; i += 2) {
+        const struct tensor *table = call->inputs[i];
+        const struct tensor *indices = i + 1 < call->input_count ? call->inputs[i + 1] : NULL;
+        if (!indices) {
+            return FAIL(error, ERROR_LOGIC, "a table has no indices");
+        }
+        if (table->shape.rank != 2 || indices->dtype != DTYPE_INT64 ||
+            indices->shape.rank == MAX_RANK || (i > 0 && table->dtype != DTYPE_FP32)) {
+            return FAIL(error, ERROR_INVALID_DIMENSION,
+                        "expected a matrix and INT64 indices, got %s and %s %s",
+                        shape_text(&table->shape).text, dtype_name(indices->dtype),
+                        shape_text(&indices->shape).text);
+        }
+        struct shape rows = indices->shape;
+        rows.dims[rows.rank++] = table->shape.dims[1];
+        if (i > 0 && !shape_equal(&rows, &shape)) {
+            return FAIL(error, ERROR_INVALID_DIMENSION, "rows of %s cannot be added to rows of %s",
+                        shape_text(&rows).text, shape_text(&shape).text);
+        }
+        shape = rows;
     }
-    struct shape shape = indices->shape;
-    shape.dims[shape.rank++] = table->shape.dims[1];
     return require_fp32(call, 1, error) && set_output(call, DTYPE_FP32, shape, error);
 }
 

@@ -4,7 +4,7 @@
 
 #include "engine/graph/op_table.h"
 
-static bool is_elementwise(const struct node *node)
+bool node_is_elementwise(const struct node *node)
 {
     return node->op == OP_ELEMENTWISE || node->op == OP_BINARY || node->op == OP_ACTIVATION;
 }
@@ -57,7 +57,7 @@ bool fusion_choose(struct planner *planner, const struct graph *graph)
     for (size_t n = 0; n < graph->node_count; n++) {
         const struct node *node = graph->nodes[n];
         planner->producers[node->outputs[0]->id] = node;
-        if (is_elementwise(node) && !planner->walk.values[node->outputs[0]->id].buffer) {
+        if (node_is_elementwise(node) && !planner->walk.values[node->outputs[0]->id].buffer) {
             choose_operands(planner, node, costs);
         }
     }
@@ -67,10 +67,12 @@ bool fusion_choose(struct planner *planner, const struct graph *graph)
 bool fusion_applies(const struct planner *planner, const struct node *node)
 {
     bool has_inlined = false;
+    bool has_wide = planner->is_wide[node->outputs[0]->id];
     for (size_t i = 0; i < node->input_count; i++) {
         has_inlined |= node->inputs[i] && planner->is_inlined[node->inputs[i]->id];
+        has_wide |= node->inputs[i] && planner->is_wide[node->inputs[i]->id];
     }
-    return node->op == OP_ELEMENTWISE || has_inlined;
+    return node->op == OP_ELEMENTWISE || has_inlined || (has_wide && node_is_elementwise(node));
 }
 
 static enum scalar_type scalar_type_of(enum dtype dtype)
@@ -94,8 +96,11 @@ static struct instruction read_leaf(struct writer *writer, const struct value *v
 {
     const struct tensor *tensor = &writer->planner->walk.values[value->id];
     if (!is_immediate(writer->planner, value)) {
-        writer->step->inputs[writer->input_count] = writer->planner->operands[value->id];
-        return (struct instruction){FUNCTION_INPUT, .input = writer->input_count++};
+        const struct operand *operand = &writer->planner->operands[value->id];
+        writer->step->inputs[writer->input_count] = *operand;
+        bool is_fp32 = operand->place == OPERAND_ARENA && operand->tensor.dtype == DTYPE_FP32;
+        return (struct instruction){FUNCTION_INPUT, .is_fp32 = is_fp32,
+                                    .input = writer->input_count++};
     }
     if (tensor->dtype == DTYPE_FP32) {
         return (struct instruction){FUNCTION_CONSTANT,
@@ -147,6 +152,7 @@ bool fusion_write(struct planner *planner, const struct node *node, struct step 
     }
     *step = (struct step){.op = OP_ELEMENTWISE, .name = step->name, .formula = formula};
     struct writer writer = {.planner = planner, .formula = formula, .step = step};
-    write_value(&writer, node->outputs[0], node);
+    int last = write_value(&writer, node->outputs[0], node);
+    formula->instructions[last].is_fp32 = planner->is_wide[node->outputs[0]->id];
     return true;
 }

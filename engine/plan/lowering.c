@@ -2,6 +2,7 @@
  * the layout that the operator runs on. So activations stay channels-last between convolutions. */
 #include "engine/plan/planner.h"
 
+#include "engine/backend/step_geometry.h"
 #include "engine/graph/axes.h"
 #include "engine/graph/op_table.h"
 #include "engine/plan/layout.h"
@@ -34,30 +35,48 @@ static enum dtype working_dtype(const struct planner *planner, enum dtype dtype)
 }
 
 static bool new_output(struct planner *planner, const struct tensor *like, int innermost_axis,
-                       struct operand *output)
+                       bool is_wide, struct operand *output)
 {
-    enum dtype dtype = working_dtype(planner, like->dtype);
+    enum dtype dtype = is_wide ? like->dtype : working_dtype(planner, like->dtype);
     return planner_new_operand(planner, layout_with_innermost(dtype, like->shape, innermost_axis),
                                output);
 }
 
-/* Gives the step a new output with the shape of `like`, and emits it. */
+/* Gives the step a new output with the shape of `like`, and with its dtype too if `is_wide`. */
+static bool emit_maybe_wide(struct planner *planner, struct step *step, const struct tensor *like,
+                            int innermost_axis, bool is_wide)
+{
+    return new_output(planner, like, innermost_axis, is_wide, &step->output) &&
+           planner_emit(planner, step);
+}
+
 static bool emit_with_output(struct planner *planner, struct step *step, const struct tensor *like,
                              int innermost_axis)
 {
-    return new_output(planner, like, innermost_axis, &step->output) && planner_emit(planner, step);
+    return emit_maybe_wide(planner, step, like, innermost_axis, false);
 }
 
 /* Replaces `operand` by a dense copy in the arena. */
-static bool lower_copy(struct planner *planner, const char *name, int innermost_axis,
-                       struct operand *operand)
+static bool copy_maybe_wide(struct planner *planner, const char *name, int innermost_axis,
+                            bool is_wide, struct operand *operand)
 {
     struct step copy = {.op = OP_COPY, .name = name, .inputs = {*operand}};
-    if (!emit_with_output(planner, &copy, &operand->tensor, innermost_axis)) {
+    if (!emit_maybe_wide(planner, &copy, &operand->tensor, innermost_axis, is_wide)) {
         return false;
     }
     *operand = copy.output;
     return true;
+}
+
+static bool lower_copy(struct planner *planner, const char *name, int innermost_axis,
+                       struct operand *operand)
+{
+    return copy_maybe_wide(planner, name, innermost_axis, false, operand);
+}
+
+static bool has_wide_output(const struct planner *planner, const struct node *node)
+{
+    return planner->is_wide[node->outputs[0]->id];
 }
 
 bool lower_output(struct planner *planner, const struct value *value, struct operand *operand)
@@ -76,7 +95,7 @@ bool lower_output(struct planner *planner, const struct value *value, struct ope
     return planner_emit(planner, &copy);
 }
 
-/* True of a program's FP32 input when the steps work in 16 bits. */
+/* True of a program's FP32 input, and of a wide value, when the steps work in 16 bits. */
 static bool needs_cast(const struct planner *planner, const struct operand *operand)
 {
     return operand->place == OPERAND_ARENA &&
@@ -110,7 +129,8 @@ static bool lower_view(struct planner *planner, const struct node *node)
     struct tensor reshaped;
     if (op_info(node->op)->layout == LAYOUT_VIEW_OF_ROWS &&
         !reshaped_view(&source.tensor, &output_layout(planner, node)->shape, &reshaped) &&
-        !lower_copy(planner, name_of(node), last_axis(&source.tensor), &source)) {
+        !copy_maybe_wide(planner, name_of(node), last_axis(&source.tensor),
+                         has_wide_output(planner, node), &source)) {
         return false;
     }
     const struct tensor *inputs[MAX_NODE_OPERANDS] = {&source.tensor};
@@ -189,7 +209,7 @@ static bool lower_concat(struct planner *planner, const struct node *node)
 {
     const struct tensor *like = output_layout(planner, node);
     struct operand whole;
-    if (!new_output(planner, like, innermost_axis_for(planner, node), &whole)) {
+    if (!new_output(planner, like, innermost_axis_for(planner, node), false, &whole)) {
         return false;
     }
     int axis = axis_index(node->args.axis, &like->shape);
@@ -298,8 +318,11 @@ static bool lower_product(struct planner *planner, const struct node *node, stru
     if (activates_apart) {
         step->args.product.activation.kind = ACTIVATION_NONE;
     }
-    if (has_residual && !broadcasts ? !emit_with_residual(planner, step, residual, innermost_axis)
-                                    : !emit_with_output(planner, step, &sums, innermost_axis)) {
+    bool is_wide = has_wide_output(planner, node) && step_is_small_head(step) && !has_residual &&
+                   !activates_apart;
+    if (has_residual && !broadcasts
+            ? !emit_with_residual(planner, step, residual, innermost_axis)
+            : !emit_maybe_wide(planner, step, &sums, innermost_axis, is_wide)) {
         return false;
     }
     const struct tensor *result = output_layout(planner, node);
@@ -372,12 +395,21 @@ static bool lower_formula(struct planner *planner, const struct node *node, stru
     const struct tensor *output = output_layout(planner, node);
     struct order order = {last_axis(output), 0};
     for (int i = 0; i < MAX_STEP_INPUTS; i++) {
-        if (!cast_for_strided(planner, step->name, &step->inputs[i])) {
-            return false;
-        }
         consider_order(&step->inputs[i], output, &order);
     }
-    return emit_with_output(planner, step, output, order.innermost_axis);
+    return emit_maybe_wide(planner, step, output, order.innermost_axis,
+                           has_wide_output(planner, node));
+}
+
+static bool lower_reduce(struct planner *planner, const struct node *node, struct step *step)
+{
+    int innermost_axis = innermost_axis_for(planner, node);
+    struct operand *input = &step->inputs[0];
+    bool has_wide_input = needs_cast(planner, input);
+    return (layout_has_innermost(&input->tensor, innermost_axis) ||
+            copy_maybe_wide(planner, step->name, innermost_axis, has_wide_input, input)) &&
+           emit_maybe_wide(planner, step, output_layout(planner, node), innermost_axis,
+                           has_wide_input || has_wide_output(planner, node));
 }
 
 static bool lower_put(struct planner *planner, struct step *step)
@@ -397,6 +429,9 @@ static bool lower_step(struct planner *planner, const struct node *node, struct 
 {
     if (fusion_applies(planner, node)) {
         return lower_formula(planner, node, step);
+    }
+    if (node->op == OP_REDUCE) {
+        return lower_reduce(planner, node, step);
     }
     if (node->op == OP_PUT) {
         return lower_put(planner, step);

@@ -180,9 +180,9 @@ struct plan *plan_create(const struct graph *graph, const struct tensor *inputs,
     planner.reader_counts = graph_count_readers(graph, error);
     bool ok = planner.operands && planner.reader_counts &&
               shape_walk_run(&planner.walk, graph, inputs, error) &&
-              fusion_choose(&planner, graph) && plan_inputs(&planner, graph) &&
-              plan_nodes(&planner, graph) && plan_outputs(&planner, graph) &&
-              place_blocks(&planner);
+              fusion_choose(&planner, graph) && wide_values_choose(&planner, graph) &&
+              plan_inputs(&planner, graph) && plan_nodes(&planner, graph) &&
+              plan_outputs(&planner, graph) && place_blocks(&planner);
     shape_walk_release(&planner.walk);
     free(planner.reader_counts);
     region_release(&planner.scratch);

@@ -1,5 +1,7 @@
 #include "engine/plan/plan_cache.h"
 
+#include "engine/core/allocate.h"
+
 #include <string.h>
 
 void cached_plan_release(const struct backend *backend, const struct cached_plan *cached)
@@ -21,7 +23,11 @@ static struct cached_plan remove_at(struct plan_cache *cache, size_t index)
 
 static void release_oldest(struct plan_cache *cache)
 {
-    struct cached_plan oldest = remove_at(cache, 0);
+    size_t index = 0;
+    while (index < cache->count && cache->plans[index].is_pinned) {
+        index++;
+    }
+    struct cached_plan oldest = remove_at(cache, index < cache->count ? index : 0);
     cached_plan_release(cache->backend, &oldest);
 }
 
@@ -85,7 +91,11 @@ bool plan_cache_take(struct plan_cache *cache, const struct tensor *inputs,
 void plan_cache_put(struct plan_cache *cache, const struct cached_plan *cached)
 {
     withdraw(cache);
-    if (cache->count == cache->capacity) {
+    size_t unpinned_count = !cached->is_pinned;
+    for (size_t i = 0; i < cache->count; i++) {
+        unpinned_count += !cache->plans[i].is_pinned;
+    }
+    if (unpinned_count > cache->capacity || cache->count == COUNT_OF(cache->plans)) {
         release_oldest(cache);
     }
     cache->plans[cache->count++] = *cached;

@@ -7,7 +7,8 @@
 #include "engine/plan/plan.h"
 
 enum {
-    PLAN_CACHE_CAPACITY = 48,
+    PLAN_CACHE_CAPACITY = 48, /* besides those that are pinned */
+    MAX_PINNED_PLANS = 40,
     SOLO_PLAN_CACHE_CAPACITY = 8, /* there are many such workers, and their runs are long */
 };
 
@@ -15,6 +16,7 @@ struct cached_plan {
     struct plan *plan;
     struct executable *executable;
     size_t workspace_bytes;
+    bool is_pinned; /* given up only when no other is left */
     double weight_uses;
     struct tensor *output_layouts;
     uint64_t *step_ns; /* if the back end is profiled */
@@ -25,7 +27,8 @@ struct plan_cache {
     struct backend *backend;
     size_t capacity;
     size_t count;
-    struct cached_plan plans[PLAN_CACHE_CAPACITY]; /* the least recently used first */
+    struct cached_plan
+        plans[PLAN_CACHE_CAPACITY + MAX_PINNED_PLANS]; /* the least recently used first */
 };
 
 void plan_cache_init(struct plan_cache *cache, struct backend *backend, size_t worker_index);

@@ -15,6 +15,7 @@ struct planner {
     size_t *reader_counts;         /* by value id */
     bool *is_inlined;              /* by value id: its reader's formula computes it */
     const struct node **producers; /* by value id, for those */
+    bool *is_wide;                 /* by value id: it stays FP32 when the steps work in 16 bits */
     struct arena_block *blocks;
     size_t *pending_reads; /* by block: the reads of it that have yet to be planned */
     size_t block_count;
@@ -29,7 +30,14 @@ bool planner_emit(struct planner *planner, const struct step *step);
 /* Records where a value lies. */
 void planner_define(struct planner *planner, const struct value *value, struct operand operand);
 
+/* wide_values.c */
+
+/* Sets is_wide, after the shape walk. */
+bool wide_values_choose(struct planner *planner, const struct graph *graph);
+
 /* fusion.c */
+
+bool node_is_elementwise(const struct node *node);
 
 /* Sets is_inlined and producers, after the shape walk. */
 bool fusion_choose(struct planner *planner, const struct graph *graph);
@@ -37,7 +45,7 @@ bool fusion_choose(struct planner *planner, const struct graph *graph);
 /* True if the node runs as a formula. */
 bool fusion_applies(const struct planner *planner, const struct node *node);
 
-/* Gives the step that formula and its inputs. */
+/* Gives the step that formula and its inputs, of which the arena's FP32 ones need no cast. */
 bool fusion_write(struct planner *planner, const struct node *node, struct step *step);
 
 /* lowering.c */

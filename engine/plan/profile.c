@@ -40,7 +40,7 @@ static double count_bytes(const struct step *step)
     double output_bytes = (double)tensor_size_bytes(&step->output.tensor);
     double size_bytes = output_bytes;
     for (int i = 0; i < MAX_STEP_INPUTS; i++) {
-        bool is_table = i == 0 && (step->op == OP_GATHER || step->op == OP_TAKE);
+        bool is_table = step->op == OP_GATHER ? i % 2 == 0 : step->op == OP_TAKE && i == 0;
         if (step->inputs[i].place != OPERAND_ABSENT) {
             size_bytes +=
                 is_table ? output_bytes : (double)tensor_size_bytes(&step->inputs[i].tensor);

@@ -137,6 +137,20 @@ static double count_weight_uses(const struct program *program)
     return weight_count > 0 ? multiplication_count / weight_count : INFINITY;
 }
 
+static bool compile_plan(struct runner *runner, const struct worker *worker,
+                         struct cached_plan *cached, struct error *error)
+{
+    /* Kept meanwhile, so that what the two share is not built again. */
+    struct executable *outdated = cached->executable;
+    cached->executable =
+        runner->backend->ops->compile(runner->backend, worker->index, runner->weights,
+                                      &cached->plan->program, &cached->workspace_bytes, error);
+    if (outdated) {
+        runner->backend->ops->destroy_executable(outdated);
+    }
+    return cached->executable != NULL;
+}
+
 static bool build_plan(struct runner *runner, struct worker *worker, const struct tensor *inputs,
                        struct plan_options options, struct cached_plan *cached, struct error *error)
 {
@@ -151,13 +165,8 @@ static bool build_plan(struct runner *runner, struct worker *worker, const struc
     cached->output_layouts =
         REGION_NEW(&cached->plan->region, struct tensor, program->output_count, error);
     /* Reserved before compiling, so that shapes which can never run cost no kernels. */
-    if (!cached->output_layouts ||
-        !arena_reserve(&worker->arena, program->arena_bytes, runner->name, error)) {
-        return false;
-    }
-    cached->executable = runner->backend->ops->compile(
-        runner->backend, worker->index, runner->weights, program, &cached->workspace_bytes, error);
-    return cached->executable != NULL;
+    return cached->output_layouts &&
+           arena_reserve(&worker->arena, program->arena_bytes, runner->name, error);
 }
 
 static struct bundle *create_outputs(const struct runner *runner, const struct cached_plan *cached,
@@ -172,9 +181,15 @@ static struct bundle *create_outputs(const struct runner *runner, const struct c
     return bundle_create(runner->backend->output_memory, layouts, program->output_count, error);
 }
 
+/* What a run tells besides its outputs. */
+struct run_findings {
+    bool has_extreme_input;
+    bool is_outdated;
+};
+
 static struct bundle *run_plan(struct runner *runner, struct worker *worker,
                                const struct cached_plan *cached, const struct run_order *order,
-                               bool *has_extreme_input, struct error *error)
+                               struct run_findings *findings, struct error *error)
 {
     const struct program *program = &cached->plan->program;
     worker->arena_bytes = program->arena_bytes + cached->workspace_bytes;
@@ -194,9 +209,11 @@ static struct bundle *run_plan(struct runner *runner, struct worker *worker,
         .outputs = {bundle->outputs, order->output_row_counts},
         .step_ns = cached->step_ns,
         .between_steps = worker->between_steps,
+        .probe = order->probe,
     };
     if (!backend->ops->run(backend, cached->executable, &execution, error)) {
         bundle_release(bundle);
+        findings->is_outdated = execution.is_outdated;
         return NULL;
     }
     if (cached->step_ns) {
@@ -204,7 +221,7 @@ static struct bundle *run_plan(struct runner *runner, struct worker *worker,
     }
     worker->suits_any_thread = execution.suits_any_thread;
     worker->compute_ns = execution.compute_ns;
-    *has_extreme_input = execution.has_extreme_input;
+    findings->has_extreme_input = execution.has_extreme_input;
     return bundle;
 }
 
@@ -214,12 +231,30 @@ static struct bundle *try_to_run(struct runner *runner, struct worker *worker,
 {
     struct plan_cache *cache = &runner->workers[worker->index].cache;
     struct cached_plan cached = {0};
-    if (!plan_cache_take(cache, order->layouts, options, &cached) &&
-        !build_plan(runner, worker, order->layouts, options, &cached, error)) {
+    bool is_cached = plan_cache_take(cache, order->layouts, options, &cached);
+    enum probe_change change = order->probe ? order->probe->change : PROBE_CHANGES_NOTHING;
+    bool is_usable =
+        (is_cached || build_plan(runner, worker, order->layouts, options, &cached, error)) &&
+        (!change || runner->backend->ops->change_choices(runner->weights, &cached.plan->program,
+                                                         change, error)) &&
+        ((is_cached && !change) || compile_plan(runner, worker, &cached, error));
+    struct run_findings findings = {0};
+    struct bundle *bundle = NULL;
+    /* This ends, as a step has only so many implementations. */
+    while (is_usable) {
+        findings.is_outdated = false;
+        bundle = run_plan(runner, worker, &cached, order, &findings, error);
+        if (!findings.is_outdated) {
+            break;
+        }
+        is_usable = compile_plan(runner, worker, &cached, error);
+    }
+    if (!is_usable) {
         cached_plan_release(runner->backend, &cached);
         return NULL;
     }
-    struct bundle *bundle = run_plan(runner, worker, &cached, order, has_extreme_input, error);
+    *has_extreme_input = findings.has_extreme_input;
+    cached.is_pinned |= order->pins_plan;
     plan_cache_put(cache, &cached);
     return bundle;
 }
@@ -310,4 +345,14 @@ struct bundle *runner_run(struct runner *runner, struct worker *worker, const st
         .max_sequence_length = max_sequence_length,
     };
     return runner_run_order(runner, worker, &order, error);
+}
+
+uint64_t runner_recall_verdict(struct runner *runner, const char *model_key)
+{
+    return runner->backend->ops->recall_verdict(runner->weights, model_key);
+}
+
+void runner_record_verdict(struct runner *runner, const char *model_key, uint64_t checked_count)
+{
+    runner->backend->ops->record_verdict(runner->weights, model_key, checked_count);
 }

@@ -35,6 +35,8 @@ struct run_order {
     int64_t max_sequence_length; /* bounds the packed sequences among them; 0 if there are none */
     /* As in struct run_outputs. An output of which 0 rows are wanted is left with no buffer. */
     const int64_t *output_row_counts;
+    bool pins_plan;      /* other shapes will not push it out of the cache */
+    struct probe *probe; /* for the self-check */
 };
 
 /* NULL on failure, after which the runner is still usable. */
@@ -44,3 +46,7 @@ struct bundle *runner_run_order(struct runner *runner, struct worker *worker,
 /* The same for one set of row-major host tensors, and the whole of every output. */
 struct bundle *runner_run(struct runner *runner, struct worker *worker, const struct tensor *inputs,
                           int64_t max_sequence_length, struct error *error);
+
+/* As in struct backend_ops, for a back end that has them. */
+uint64_t runner_recall_verdict(struct runner *runner, const char *model_key);
+void runner_record_verdict(struct runner *runner, const char *model_key, uint64_t checked_count);

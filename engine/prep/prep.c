@@ -212,3 +212,8 @@ bool prep_can_rerank(const struct prep *prep)
 {
     return prep->input == TAKES_TEXT && prep->output == GIVES_LABELS && prep->width == 1;
 }
+
+const struct level_table *prep_levels(const struct prep *prep)
+{
+    return prep->input == TAKES_IMAGE ? image_recipe_levels(prep->recipe) : NULL;
+}

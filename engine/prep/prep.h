@@ -47,6 +47,9 @@ bool prep_check(const struct prep *prep, struct error *error);
 const char *prep_input_name(const struct prep *prep);
 const char *prep_output_name(const struct prep *prep);
 
+/* NULL unless it takes images. */
+const struct level_table *prep_levels(const struct prep *prep);
+
 bool prep_embeds_text(const struct prep *prep);
 
 /* It gives one score for a pair of texts, as a cross-encoder does. */

@@ -13,6 +13,8 @@ struct batch_run {
     struct inference *first;
     struct runner *runner;
     struct worker *worker;
+    const struct bucket *bucket; /* the ladder's, or NULL */
+    struct probe *probe;
     size_t member_count;
     int64_t row_count;
     uint64_t infer_start_ns;
@@ -33,7 +35,7 @@ bool batch_admit(struct inference *inference, struct error *error)
     inference->row_count = !model->batching.is_off && has_usual_rank ? shape->dims[0] : 1;
     inference->token_count = 0;
     return model_is_for_text(model)
-               ? tokens_check(model->definition, inference->inputs, &inference->token_count, error)
+               ? tokens_check(inference, error)
                : signature_check_sizes(model->definition, inference->inputs, error);
 }
 
@@ -58,6 +60,8 @@ static struct bundle *infer(struct batch_run *run, struct run_order order, int64
     }
     order.output_row_counts = row_counts;
     order.inputs.levels = run->first->levels;
+    order.pins_plan = run->bucket != NULL;
+    order.probe = run->probe;
     run->infer_start_ns = host_monotonic_ns();
     struct bundle *outputs = runner_run_order(run->runner, run->worker, &order, run->error);
     run->infer_end_ns = host_monotonic_ns();
@@ -66,12 +70,16 @@ static struct bundle *infer(struct batch_run *run, struct run_order order, int64
 
 static bool run_packed(struct batch_run *run)
 {
+    /* cuDNN's fused attention takes no empty sequence. */
+    bool is_filled = run->worker->arena.memory->device.kind == DEVICE_CUDA;
+    struct bucket bucket =
+        run->bucket ? *run->bucket : bucket_round_up(tokens_measure(run->first), is_filled);
     struct packed_tokens packed;
     struct bundle *rows = NULL;
-    if (tokens_pack(run->first, &packed, run->error)) {
+    if (tokens_pack(run->first, bucket, is_filled, &packed, run->error)) {
         const struct tensor *part = packed.inputs;
         struct run_order order = {
-            packed.inputs, {&part, 1, NULL}, .max_sequence_length = packed.max_sequence_length};
+            packed.inputs, {&part, 1, NULL}, .max_sequence_length = bucket.max_sequence_length};
         rows = infer(run, order, packed.used_row_count, packed.used_sequence_count);
     }
     bool ok = rows && tokens_unpack(run->first, &packed, rows, run->error);
@@ -122,7 +130,7 @@ static int64_t padded_row_count(const struct batch_run *run)
 
 static bool run_joined(struct batch_run *run)
 {
-    int64_t row_count = padded_row_count(run);
+    int64_t row_count = run->bucket ? run->bucket->row_count : padded_row_count(run);
     struct tensor layouts[MAX_MODEL_INPUTS];
     describe_inputs(run->first, layouts);
     for (size_t i = 0; i < run->first->model->definition->signature.input_count; i++) {
@@ -155,17 +163,66 @@ static bool run_joined(struct batch_run *run)
     return ok;
 }
 
+static struct batch_run start_run(struct inference *batch, struct runner *runner,
+                                  struct worker *worker)
+{
+    struct batch_run run = {batch, runner, worker, .error = &batch->error};
+    for (const struct inference *member = batch; member; member = member->next) {
+        run.member_count++;
+        run.row_count += member->row_count;
+    }
+    return run;
+}
+
+static bool finish_run(struct batch_run *run)
+{
+    if (model_is_for_text(run->first->model)) {
+        return run_packed(run);
+    }
+    bool is_padded = run->bucket && run->bucket->row_count > run->row_count;
+    return run->first->next || is_padded ? run_joined(run) : run_alone(run);
+}
+
+static const struct bucket *find_bucket(const struct batch_run *run)
+{
+    const struct inference *first = run->first;
+    const struct model *model = first->model;
+    if (model_is_for_text(model)) {
+        return ladder_find(&model->ladder, tokens_measure(first));
+    }
+    for (size_t i = 0; i < model->definition->signature.input_count; i++) {
+        struct shape usual = model->definition->sample_shapes[i];
+        usual.dims[0] = first->row_count;
+        if (!shape_equal(&usual, &first->inputs[i].shape)) {
+            return NULL;
+        }
+    }
+    return ladder_find(&model->ladder, (struct bucket){.row_count = run->row_count});
+}
+
+bool batch_run_trial(struct inference *batch, struct runner *runner, struct worker *worker,
+                     const struct bucket *bucket, struct probe *probe)
+{
+    struct batch_run run = start_run(batch, runner, worker);
+    run.bucket = bucket;
+    run.probe = probe;
+    return finish_run(&run);
+}
+
 static bool run_once(struct inference *batch, size_t backend_index, struct worker *worker,
                      bool is_counted)
 {
     struct model *model = batch->model;
     uint64_t start_ns = host_monotonic_ns();
-    struct batch_run run = {batch, model->runners[backend_index], worker, .error = &batch->error};
-    for (const struct inference *member = batch; member; member = member->next) {
-        run.member_count++;
-        run.row_count += member->row_count;
+    struct batch_run run = start_run(batch, model->runners[backend_index], worker);
+    run.bucket = find_bucket(&run);
+    bool ok = finish_run(&run);
+    bool is_padded = run.bucket && run.bucket->row_count > run.row_count;
+    if (!ok && is_padded && !batch->next && batch->error.code == ERROR_ALLOCATION_FAILED) {
+        run.bucket = NULL; /* it may fit without the padding */
+        ok = finish_run(&run);
     }
-    if (!(model_is_for_text(model) ? run_packed : batch->next ? run_joined : run_alone)(&run)) {
+    if (!ok) {
         return false;
     }
     const uint64_t stage_ns[STAGE_COUNT] = {

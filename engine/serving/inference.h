@@ -36,8 +36,9 @@ struct inference {
     uint64_t submitted_ns;
     uint64_t checked_ns; /* when is_abandoned was last asked */
     size_t size_bytes;
-    int64_t row_count;   /* the length of axis 0, or 1 if that is not a batch */
-    int64_t token_count; /* that a text model will run; otherwise 0 */
+    int64_t row_count;           /* the length of axis 0, or 1 if that is not a batch */
+    int64_t token_count;         /* that a text model will run; otherwise 0 */
+    int64_t longest_token_count; /* of those, in one sequence */
 };
 
 static inline bool inference_wants(const struct inference *inference, size_t output)

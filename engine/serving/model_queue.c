@@ -58,9 +58,7 @@ uint64_t queue_due_ns(const struct model_queue *queue)
     return oldest_ns + (uint64_t)batching->max_queue_delay_us * 1000;
 }
 
-/* Text of any lengths is packed together. Other inputs must agree in all but axis 0, and have the
- * rank at which the graph was shown to keep rows apart. */
-static bool can_run_together(const struct inference *first, const struct inference *other)
+bool inferences_can_join(const struct inference *first, const struct inference *other)
 {
     const struct model_definition *definition = first->model->definition;
     if (model_is_for_text(first->model)) {
@@ -106,7 +104,7 @@ struct inference *queue_take_batch(struct model_queue *queue, struct batch_span 
          other && row_count < model->batching.max_batch_size && units < span.enough_units;
          other = following) {
         following = other->next;
-        if (!can_run_together(batch, other)) {
+        if (!inferences_can_join(batch, other)) {
             continue;
         }
         row_count += other->row_count;

@@ -3,6 +3,7 @@
 
 #include "engine/import/discover.h"
 #include "engine/plan/runner.h"
+#include "engine/serving/buckets.h"
 #include "engine/serving/model_queue.h"
 
 struct model {
@@ -15,6 +16,7 @@ struct model {
     struct prep *prep;
     struct runner *runners[MAX_BACKENDS]; /* a replica on each back end */
     struct batching batching;
+    struct ladder ladder;
     struct statistics *statistics;
     struct model_queue queue; /* under the scheduler's lock */
 };

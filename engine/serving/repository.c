@@ -62,30 +62,24 @@ static void update_entry(struct repository *repository, struct entry *entry, enu
     pthread_mutex_unlock(&repository->lock);
 }
 
-static bool warm_up(struct scheduler *scheduler, struct model *model, struct error *error)
+/* The models share each worker's arena, so one's coming or going may move it under the others. */
+static void warm_again(const struct repository *repository, const struct entry *just_warmed)
 {
-    struct inference sample = {.model = model};
-    bool ok = model_make_sample(model, sample.inputs, &sample.error);
-    for (size_t worker = 0; ok && worker < scheduler_worker_count(scheduler); worker++) {
-        ok = scheduler_run(scheduler, worker, &sample);
-        bundle_release(sample.outputs);
+    for (int pass = just_warmed ? 1 : 0; pass < 2; pass++) {
+        for (const struct entry *entry = repository->entries; entry; entry = entry->next) {
+            for (size_t i = 0; i < entry->versions.count; i++) {
+                if (entry != just_warmed || i + 1 < entry->versions.count) {
+                    model_warm_again(repository->scheduler, entry->versions.items[i]);
+                }
+            }
+        }
     }
-    if (!ok) {
-        *error = sample.error;
-    }
-    for (size_t i = 0; i < MAX_MODEL_INPUTS; i++) {
-        tensor_release(&sample.inputs[i]);
-    }
-    return ok;
 }
 
-static bool make_ready(struct scheduler *scheduler, struct model *model, struct error *error)
+static void release_arenas(const struct repository *repository)
 {
-    if (warm_up(scheduler, model, error)) {
-        return model_release_plain_weights(model, error);
-    }
-    /* The sample is zeros, and nothing says which values an exported program takes. */
-    return model->definition->size_rules && error->code == ERROR_INVALID_ARGUMENT;
+    scheduler_release_arenas(repository->scheduler);
+    warm_again(repository, NULL);
 }
 
 static struct statistics *statistics_so_far(const struct entry *entry, const char *version)
@@ -99,10 +93,11 @@ static struct statistics *statistics_so_far(const struct entry *entry, const cha
 }
 
 /* Leaves what it has made in `versions`, whether or not it succeeds. */
-static bool load_versions(struct scheduler *scheduler, const struct entry *entry,
-                          const struct found_model *found, struct model_list *versions,
-                          struct error *error)
+static bool load_versions(const struct repository *repository, const struct entry *entry,
+                          const struct found_model *found, uint64_t fingerprint,
+                          struct model_list *versions, struct error *error)
 {
+    struct scheduler *scheduler = repository->scheduler;
     versions->items = ALLOCATE(struct model *, found->version_count, error);
     while (versions->items && versions->count < found->version_count) {
         const struct model_location *location = &found->versions[versions->count];
@@ -111,7 +106,8 @@ static bool load_versions(struct scheduler *scheduler, const struct entry *entry
         if (model) {
             versions->items[versions->count++] = model;
         }
-        if (!model || !make_ready(scheduler, model, error)) {
+        if (!model ||
+            !model_prepare(scheduler, model, repository->options.preparation, fingerprint, error)) {
             if (found->version_count > 1 || strcmp(location->version, "1") != 0) {
                 error_add_context(error, "version %s", location->version);
             }
@@ -119,6 +115,15 @@ static bool load_versions(struct scheduler *scheduler, const struct entry *entry
         }
     }
     return versions->items != NULL;
+}
+
+static struct entry *next_to_start(const struct repository *repository)
+{
+    struct entry *entry = repository->entries;
+    while (entry && !entry->awaits_start) {
+        entry = entry->next;
+    }
+    return entry;
 }
 
 static bool load_entry(struct repository *repository, struct entry *entry,
@@ -133,7 +138,7 @@ static bool load_entry(struct repository *repository, struct entry *entry,
     uint64_t fingerprint;
     struct model_list versions = {0};
     bool is_loaded = found_model_fingerprint(found, &fingerprint, error) &&
-                     load_versions(repository->scheduler, entry, found, &versions, error);
+                     load_versions(repository, entry, found, fingerprint, &versions, error);
     if (is_loaded) {
         entry->fingerprint = fingerprint;
         entry->is_unloaded_on_request = false;
@@ -146,10 +151,13 @@ static bool load_entry(struct repository *repository, struct entry *entry,
         update_entry(repository, entry, was_ready ? MODEL_READY : MODEL_UNAVAILABLE, error->message,
                      NULL);
     }
-    if (!is_loaded && versions.count > 0) {
-        scheduler_release_arenas(repository->scheduler); /* a warm-up may have grown them */
-    }
+    bool has_failed_warm_up = !is_loaded && versions.count > 0;
     retire_versions(repository->scheduler, versions);
+    if (has_failed_warm_up) {
+        release_arenas(repository); /* it may have grown them */
+    } else if (is_loaded && !next_to_start(repository)) {
+        warm_again(repository, entry);
+    }
     return is_loaded;
 }
 
@@ -177,7 +185,7 @@ static void unload_entry(struct repository *repository, struct entry *entry)
     entry->awaits_start = false;
     update_entry(repository, entry, MODEL_UNAVAILABLE, "unloaded", NULL);
     if (was_loaded) {
-        scheduler_release_arenas(repository->scheduler);
+        release_arenas(repository);
         report(repository, EVENT_UNLOADED, entry->name, NULL, NULL);
     }
 }
@@ -227,15 +235,6 @@ void repository_destroy(struct repository *repository)
     }
     scan_release(&repository->first_scan);
     free(repository);
-}
-
-static struct entry *next_to_start(const struct repository *repository)
-{
-    struct entry *entry = repository->entries;
-    while (entry && !entry->awaits_start) {
-        entry = entry->next;
-    }
-    return entry;
 }
 
 bool repository_start_next(struct repository *repository, struct error *error)

@@ -2,7 +2,7 @@
  * caller and take turns, while lookups and requests go on. */
 #pragma once
 
-#include "engine/serving/scheduler.h"
+#include "engine/serving/preparation.h"
 #include "engine/serving/sources.h"
 
 struct repository;
@@ -21,6 +21,7 @@ struct repository_options {
     /* For the log. May be NULL. */
     void (*on_event)(enum repository_event event, const char *name, const struct model *model,
                      const struct error *error);
+    struct preparation preparation;
 };
 
 /* Borrows the scheduler, and finds the start-up models without reading their weights. */

@@ -8,7 +8,6 @@
 #include "engine/serving/waiting_models.h"
 
 #include <pthread.h>
-#include <semaphore.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -18,16 +17,22 @@ enum {
     NS_PER_SECOND = 1000 * 1000 * 1000,
 };
 
+struct queued_errand {
+    struct errand errand;
+    struct queued_errand *next;
+    bool is_done;
+};
+
 struct worker_thread {
     struct scheduler *scheduler;
     pthread_t thread;
     size_t backend_index;
     struct worker worker;
     struct solo_workers *solos; /* which only this thread gives batches to */
-    bool has_just_run_own;      /* so the queues have the next turn */
+    bool has_just_run_errand;   /* so the queues have the next turn */
 
     /* Under the scheduler's lock. */
-    struct inference *own_work;
+    struct queued_errand *errands;
     bool should_release_arena;
     bool is_asleep;
     bool is_lent; /* another thread is using `worker` */
@@ -43,7 +48,7 @@ struct scheduler {
     pthread_mutex_t lock; /* guards what follows */
     pthread_cond_t has_work;
     pthread_cond_t has_earlier_review;
-    pthread_cond_t has_obeyed; /* a thread has stopped, freed its arena or given a worker back */
+    pthread_cond_t has_obeyed; /* a thread has done what it was asked, or given a worker back */
     struct waiting_models waiting;
     uint64_t next_review_ns;
     bool is_draining;
@@ -130,8 +135,7 @@ static void learn_from_run(const struct worker_thread *self, const struct worker
 
 /* On the thread's own worker or on one of its solo workers. Called with the lock, which it drops
  * meanwhile. */
-static void run(const struct worker_thread *self, struct worker *worker, struct inference *batch,
-                bool is_counted)
+static void run(const struct worker_thread *self, struct worker *worker, struct inference *batch)
 {
     struct scheduler *scheduler = self->scheduler;
     if (scheduler->waiting.first && scheduler->thread_count > 1) {
@@ -139,18 +143,16 @@ static void run(const struct worker_thread *self, struct worker *worker, struct 
     }
     pthread_mutex_unlock(&scheduler->lock);
     uint64_t start_ns = host_monotonic_ns();
-    batch_run(batch, self->backend_index, worker, is_counted);
+    batch_run(batch, self->backend_index, worker, true);
     uint64_t duration_ns = host_monotonic_ns() - start_ns;
     pthread_mutex_lock(&scheduler->lock);
-    if (is_counted) {
-        learn_from_run(self, worker, batch, duration_ns);
-    }
+    learn_from_run(self, worker, batch, duration_ns);
     finish(scheduler, batch);
 }
 
 static void run_solo(void *context, struct worker *worker, struct inference *batch)
 {
-    run(context, worker, batch, true);
+    run(context, worker, batch);
 }
 
 /* Called with the lock, which it drops meanwhile. */
@@ -172,7 +174,7 @@ static struct inference *assign_batch(struct worker_thread *self, struct model_q
     struct waiting_models *waiting = &self->scheduler->waiting;
     size_t busy_count = solo_workers_busy_count(self->solos);
     struct batch_span span;
-    if (self->own_work || !solo_share_find(queue, backend_of(self), busy_count, &span)) {
+    if (self->errands || !solo_share_find(queue, backend_of(self), busy_count, &span)) {
         *has_assigned = busy_count == 0;
         return *has_assigned ? waiting_take_batch(waiting, queue, WHOLE_BATCH, now_ns) : NULL;
     }
@@ -198,7 +200,7 @@ static bool serve_queues(struct worker_thread *self, uint64_t *due_ns)
         finish(scheduler, lapsed);
     }
     if (batch) {
-        run(self, &self->worker, batch, true);
+        run(self, &self->worker, batch);
     }
     return lapsed || has_assigned;
 }
@@ -214,27 +216,37 @@ static void sleep_until(struct worker_thread *self, uint64_t due_ns)
     }
 }
 
+/* Called with the lock, which it drops meanwhile. */
+static void run_errand(struct worker_thread *self)
+{
+    struct queued_errand *queued = self->errands;
+    self->errands = queued->next;
+    pthread_mutex_unlock(&self->scheduler->lock);
+    queued->errand.run(queued->errand.context, self->backend_index, &self->worker);
+    pthread_mutex_lock(&self->scheduler->lock);
+    queued->is_done = true;
+    pthread_cond_broadcast(&self->scheduler->has_obeyed);
+}
+
 /* Does one thing, or waits. False when there will be nothing more to do. */
 static bool take_turn(struct worker_thread *self)
 {
     bool has_busy_solo = solo_workers_busy_count(self->solos) > 0;
-    if (has_busy_solo && (self->should_release_arena || self->own_work)) {
+    if (has_busy_solo && (self->should_release_arena || self->errands)) {
         sleep_until(self, NEVER_NS);
         return true;
     }
     if (self->should_release_arena) {
         release_arenas(self);
     }
-    struct inference *own = self->own_work;
-    self->has_just_run_own = own && !self->has_just_run_own;
-    if (self->has_just_run_own) {
-        self->own_work = own->next;
-        own->next = NULL;
-        run(self, &self->worker, own, false);
+    bool has_errand = self->errands != NULL;
+    self->has_just_run_errand = has_errand && !self->has_just_run_errand;
+    if (self->has_just_run_errand) {
+        run_errand(self);
         return true;
     }
     uint64_t due_ns;
-    if (serve_queues(self, &due_ns) || own) {
+    if (serve_queues(self, &due_ns) || has_errand) {
         return true;
     }
     if (self->scheduler->is_draining && !has_busy_solo) {
@@ -428,39 +440,38 @@ bool scheduler_run_if_trivial(struct scheduler *scheduler, struct inference *inf
     return true;
 }
 
-static void post_semaphore(struct inference *inference)
+bool scheduler_call(struct scheduler *scheduler, size_t worker_number, struct errand errand,
+                    struct error *error)
 {
-    sem_post(inference->context);
+    struct queued_errand queued = {.errand = errand};
+    pthread_mutex_lock(&scheduler->lock);
+    if (check_open(scheduler, error)) {
+        struct queued_errand **link = &scheduler->threads[worker_number].errands;
+        while (*link) {
+            link = &(*link)->next;
+        }
+        *link = &queued;
+        pthread_cond_broadcast(&scheduler->has_work);
+        while (!queued.is_done) {
+            pthread_cond_wait(&scheduler->has_obeyed, &scheduler->lock);
+        }
+    }
+    pthread_mutex_unlock(&scheduler->lock);
+    return queued.is_done;
+}
+
+static void run_uncounted(void *inference, size_t backend_index, struct worker *worker)
+{
+    batch_run(inference, backend_index, worker, false);
 }
 
 bool scheduler_run(struct scheduler *scheduler, size_t worker_number, struct inference *inference)
 {
-    if (!admit(inference)) {
-        return false;
-    }
-    sem_t done;
-    sem_init(&done, 0, 0);
-    inference->on_done = post_semaphore;
-    inference->context = &done;
-
-    pthread_mutex_lock(&scheduler->lock);
-    bool is_accepted = check_open(scheduler, &inference->error);
-    if (is_accepted) {
-        struct inference **link = &scheduler->threads[worker_number].own_work;
-        while (*link) {
-            link = &(*link)->next;
-        }
-        inference->next = NULL;
-        *link = inference;
-        pthread_cond_broadcast(&scheduler->has_work);
-    }
-    pthread_mutex_unlock(&scheduler->lock);
-    while (is_accepted && sem_wait(&done) != 0) {
-        /* interrupted by a signal */
-    }
-    inference->context = NULL;
-    sem_destroy(&done);
-    return inference->outputs != NULL;
+    inference->next = NULL;
+    return admit(inference) &&
+           scheduler_call(scheduler, worker_number, (struct errand){run_uncounted, inference},
+                          &inference->error) &&
+           inference->outputs != NULL;
 }
 
 void scheduler_hurry(struct scheduler *scheduler, struct model *model)

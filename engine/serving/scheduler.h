@@ -33,9 +33,20 @@ bool scheduler_submit(struct scheduler *scheduler, struct inference *inference);
  * microseconds. It does not call on_done. False if it has not run, and should be submitted. */
 bool scheduler_run_if_trivial(struct scheduler *scheduler, struct inference *inference);
 
-/* Runs an inference on one worker, alone and outside the statistics, and waits for it. Such runs
- * take turns with the queues' batches. Sets on_done and context itself. False, with
- * inference->error, if there are no outputs. */
+struct worker;
+
+struct errand {
+    void (*run)(void *context, size_t backend_index, struct worker *worker);
+    void *context;
+};
+
+/* Runs an errand on one worker's thread, and waits for it. Errands take turns with the queues'
+ * batches. Workers are numbered through the back ends in order. */
+bool scheduler_call(struct scheduler *scheduler, size_t worker_number, struct errand errand,
+                    struct error *error);
+
+/* Runs an inference so, alone and outside the statistics. False, with inference->error, if there
+ * are no outputs. */
 bool scheduler_run(struct scheduler *scheduler, size_t worker_number, struct inference *inference);
 
 /* From now on the model's requests do not wait for batch mates. For a model that is leaving. */

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <string.h>
+#include <sys/param.h>
 
 /* A request's inputs, each [batch, length]. The mask and the types may be NULL. */
 struct token_grid {
@@ -53,19 +54,18 @@ static bool is_attended(const struct token_grid *grid, int64_t index)
 }
 
 /* Token 0 runs even when masked, because heads read it. It then asks, but is not attended to. */
-static int64_t count_rows(const struct token_grid *grid)
+static void count_rows(const struct token_grid *grid, struct inference *inference)
 {
-    int64_t count = 0;
-    for (int64_t i = 0; i < grid->batch * grid->length; i++) {
-        count += is_attended(grid, i) || i % grid->length == 0;
+    inference->token_count = 0;
+    inference->longest_token_count = 0;
+    for (int64_t start = 0; start < grid->batch * grid->length; start += grid->length) {
+        int64_t count = 1;
+        for (int64_t i = start + 1; i < start + grid->length; i++) {
+            count += is_attended(grid, i);
+        }
+        inference->token_count += count;
+        inference->longest_token_count = MAX(inference->longest_token_count, count);
     }
-    return count;
-}
-
-/* Adds under 4 rows up to 64, and under an eighth beyond. */
-static int64_t row_bucket(int64_t count)
-{
-    return round_up_to_digits((count + 3) / 4, 4) * 4;
 }
 
 static int64_t *packed_values(const struct packed_tokens *packed, int input)
@@ -136,9 +136,10 @@ static bool has_positions_for(const struct text_tables *tables, const struct tok
     return true;
 }
 
-bool tokens_check(const struct model_definition *definition, const struct tensor *request,
-                  int64_t *row_count, struct error *error)
+bool tokens_check(struct inference *inference, struct error *error)
 {
+    const struct model_definition *definition = model_definition(inference->model);
+    const struct tensor *request = inference->inputs;
     const struct text_tables *tables = &definition->text;
     if (!check_input(definition, request, TEXT_INPUT_IDS, tables->vocabulary_size, error) ||
         !check_input(definition, request, TEXT_ATTENTION_MASK, 2, error) ||
@@ -152,7 +153,7 @@ bool tokens_check(const struct model_definition *definition, const struct tensor
                     definition->signature.inputs[TEXT_INPUT_IDS].name,
                     text_longest_sequence(tables), shape_text(&request[TEXT_INPUT_IDS].shape).text);
     }
-    *row_count = count_rows(&grid);
+    count_rows(&grid, inference);
     return true;
 }
 
@@ -182,19 +183,36 @@ static void append_sequence(struct packed_tokens *packed, const struct text_tabl
     packed_values(packed, PACKED_OFFSETS)[sequence + 1] = packed->used_row_count;
 }
 
-bool tokens_pack(const struct inference *batch, struct packed_tokens *packed, struct error *error)
+struct bucket tokens_measure(const struct inference *batch)
+{
+    struct bucket size = {0};
+    for (const struct inference *member = batch; member; member = member->next) {
+        size.row_count += member->token_count;
+        size.sequence_count += member->inputs[TEXT_INPUT_IDS].shape.dims[0];
+        size.max_sequence_length = MAX(size.max_sequence_length, member->longest_token_count);
+    }
+    return size;
+}
+
+/* A filler is tokens of id 0 with one key, so its attention costs next to nothing. */
+static void append_fillers(struct packed_tokens *packed, struct bucket bucket, bool is_filled)
+{
+    int64_t *offsets = packed_values(packed, PACKED_OFFSETS);
+    for (int64_t sequence = packed->used_sequence_count; sequence < bucket.sequence_count;
+         sequence++) {
+        int64_t length =
+            (bucket.row_count - offsets[sequence]) / (bucket.sequence_count - sequence);
+        offsets[sequence + 1] = offsets[sequence] + (is_filled ? length : 0);
+        packed_values(packed, PACKED_KEY_COUNTS)[sequence] = is_filled;
+    }
+}
+
+bool tokens_pack(const struct inference *batch, struct bucket bucket, bool is_filled,
+                 struct packed_tokens *packed, struct error *error)
 {
     const struct model_definition *definition = model_definition(batch->model);
-    int64_t row_count = 0;
-    int64_t sequence_count = 0;
-    for (const struct inference *member = batch; member; member = member->next) {
-        row_count += member->token_count;
-        sequence_count += member->inputs[TEXT_INPUT_IDS].shape.dims[0];
-    }
-    row_count = row_bucket(row_count);
-    sequence_count = round_up_to_digits(sequence_count, 1);
     *packed = (struct packed_tokens){0};
-    if (!allocate_packed(packed, row_count, sequence_count, error)) {
+    if (!allocate_packed(packed, bucket.row_count, bucket.sequence_count, error)) {
         return false;
     }
     for (const struct inference *member = batch; member; member = member->next) {
@@ -203,19 +221,7 @@ bool tokens_pack(const struct inference *batch, struct packed_tokens *packed, st
             append_sequence(packed, &definition->text, &grid, sequence * grid.length);
         }
     }
-
-    int64_t *offsets = packed_values(packed, PACKED_OFFSETS);
-    int64_t longest = 0;
-    for (int64_t sequence = 0; sequence < sequence_count; sequence++) {
-        if (sequence >= packed->used_sequence_count) {
-            offsets[sequence + 1] = packed->used_row_count;
-        }
-        if (offsets[sequence + 1] - offsets[sequence] > longest) {
-            longest = offsets[sequence + 1] - offsets[sequence];
-        }
-    }
-    int64_t length_bucket = round_up_to_digits(longest < 32 ? 32 : longest, 1);
-    packed->max_sequence_length = length_bucket < row_count ? length_bucket : row_count;
+    append_fillers(packed, bucket, is_filled);
     return true;
 }
 

@@ -1,5 +1,6 @@
-set(sources attention_layout.cu copy.cu elementwise.cu epilogue.cu formula_launch.cu gather.cu
-            indexed.cu layer_norm.cu levels.cu pad.cu pool.cu reduce.cu scan.cu softmax.cu sort.cu)
+set(sources attention.cu copy.cu direct_products.cu elementwise.cu epilogue.cu formula_launch.cu
+            gather.cu indexed.cu layer_norm.cu levels.cu pad.cu pool.cu reduce.cu scan.cu softmax.cu
+            sort.cu tensor_core_operands.cu)
 
 # Reading NVIDIA's headers takes longer than compiling most of these files, and is repeated for each
 # architecture, so they are compiled as one. The tests' emulator includes the same file.

@@ -46,8 +46,9 @@ cudaError_t launch_formula(struct launch launch, generated_kernel kernel, const 
 {
     int64_t lanes = WIDE_ACCESS_BYTES / element_bytes(launch.type);
     auto has_runs = [&](int operand, const instruction &step, const void *tensor) {
-        return has_aligned_runs(*geometry, operand, scalar_bytes(step.type, launch.type), lanes,
-                                tensor);
+        return has_aligned_runs(*geometry, operand,
+                                scalar_bytes(step.type, step.is_fp32 ? ELEMENT_FP32 : launch.type),
+                                lanes, tensor);
     };
     formula_arguments arguments{};
     const void *tensors[LOOP_MAX_INPUTS] = {};

@@ -54,10 +54,16 @@ cudaError_t launch_epilogue(struct launch launch, struct activation activation, 
                             const void *bias, const void *residual, void *output, int64_t row_count,
                             int64_t width);
 
-/* An index outside the table gives a row of zeros and sets *has_bad_index to 1. */
-cudaError_t launch_gather(struct launch launch, const void *table, int64_t table_row_count,
-                          int64_t width, const int64_t *indices, int64_t index_count, void *output,
-                          int32_t *has_bad_index);
+struct gather_source {
+    const void *table;
+    int64_t row_count;
+    const int64_t *indices; /* NULL for a source that is not used */
+};
+
+/* Adds up a row from each of GATHER_MAX_TABLES sources. An index outside its table gives zeros and
+ * sets *has_bad_index to 1. */
+cudaError_t launch_gather(struct launch launch, const struct gather_source *sources, int64_t width,
+                          int64_t index_count, void *output, int32_t *has_bad_index);
 
 /* These two leave out an element whose index is out of range, and set *has_bad_index to 1. */
 cudaError_t launch_take(cudaStream_t stream, const struct indexed_geometry *geometry,
@@ -72,10 +78,12 @@ cudaError_t launch_put_sums(struct launch launch, const struct indexed_geometry 
                             const void *source, const int64_t *indices, void *sums,
                             int32_t *has_bad_index);
 
-/* The length may be zero, and the input then NULL. Scratch is 16-byte aligned, here and below. */
+/* The length may be zero, and the input then NULL. Scratch is 16-byte aligned, here and below.
+ * The launch's type is the input's, and the output's too unless `has_fp32_output`. */
 size_t reduce_scratch_bytes(const struct axis_geometry *geometry);
 cudaError_t launch_reduce(struct launch launch, const struct axis_geometry *geometry,
-                          enum reduction kind, const void *input, void *output, void *scratch);
+                          enum reduction kind, const void *input, void *output,
+                          bool has_fp32_output, void *scratch);
 
 /* Floats are accumulated in double precision, as every partial result is an output. */
 cudaError_t launch_scan(struct launch launch, const struct axis_geometry *geometry,
@@ -117,52 +125,61 @@ cudaError_t launch_pool(struct launch launch, const struct pool_geometry *geomet
 cudaError_t launch_pad(struct launch launch, const struct spatial_geometry *geometry,
                        enum pad_mode mode, const void *input, void *output);
 
-/* Attention as batched matrix products takes some of the sequences at a time, with each head as a
- * dense matrix: [sequence_count, head_count, padded_length, padded_width], filled out with zeros.
- */
-struct attention_pass {
-    struct attention_geometry geometry;
-    const int64_t *offsets; /* these two cover all sequences, and are NULL unless they are packed */
+struct attention_tensors {
+    const void *query;
+    const void *key;
+    const void *value;
+    const int64_t *offsets; /* these two are NULL unless the sequences are packed */
     const int64_t *key_counts;
     const int64_t *columns; /* these two are NULL unless there is a bias by distance */
     const void *bias;
-    int64_t first_sequence;
-    int64_t sequence_count;
-    int64_t padded_length; /* max_length and head_width, each rounded up to a multiple of 8 */
-    int64_t padded_width;
+    void *output;
 };
 
-/* Writes every element of three such tensors, which lie one after another in `heads`. Rows of the
- * keys and values past a sequence's key count are zeros. */
-cudaError_t launch_split_heads(struct launch launch, const struct attention_pass *pass,
-                               const void *query, const void *key, const void *value, void *heads);
+/* As OP_ATTENTION, for fewer than 2^31 rows. It needs no scratch memory. */
+cudaError_t launch_attention(struct launch launch, const struct attention_geometry *geometry,
+                             const struct attention_tensors *tensors);
 
-/* From fp32 scores to weights, both [sequence_count, head_count, padded_length, padded_length]:
- * softmax(scores / sqrt(head_width) + bias) over each sequence's keys, and zero everywhere else. */
-cudaError_t launch_attention_softmax(struct launch launch, const struct attention_pass *pass,
-                                     const float *scores, void *weights);
-
-/* Writes the rows of the pass's sequences in the dense output of all sequences. */
-cudaError_t launch_merge_heads(struct launch launch, const struct attention_pass *pass,
-                               const void *heads, void *output);
-
-/* Zeroes the rows of a packed output that are in no sequence, or in one that has no key. */
-cudaError_t launch_clear_keyless_rows(struct launch launch,
-                                      const struct attention_geometry *geometry,
-                                      const int64_t *offsets, const int64_t *key_counts,
-                                      void *output);
-
-/* What cuDNN's fused attention needs to know of packed sequences. The offsets count elements. */
-struct ragged_tables {
-    int32_t *query_lengths;  /* [sequence_count]; 0 for a sequence that has no key */
-    int32_t *key_lengths;    /* [sequence_count] */
-    int32_t *input_offsets;  /* [sequence_count + 1]: offsets * query_stride */
-    int32_t *output_offsets; /* [sequence_count + 1]: offsets * head_count * head_width */
+/* output = activation(product of x and weight + bias + residual). Those last two may be NULL. */
+struct product_tensors {
+    const void *x;
+    const void *weight;
+    const void *bias;
+    const void *residual;
+    void *output;
 };
 
-cudaError_t launch_ragged_tables(struct launch launch, const struct attention_geometry *geometry,
-                                 const int64_t *offsets, const int64_t *key_counts,
-                                 const struct ragged_tables *tables);
+enum {
+    DIRECT_MATMUL_ROWS = 8 /* it reads the weight once for each group of this many */
+};
+
+cudaError_t launch_direct_matmul(struct launch launch, const struct matmul_geometry *geometry,
+                                 const struct product_tensors *tensors, struct activation function,
+                                 bool has_fp32_output);
+
+/* Every tensor is channels-last. */
+cudaError_t launch_direct_convolution(struct launch launch, const struct spatial_geometry *space,
+                                      int64_t filter_count, int64_t groups,
+                                      const struct product_tensors *tensors,
+                                      struct activation function);
+
+enum {
+    STEM_CHANNELS = 3,
+    PADDED_STEM_CHANNELS = 4,
+    SPLIT_TERM_COUNT = 3,
+    SPLIT_DEPTH_MULTIPLE = 8,
+};
+
+/* From [image_count, STEM_CHANNELS, plane_size] to 16-byte aligned pixels with a channel of zeros.
+ */
+cudaError_t launch_pad_channels(struct launch launch, const float *planes, void *output,
+                                int64_t image_count, int64_t plane_size);
+
+/* Writes each number as the sum of a high and a low part, which are bf16, or TF32 for ELEMENT_FP32.
+ * A row becomes [high, high, low], or [high, low, high] if it is a weight's, so that the product of
+ * two such rows is nearly that of the whole numbers. Both tensors are 16-byte aligned. */
+cudaError_t launch_split(struct launch launch, const float *input, void *output, int64_t row_count,
+                         int64_t depth, bool is_weight);
 
 #ifdef __cplusplus
 }

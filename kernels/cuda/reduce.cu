@@ -18,6 +18,7 @@ struct reduce_layout {
     int64_t length;
     reduction kind;
     float mean_count;
+    bool has_fp32_output;
 };
 
 template <typename Value> DEVICE_INLINE bool is_nan(Value value)
@@ -75,6 +76,8 @@ DEVICE_INLINE void write_result(const reduce_layout &layout, partial<value_of<T>
         static_cast<int64_t *>(output)[line] = result.place;
     } else if constexpr (std::is_integral_v<T>) {
         static_cast<T *>(output)[line] = result.value;
+    } else if (layout.has_fp32_output) {
+        static_cast<float *>(output)[line] = result.value / layout.mean_count;
     } else {
         static_cast<T *>(output)[line] = T(result.value / layout.mean_count);
     }
@@ -129,7 +132,7 @@ size_t reduce_scratch_bytes(const axis_geometry *geometry)
 }
 
 cudaError_t launch_reduce(struct launch launch, const axis_geometry *geometry, reduction kind,
-                          const void *input, void *output, void *scratch)
+                          const void *input, void *output, bool has_fp32_output, void *scratch)
 {
     float mean_count = kind == REDUCTION_MEAN ? static_cast<float>(geometry->length) : 1;
     auto launch_pass = [&](const axis_geometry &lines, int64_t part_count,
@@ -139,7 +142,8 @@ cudaError_t launch_reduce(struct launch launch, const axis_geometry *geometry, r
                                 make_divisor(part_count),
                                 lines.length,
                                 kind,
-                                mean_count};
+                                mean_count,
+                                has_fp32_output};
         layout.crews.line_count *= part_count;
         return with_line_element(launch.type, lines, [&](auto element) {
             using T = decltype(element);

@@ -94,6 +94,22 @@ Test(along_axis, products_of_floats_and_of_integers_that_wrap)
     }
 }
 
+/* Squares of these overflow fp16, though the inputs and the results do not. */
+Test(along_axis, a_norm_of_large_values_keeps_its_statistics_in_fp32)
+{
+    for (int axis = 1; axis <= 2; axis++) {
+        struct trial trial;
+        struct builder *builder = trial_begin(&trial);
+        struct value *x = trial_input(&trial, SHAPE(3, 24, 40), 3000);
+        struct value *squares = APPLY(builder, FUNCTION_MULTIPLY, x, x);
+        struct value *mean = along(builder, OP_REDUCE, squares, REDUCTION_MEAN, axis, axis);
+        struct value *padded = APPLY(builder, FUNCTION_ADD, mean, float_scalar(builder, 1e-6F));
+        struct value *root = APPLY(builder, FUNCTION_SQRT, padded);
+        build_output(builder, APPLY(builder, FUNCTION_DIVIDE, squares, padded));
+        trial_check(&trial, APPLY(builder, FUNCTION_DIVIDE, x, root), "RMS norm");
+    }
+}
+
 Test(along_axis, an_empty_axis_gives_zero_one_or_nan)
 {
     for (int axis = 0; axis < 3; axis++) {

@@ -30,11 +30,7 @@ static void check_levels(const struct image_recipe *recipe, const struct tensor 
 {
     REQUIRE(!recipe->crop.height || (pixels->shape.dims[2] == recipe->crop.height &&
                                      pixels->shape.dims[3] == recipe->crop.width));
-    const float *levels = tensor_data(pixels);
-    int64_t count = shape_element_count(&pixels->shape);
-    for (int64_t i = 0; i < count; i++) {
-        REQUIRE(levels[i] >= 0 && levels[i] <= UINT8_MAX);
-    }
+    REQUIRE(pixels->dtype == DTYPE_UINT8 && pixels->shape.dims[1] == recipe->channel_count);
 }
 
 static void check_metadata(struct bytes content)

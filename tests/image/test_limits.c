@@ -103,7 +103,7 @@ Test(limits, a_thin_image_costs_only_what_the_crop_keeps)
     cr_assert(image_prepare(&recipe, file.data, file.size_bytes, (struct cancellation){0}, &pixels,
                             &error),
               "%s", error.message);
-    cr_expect_eq(*(float *)tensor_element(&pixels, (int64_t[]){0, 2, 99, 99}), 51);
+    cr_expect_eq(*(uint8_t *)tensor_element(&pixels, (int64_t[]){0, 2, 99, 99}), 51);
     tensor_release(&pixels);
     release_sample(file);
 }

@@ -22,11 +22,17 @@ static struct tensor prepare(const struct image_recipe *recipe, const json_t *sa
     snprintf(name, sizeof name, "files/%s", json_string_value(json_object_get(sample, "file")));
     struct bytes file = read_sample(name);
     struct error error;
-    struct tensor pixels;
-    cr_assert(image_prepare(recipe, file.data, file.size_bytes, (struct cancellation){0}, &pixels,
+    struct tensor levels;
+    cr_assert(image_prepare(recipe, file.data, file.size_bytes, (struct cancellation){0}, &levels,
                             &error),
               "%s: %s", name, error.message);
     release_sample(file);
+    struct image_recipe tabulated = *recipe;
+    image_recipe_tabulate(&tabulated);
+    struct tensor pixels;
+    cr_assert(TENSOR_CREATE(&pixels, DTYPE_FP32, levels.shape, "a test", &error));
+    levels_expand(image_recipe_levels(&tabulated), &levels, tensor_data(&pixels));
+    tensor_release(&levels);
     return pixels;
 }
 

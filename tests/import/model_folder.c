@@ -24,21 +24,40 @@ struct path path_in(struct path folder, const char *name)
     return folder;
 }
 
-struct path copy_fixture(const char *name)
+/* `target` is inside the scratch folder. */
+static void copy_folder(const char *path, const char *target)
 {
-    static int copy_count;
-    copy_count++;
-    struct path source = fixture_path(name);
+    struct path source;
+    snprintf(source.text, sizeof source.text, "%s", path);
     DIR *folder = opendir(source.text);
-    cr_assert_not_null(folder, "no fixture is named %s", name);
+    cr_assert_not_null(folder, "there is no folder %s", source.text);
     for (const struct dirent *entry; folder && (entry = readdir(folder));) {
-        if (entry->d_name[0] != '.') {
-            copy_file(path_in(source, entry->d_name).text,
-                      scratch_path("copy%d/%s/%s", copy_count, name, entry->d_name).text);
+        char inner[PATH_MAX];
+        snprintf(inner, sizeof inner, "%s/%s", target, entry->d_name);
+        if (entry->d_name[0] == '.') {
+            continue;
+        }
+        if (entry->d_type == DT_DIR) {
+            copy_folder(path_in(source, entry->d_name).text, inner);
+        } else {
+            copy_file(path_in(source, entry->d_name).text, scratch_path("%s", inner).text);
         }
     }
     closedir(folder);
-    return scratch_path("copy%d/%s", copy_count, name);
+}
+
+struct path copy_model(const char *path, const char *name)
+{
+    static int copy_count;
+    char target[NAME_MAX];
+    snprintf(target, sizeof target, "copy%d/%s", ++copy_count, name);
+    copy_folder(path, target);
+    return scratch_path("%s", target);
+}
+
+struct path copy_fixture(const char *name)
+{
+    return copy_model(fixture_path(name).text, name);
 }
 
 void update_json(struct path folder, const char *file_name, const char *changes)

@@ -8,6 +8,9 @@
 struct path fixture_path(const char *name);
 struct path refused_path(const char *name);
 
+/* A fresh copy of any model's folder, under this name. */
+struct path copy_model(const char *path, const char *name);
+
 /* A fresh copy of served/NAME. */
 struct path copy_fixture(const char *name);
 

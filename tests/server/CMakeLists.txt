@@ -9,8 +9,8 @@ brine_test(operations
   LIBRARIES brine_test_server PkgConfig::GNUTLS)
 
 brine_test(server
-  SOURCES test_command_line.c test_errors.c test_inspect.c test_lifecycle.c test_routes.c
-          test_text_model.c
+  SOURCES test_check.c test_command_line.c test_errors.c test_inspect.c test_lifecycle.c
+          test_routes.c test_text_model.c
   LIBRARIES brine_checkpoint brine_test_server)
 
 brine_test(clients

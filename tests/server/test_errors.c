@@ -105,7 +105,7 @@ Test(errors, running_out_of_memory_fails_one_request)
     expect_json(json_object_get(response->json, "device"), "'cpu'");
     expect_error(post_raw_digits(40000, "Transfer-Encoding: chunked"), 503, "allocation_failed",
                  "body");
-    expect_error(post_raw_digits(20000, NULL), 503, "allocation_failed", "an input");
+    expect_error(post_raw_digits(20000, NULL), 503, "allocation_failed", "the activations");
     expect_error(post_raw_digits(10000, NULL), 503, "allocation_failed", "cpu:0");
     expect_still_serving_then_stop();
 }

@@ -23,8 +23,8 @@ static void cpu_destroy(struct backend *backend)
 static struct backend_weights *cpu_create_weights(struct backend *backend, struct graph *graph,
                                                   struct error *error)
 {
-    (void)backend;
-    return packed_weights_create(graph, error);
+    return packed_weights_create(graph, ((struct cpu_backend *)backend)->keeps_plain_weights,
+                                 error);
 }
 
 static void cpu_destroy_executable(struct executable *executable)
@@ -184,4 +184,9 @@ bool cpu_backend_set_precision(struct backend *backend, enum precision precision
     }
     error->device = backend_device(backend);
     return false;
+}
+
+void cpu_backend_keep_plain_weights(struct backend *backend)
+{
+    ((struct cpu_backend *)backend)->keeps_plain_weights = true;
 }

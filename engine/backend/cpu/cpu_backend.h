@@ -12,6 +12,7 @@ struct cpu_backend {
     struct onednn onednn;
     const struct cpu_kernels *kernels;
     int thread_count;
+    bool keeps_plain_weights;
     struct team team;
     pthread_mutex_t compile_lock; /* compiling packs weights, which the workers share */
 };

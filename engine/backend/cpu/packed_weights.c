@@ -27,7 +27,8 @@ struct backend_weights {
     struct packed_weight *by_value_id;
 };
 
-struct backend_weights *packed_weights_create(struct graph *graph, struct error *error)
+struct backend_weights *packed_weights_create(struct graph *graph, bool keeps_plain,
+                                              struct error *error)
 {
     size_t *reader_counts = graph_count_plain_readers(graph, error);
     struct backend_weights *weights = ALLOCATE(struct backend_weights, 1, error);
@@ -40,7 +41,7 @@ struct backend_weights *packed_weights_create(struct graph *graph, struct error 
     }
 
     for (size_t id = 0; id < graph->value_count; id++) {
-        by_value_id[id].keeps_plain = reader_counts[id] > 0;
+        by_value_id[id].keeps_plain = keeps_plain || reader_counts[id] > 0;
     }
     for (size_t n = 0; n < graph->node_count; n++) {
         const struct node *node = graph->nodes[n];

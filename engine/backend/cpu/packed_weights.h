@@ -7,7 +7,8 @@
 #include "engine/backend/cpu/onednn.h"
 #include "kernels/cpu/kernels.h"
 
-struct backend_weights *packed_weights_create(struct graph *graph, struct error *error);
+struct backend_weights *packed_weights_create(struct graph *graph, bool keeps_plain,
+                                              struct error *error);
 void packed_weights_destroy(struct backend_weights *weights);
 
 /* A new reference to `weight` in the layout `wanted`. `plain` describes the graph's constant. */

@@ -93,18 +93,23 @@ static void *operand_data(const struct operand *operand, struct buffer *arena)
 
 static bool run_gather(const struct launch *launch, struct error *error)
 {
-    const struct shape *table = &launch->prepared->step->inputs[0].tensor.shape;
-    const float *rows = launch->inputs[0];
-    const int64_t *indices = launch->inputs[1];
-    float *output = launch->output;
-    int64_t width = table->dims[1];
+    const struct step *step = launch->prepared->step;
+    int64_t width = step->inputs[0].tensor.shape.dims[1];
     for (int64_t i = 0; i < launch->output_count / width; i++) {
-        if (indices[i] < 0 || indices[i] >= table->dims[0]) {
-            raise_bad_value(error, launch->prepared->step, HERE);
-            error_append(error, ": %" PRId64, indices[i]);
-            return false;
+        float *restrict sums = (float *)launch->output + i * width;
+        for (int t = 0; t < 2 * GATHER_MAX_TABLES && step->inputs[t].place != OPERAND_ABSENT;
+             t += 2) {
+            int64_t index = ((const int64_t *)launch->inputs[t + 1])[i];
+            if (index < 0 || index >= step->inputs[t].tensor.shape.dims[0]) {
+                raise_bad_value(error, step, HERE);
+                error_append(error, ": %" PRId64, index);
+                return false;
+            }
+            const float *restrict row = (const float *)launch->inputs[t] + index * width;
+            for (int64_t column = 0; column < width; column++) {
+                sums[column] = t == 0 ? row[column] : sums[column] + row[column];
+            }
         }
-        memcpy(output + i * width, rows + indices[i] * width, (size_t)width * sizeof(float));
     }
     return true;
 }

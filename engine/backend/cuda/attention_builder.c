@@ -76,7 +76,7 @@ static void *build_orders(void *argument)
             fused_attention_build(&order->kernel, device, builder->cudnn, &order->shape, &error);
         if (!is_built) {
             error_add_context(&error, "fused attention");
-            device_report_slow_path(device, &error);
+            device_report_fallback(device, &error);
         }
         order->state = is_built ? ORDER_BUILT : ORDER_FAILED;
         attention_order_release(order);
@@ -157,11 +157,6 @@ struct attention_order *attention_order_place(const struct cuda_worker *worker,
 const struct cudnn_graph *attention_order_kernel(const struct attention_order *order)
 {
     return order->state == ORDER_BUILT ? &order->kernel : NULL;
-}
-
-void attention_order_reject(struct attention_order *order)
-{
-    order->state = ORDER_FAILED;
 }
 
 /* The link that points to `order`; for NULL, the end of the list. */

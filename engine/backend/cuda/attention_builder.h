@@ -25,8 +25,5 @@ struct attention_order *attention_order_place(const struct cuda_worker *worker,
 /* NULL until the kernel is built, and for good if it cannot be. */
 const struct cudnn_graph *attention_order_kernel(const struct attention_order *order);
 
-/* For a kernel that would not launch: no more plans are given it. */
-void attention_order_reject(struct attention_order *order);
-
 /* Accepts NULL. */
 void attention_order_release(struct attention_order *order);

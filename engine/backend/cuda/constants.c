@@ -1,18 +1,5 @@
 #include "engine/backend/cuda/constants.h"
 
-/* The elements from a tensor's first to its last, with any that its strides pass over. */
-static int64_t span_count(const struct tensor *tensor)
-{
-    if (shape_element_count(&tensor->shape) == 0) {
-        return 0;
-    }
-    int64_t count = 1;
-    for (int axis = 0; axis < tensor->shape.rank; axis++) {
-        count += (tensor->shape.dims[axis] - 1) * tensor->strides[axis];
-    }
-    return count;
-}
-
 enum dtype stored_dtype(const struct cuda_device *device, enum dtype dtype)
 {
     return dtype == DTYPE_FP32 ? precision_dtype(device->base.precision) : dtype;
@@ -20,7 +7,7 @@ enum dtype stored_dtype(const struct cuda_device *device, enum dtype dtype)
 
 static size_t span_bytes(const struct tensor *tensor, enum dtype dtype)
 {
-    return (size_t)span_count(tensor) * dtype_size_bytes(dtype);
+    return (size_t)tensor_span_count(tensor) * dtype_size_bytes(dtype);
 }
 
 static bool covers(const struct stored_constant *stored, const struct tensor *view)
@@ -28,7 +15,7 @@ static bool covers(const struct stored_constant *stored, const struct tensor *vi
     const struct tensor *whole = &stored->source;
     return !stored->weight && whole->buffer == view->buffer && whole->dtype == view->dtype &&
            whole->offset <= view->offset &&
-           view->offset + span_count(view) <= whole->offset + span_count(whole);
+           view->offset + tensor_span_count(view) <= whole->offset + tensor_span_count(whole);
 }
 
 /* Prefers a constant that starts where the operand does, and so is aligned. */
@@ -103,7 +90,8 @@ static struct elementwise_geometry conversion_geometry(const struct stored_const
     struct elementwise_geometry geometry = {.kind = ELEMENTWISE_COPY, .input_count = 1};
     const struct shape *shape = &stored->source.shape;
     if (!is_filter(stored)) {
-        geometry.loops[geometry.loop_count++] = (struct loop){span_count(&stored->source), 1, {1}};
+        geometry.loops[geometry.loop_count++] =
+            (struct loop){tensor_span_count(&stored->source), 1, {1}};
         return geometry;
     }
     int64_t channel_count = shape->dims[1];
@@ -135,7 +123,7 @@ static bool upload_constant(const struct constant_store *store, const struct cud
     }
     struct launch launch = {stream, device_element_type(device)};
     if (converts && !stored->weight) {
-        return LAUNCH_OK(launch_saturating_cast(launch, scratch, target, span_count(source)),
+        return LAUNCH_OK(launch_saturating_cast(launch, scratch, target, tensor_span_count(source)),
                          "saturating_cast", error);
     }
     struct elementwise_geometry geometry = conversion_geometry(stored);

@@ -3,17 +3,30 @@
  * second a shape, so that runs as a plain convolution and our own epilogue. */
 #include "engine/backend/cuda/convolution.h"
 
+#include "engine/backend/cuda/convolution_graph.h"
+#include "engine/backend/cuda/own_kernels.h"
 #include "engine/backend/step_geometry.h"
 
 #include <string.h>
 
 enum {
-    UID_INPUT = 1,
-    UID_FILTER,
-    UID_BIAS,
-    UID_RESIDUAL,
-    UID_OUTPUT,
-    UID_FIRST_VIRTUAL,
+    /* Splitting reads and writes the input once more, which only this many uses of it repay. */
+    LEAST_SPLIT_USES = 256
+};
+
+/* What is made of the input, at the start of the scratch, for cuDNN to read in its place. */
+enum input_form {
+    INPUT_AS_IT_IS,
+    INPUT_WITH_BORDER,
+    INPUT_PADDED_STEM,
+    INPUT_SPLIT,
+};
+
+struct convolution {
+    struct cudnn_graph graph;
+    struct activation activation_apart;
+    enum input_form input_form;
+    size_t formed_input_bytes;
 };
 
 /* Few of cuDNN's engines take more padding on one side than on the other. */
@@ -36,225 +49,119 @@ static struct spatial_geometry with_padded_input(struct spatial_geometry space)
     return space;
 }
 
-/* The step as cuDNN sees it, which has two spatial axes or three. */
-struct problem {
-    struct shape input;
-    struct shape filter;
-    struct shape bias;
-    struct shape output;
-    int64_t spatial_rank;
-    int64_t strides[SPATIAL_AXES];
-    int64_t dilations[SPATIAL_AXES];
-    int64_t paddings[SPATIAL_AXES];
-    cudnnDataType_t type;
-    bool adds_residual;
-    bool adds_bias;
-    bool rectifies;
-};
-
-static struct problem plain_problem(const struct step *step, const struct spatial_geometry *space,
-                                    enum element_type type)
+bool convolution_is_stem(const struct cuda_device *device, const struct step *step)
 {
-    const struct shape *weight = &step->inputs[PRODUCT_WEIGHT].tensor.shape;
-    struct problem problem = {
-        .input = SHAPE(space->batch, space->channels),
-        .filter = SHAPE(weight->dims[0], weight->dims[1]),
-        .bias = SHAPE(1, weight->dims[0]),
-        .output = SHAPE(space->batch, weight->dims[0]),
-        .spatial_rank = step->args.product.window.rank == 3 ? 3 : 2,
-        .type = cudnn_element_type(type),
-    };
-    for (int own = 0; own < problem.spatial_rank; own++) {
-        const struct spatial_axis *axis = &space->axes[SPATIAL_AXES - problem.spatial_rank + own];
-        problem.input.dims[problem.input.rank++] = axis->input_size;
-        problem.filter.dims[problem.filter.rank++] = axis->window_size;
-        problem.bias.dims[problem.bias.rank++] = 1;
-        problem.output.dims[problem.output.rank++] = axis->output_size;
-        problem.strides[own] = axis->stride;
-        problem.dilations[own] = axis->dilation;
-        problem.paddings[own] = axis->pad_before;
+    struct spatial_geometry space = step_spatial_geometry(step);
+    return device->base.precision != PRECISION_FP32 && space.channels == STEM_CHANNELS &&
+           step->args.product.groups == 1 && !is_lopsided(&space);
+}
+
+static bool suits_splitting(const struct step *step)
+{
+    struct spatial_geometry space = step_spatial_geometry(step);
+    double input_count = (double)shape_element_count(&step->inputs[PRODUCT_X].tensor.shape);
+    return step->args.product.groups == 1 && space.channels % SPLIT_DEPTH_MULTIPLE == 0 &&
+           !is_lopsided(&space) &&
+           step_multiplication_count(step) >= LEAST_SPLIT_USES * input_count;
+}
+
+static bool convolution_offers(const struct cuda_device *device, const struct placed_step *placed,
+                               const struct recipe *recipe)
+{
+    (void)device;
+    return (recipe->tier == TIER_UNFUSED || step_has_input(placed->step, PRODUCT_BIAS)) &&
+           (!recipe->is_split || suits_splitting(placed->step));
+}
+
+static struct convolution_problem form_problem(struct implementation *implementation,
+                                               const struct placed_step *placed,
+                                               enum element_type type)
+{
+    struct convolution *convolution = implementation->state;
+    struct spatial_geometry space = step_spatial_geometry(placed->step);
+    if (is_lopsided(&space)) {
+        convolution->input_form = INPUT_WITH_BORDER;
+        space = with_padded_input(space);
+    }
+    struct convolution_problem problem = convolution_plain_problem(placed->step, &space, type);
+    if (implementation->recipe.is_split) {
+        convolution->input_form = INPUT_SPLIT;
+        implementation->weight_form = WEIGHT_SPLIT_TF32;
+        problem.input.dims[1] = problem.filter.dims[1] = SPLIT_TERM_COUNT * space.channels;
+    } else if (placed->planes.place != OPERAND_ABSENT) {
+        convolution->input_form = INPUT_PADDED_STEM;
+        implementation->weight_form = WEIGHT_PADDED_STEM;
+        problem.input.dims[1] = problem.filter.dims[1] = PADDED_STEM_CHANNELS;
+    }
+    if (convolution->input_form != INPUT_AS_IT_IS) {
+        convolution->formed_input_bytes = device_aligned_bytes(
+            (size_t)shape_element_count(&problem.input) * element_size_bytes(type));
     }
     return problem;
 }
 
-static cudnn_descriptor add_channels_last(struct cudnn_graph *graph, int64_t uid,
-                                          const struct shape *shape, cudnnDataType_t type)
+static bool convolution_prepare(struct implementation *implementation,
+                                const struct cuda_worker *worker, const struct placed_step *placed,
+                                struct error *error)
 {
-    struct cudnn_tensor tensor = {
-        .uid = uid, .type = type, .shape = *shape, .is_virtual = uid >= UID_FIRST_VIRTUAL};
-    tensor.strides[1] = 1;
-    int64_t stride = shape->dims[1];
-    for (int axis = shape->rank - 1; axis >= 2; axis--) {
-        tensor.strides[axis] = stride;
-        stride *= shape->dims[axis];
+    struct convolution *convolution = implementation->state;
+    const struct step *step = placed->step;
+    struct convolution_problem problem =
+        form_problem(implementation, placed, device_element_type(worker->device));
+    convolution->activation_apart = step->args.product.activation;
+    if (implementation->recipe.tier == TIER_FUSED) {
+        problem.adds_residual = step_has_input(step, PRODUCT_RESIDUAL);
+        problem.adds_bias = true;
+        problem.rectifies = step->args.product.activation.kind == ACTIVATION_RELU;
     }
-    tensor.strides[0] = stride;
-    return cudnn_graph_add_tensor(graph, &tensor);
-}
-
-/* What the next operation writes: the output if it is the last, or else a virtual tensor. */
-static cudnn_descriptor add_result(struct cudnn_graph *graph, const struct problem *problem)
-{
-    size_t last = (size_t)problem->adds_residual + problem->adds_bias + problem->rectifies;
-    if (graph->operation_count == last) {
-        return add_channels_last(graph, UID_OUTPUT, &problem->output, problem->type);
+    if (problem.rectifies) {
+        convolution->activation_apart.kind = ACTIVATION_NONE;
     }
-    return add_channels_last(graph, UID_FIRST_VIRTUAL + (int64_t)graph->operation_count,
-                             &problem->output, CUDNN_DATA_FLOAT);
-}
-
-static cudnn_descriptor add_convolution(struct cudnn_graph *graph, const struct problem *problem)
-{
-    const cudnnDataType_t arithmetic = CUDNN_DATA_FLOAT;
-    const cudnnConvolutionMode_t mode = CUDNN_CROSS_CORRELATION;
-    int64_t rank = problem->spatial_rank;
-    const struct cudnn_attribute geometry[] = {
-        {CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, 1, &arithmetic},
-        {CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_TYPE_CONVOLUTION_MODE, 1, &mode},
-        {CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, CUDNN_TYPE_INT64, 1, &rank},
-        {CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, CUDNN_TYPE_INT64, rank, problem->paddings},
-        {CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, CUDNN_TYPE_INT64, rank, problem->paddings},
-        {CUDNN_ATTR_CONVOLUTION_DILATIONS, CUDNN_TYPE_INT64, rank, problem->dilations},
-        {CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, CUDNN_TYPE_INT64, rank, problem->strides},
-    };
-    cudnn_descriptor window = cudnn_graph_describe(graph, CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR,
-                                                   geometry, COUNT_OF(geometry));
-    cudnn_descriptor input = add_channels_last(graph, UID_INPUT, &problem->input, problem->type);
-    cudnn_descriptor filter = add_channels_last(graph, UID_FILTER, &problem->filter, problem->type);
-    cudnn_descriptor result = add_result(graph, problem);
-
-    const float one = 1;
-    const float zero = 0;
-    const struct cudnn_attribute operation[] = {
-        CUDNN_LINK(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC, window),
-        CUDNN_LINK(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X, input),
-        CUDNN_LINK(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W, filter),
-        CUDNN_LINK(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y, result),
-        {CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_ALPHA, CUDNN_TYPE_FLOAT, 1, &one},
-        {CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_BETA, CUDNN_TYPE_FLOAT, 1, &zero},
-    };
-    cudnn_graph_add_operation(graph, CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR,
-                              operation, COUNT_OF(operation));
-    return result;
-}
-
-static cudnn_descriptor add_pointwise(struct cudnn_graph *graph, const struct problem *problem,
-                                      cudnnPointwiseMode_t mode, cudnn_descriptor input,
-                                      cudnn_descriptor addend)
-{
-    const cudnnDataType_t arithmetic = CUDNN_DATA_FLOAT;
-    const struct cudnn_attribute kind[] = {
-        {CUDNN_ATTR_POINTWISE_MODE, CUDNN_TYPE_POINTWISE_MODE, 1, &mode},
-        {CUDNN_ATTR_POINTWISE_MATH_PREC, CUDNN_TYPE_DATA_TYPE, 1, &arithmetic},
-    };
-    cudnn_descriptor function =
-        cudnn_graph_describe(graph, CUDNN_BACKEND_POINTWISE_DESCRIPTOR, kind, COUNT_OF(kind));
-    cudnn_descriptor result = add_result(graph, problem);
-    const struct cudnn_attribute operation[] = {
-        CUDNN_LINK(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR, function),
-        CUDNN_LINK(CUDNN_ATTR_OPERATION_POINTWISE_XDESC, input),
-        CUDNN_LINK(CUDNN_ATTR_OPERATION_POINTWISE_BDESC, addend),
-        CUDNN_LINK(CUDNN_ATTR_OPERATION_POINTWISE_YDESC, result),
-    };
-    cudnn_graph_add_operation(graph, CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR, operation,
-                              COUNT_OF(operation));
-    return result;
-}
-
-static bool plan_problem(struct convolution *convolution, const struct cuda_worker *worker,
-                         const struct problem *problem, struct error *error)
-{
     struct cudnn_graph *graph = &convolution->graph;
-    cudnn_graph_release(graph);
     graph->error = error;
-    cudnn_descriptor sums = add_convolution(graph, problem);
-    if (problem->adds_residual) {
-        cudnn_descriptor residual =
-            add_channels_last(graph, UID_RESIDUAL, &problem->output, problem->type);
-        sums = add_pointwise(graph, problem, CUDNN_POINTWISE_ADD, sums, residual);
-    }
-    if (problem->adds_bias) {
-        cudnn_descriptor bias = add_channels_last(graph, UID_BIAS, &problem->bias, problem->type);
-        sums = add_pointwise(graph, problem, CUDNN_POINTWISE_ADD, sums, bias);
-    }
-    if (problem->rectifies) {
-        add_pointwise(graph, problem, CUDNN_POINTWISE_RELU_FWD, sums, NULL);
-    }
+    convolution_describe(graph, &problem);
 
     size_t limit_bytes = worker->device->options.workspace_limit_bytes;
-    size_t own_bytes = convolution->padded_input_bytes;
+    size_t own_bytes = convolution->formed_input_bytes;
     struct engine_rules rules = {
         .workspace_limit_bytes = limit_bytes - smaller_size(own_bytes, limit_bytes),
-
+        .takes_tf32_inputs = implementation->recipe.is_split,
+        .engines = implementation->recipe.engines,
     };
     if (cudnn_graph_plan(graph, worker->device, worker->cudnn, rules)) {
-        convolution->scratch_bytes = own_bytes + graph->workspace_bytes;
+        implementation->scratch_bytes = own_bytes + graph->workspace_bytes;
     } else if (error->code == ERROR_WORKSPACE_REQUIRED) {
-        convolution->scratch_bytes = own_bytes + (size_t)error->size_bytes;
+        implementation->scratch_bytes = own_bytes + (size_t)error->size_bytes;
     } else {
         return false;
     }
-    return convolution->scratch_bytes <= limit_bytes ||
-           FAIL_FOR_WORKSPACE(error, convolution->scratch_bytes, limit_bytes);
+    implementation->engine = graph->engine;
+    return implementation->scratch_bytes <= limit_bytes ||
+           FAIL_FOR_WORKSPACE(error, implementation->scratch_bytes, limit_bytes);
 }
 
-static bool has_input(const struct step *step, int input)
+static bool convolution_can_share(const struct placed_step *placed_left,
+                                  const struct placed_step *placed_right)
 {
-    return step->inputs[input].place != OPERAND_ABSENT;
-}
-
-bool convolution_prepare(struct convolution *convolution, const struct cuda_worker *worker,
-                         const struct step *step, struct error *error)
-{
-    enum element_type type = device_element_type(worker->device);
-    struct spatial_geometry space = step_spatial_geometry(step);
-    bool pads_itself = is_lopsided(&space);
-    if (pads_itself) {
-        space = with_padded_input(space);
-    }
-    const struct problem plain = plain_problem(step, &space, type);
-    if (pads_itself) {
-        convolution->padded_input_bytes = device_aligned_bytes(
-            (size_t)shape_element_count(&plain.input) * element_size_bytes(type));
-    }
-    convolution->activation_apart = step->args.product.activation;
-    if (!has_input(step, PRODUCT_BIAS)) {
-        return plan_problem(convolution, worker, &plain, error);
-    }
-
-    struct problem fused = plain;
-    fused.adds_residual = has_input(step, PRODUCT_RESIDUAL);
-    fused.adds_bias = true;
-    fused.rectifies = step->args.product.activation.kind == ACTIVATION_RELU;
-    if (plan_problem(convolution, worker, &fused, error)) {
-        convolution->is_fused = true;
-        if (fused.rectifies) {
-            convolution->activation_apart.kind = ACTIVATION_NONE;
-        }
-        return true;
-    }
-    return error_is_refusal(error) && plan_problem(convolution, worker, &plain, error);
-}
-
-bool convolution_steps_match(const struct step *left, const struct step *right)
-{
+    const struct step *left = placed_left->step;
+    const struct step *right = placed_right->step;
     struct spatial_geometry left_space = step_spatial_geometry(left);
     struct spatial_geometry right_space = step_spatial_geometry(right);
     struct activation left_activation = left->args.product.activation;
     struct activation right_activation = right->args.product.activation;
     return memcmp(&left_space, &right_space, sizeof left_space) == 0 &&
+           placed_left->planes.place == placed_right->planes.place &&
            shape_equal(&left->inputs[PRODUCT_WEIGHT].tensor.shape,
                        &right->inputs[PRODUCT_WEIGHT].tensor.shape) &&
-           has_input(left, PRODUCT_BIAS) == has_input(right, PRODUCT_BIAS) &&
-           has_input(left, PRODUCT_RESIDUAL) == has_input(right, PRODUCT_RESIDUAL) &&
+           step_has_input(left, PRODUCT_BIAS) == step_has_input(right, PRODUCT_BIAS) &&
+           step_has_input(left, PRODUCT_RESIDUAL) == step_has_input(right, PRODUCT_RESIDUAL) &&
            left_activation.kind == right_activation.kind &&
            left_activation.alpha == right_activation.alpha &&
            left_activation.beta == right_activation.beta;
 }
 
-/* Leaves the input, surrounded by zeros, at the start of the scratch. */
-static bool enqueue_padding(const struct convolution *convolution, const struct step_call *call,
-                            struct error *error)
+static bool enqueue_border(const struct convolution *convolution, const struct step_call *call,
+                           struct error *error)
 {
     struct spatial_geometry space = step_spatial_geometry(call->step);
     struct elementwise_geometry copy = {
@@ -276,37 +183,66 @@ static bool enqueue_padding(const struct convolution *convolution, const struct 
     void *interior =
         (char *)call->scratch + (size_t)skipped_count * element_size_bytes(launch.type);
     return CUDA_OK(
-               cudaMemsetAsync(call->scratch, 0, convolution->padded_input_bytes, launch.stream),
+               cudaMemsetAsync(call->scratch, 0, convolution->formed_input_bytes, launch.stream),
                "clear the padding", error) &&
            LAUNCH_OK(launch_copy(launch, &copy, launch.type, call->inputs[PRODUCT_X], interior),
                      "copy", error);
 }
 
-bool convolution_enqueue(const struct convolution *convolution, const struct step_call *call,
-                         struct error *error)
+static bool enqueue_forming(const struct convolution *convolution, const struct step_call *call,
+                            struct error *error)
 {
-    bool pads_itself = convolution->padded_input_bytes > 0;
-    const void *pointers[] = {
-        [UID_INPUT] = pads_itself ? call->scratch : call->inputs[PRODUCT_X],
-        [UID_FILTER] = call->inputs[PRODUCT_WEIGHT],
-        [UID_BIAS] = call->inputs[PRODUCT_BIAS],
-        [UID_RESIDUAL] = call->inputs[PRODUCT_RESIDUAL],
-        [UID_OUTPUT] = call->output,
-    };
-    void *workspace = (char *)call->scratch + convolution->padded_input_bytes;
-    if ((pads_itself && !enqueue_padding(convolution, call, error)) ||
-        !cudnn_graph_enqueue(&convolution->graph, call->worker->cudnn, pointers, workspace,
-                             error)) {
-        return false;
-    }
-    const void *bias = convolution->is_fused ? NULL : pointers[UID_BIAS];
-    const void *residual = convolution->is_fused ? NULL : pointers[UID_RESIDUAL];
-    if (!bias && !residual && convolution->activation_apart.kind == ACTIVATION_NONE) {
+    const struct shape *shape = &call->step->inputs[PRODUCT_X].tensor.shape;
+    const void *input = call->inputs[PRODUCT_X];
+    switch (convolution->input_form) {
+    case INPUT_WITH_BORDER:
+        return enqueue_border(convolution, call, error);
+    case INPUT_PADDED_STEM:
+        return LAUNCH_OK(launch_pad_channels(call->launch, input, call->scratch, shape->dims[0],
+                                             shape_product(shape, 2, shape->rank)),
+                         "pad_channels", error);
+    case INPUT_SPLIT:
+        return LAUNCH_OK(launch_split(call->launch, input, call->scratch,
+                                      shape_element_count(shape) / shape->dims[1], shape->dims[1],
+                                      false),
+                         "split", error);
+    default:
         return true;
     }
-    const struct shape *shape = &call->step->output.tensor.shape;
-    return LAUNCH_OK(launch_epilogue(call->launch, convolution->activation_apart, call->output,
-                                     bias, residual, call->output,
-                                     shape_element_count(shape) / shape->dims[1], shape->dims[1]),
-                     "epilogue", error);
 }
+
+static bool convolution_enqueue(const struct implementation *implementation,
+                                const struct step_call *call, struct error *error)
+{
+    const struct convolution *convolution = implementation->state;
+    bool is_formed = convolution->input_form != INPUT_AS_IT_IS;
+    const void *pointers[] = {
+        [CONVOLUTION_UID_INPUT] = is_formed ? call->scratch : call->inputs[PRODUCT_X],
+        [CONVOLUTION_UID_FILTER] = call->inputs[PRODUCT_WEIGHT],
+        [CONVOLUTION_UID_BIAS] = call->inputs[PRODUCT_BIAS],
+        [CONVOLUTION_UID_RESIDUAL] = call->inputs[PRODUCT_RESIDUAL],
+        [CONVOLUTION_UID_OUTPUT] = call->output,
+    };
+    void *workspace = (char *)call->scratch + convolution->formed_input_bytes;
+    return enqueue_forming(convolution, call, error) &&
+           cudnn_graph_enqueue(&convolution->graph, call->worker->cudnn, pointers, workspace,
+                               error) &&
+           enqueue_rest_of_product(call, implementation->recipe.tier == TIER_FUSED,
+                                   convolution->activation_apart, error);
+}
+
+static void convolution_release(void *state)
+{
+    cudnn_graph_release(&((struct convolution *)state)->graph);
+}
+
+const struct step_kind convolution_kind = {
+    .engine_noun = "cuDNN engine",
+    .state_bytes = sizeof(struct convolution),
+    .is_timed = true,
+    .offers = convolution_offers,
+    .prepare = convolution_prepare,
+    .enqueue = convolution_enqueue,
+    .release = convolution_release,
+    .can_share = convolution_can_share,
+};

@@ -106,7 +106,7 @@ struct engine_search {
     bool has_refusal;             /* graph->error says why an engine could not be built */
 };
 
-static bool is_too_inexact(cudnnBackendNumericalNote_t note, enum precision precision)
+static bool is_too_inexact(cudnnBackendNumericalNote_t note, bool needs_fp32)
 {
     switch (note) {
     case CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS:
@@ -116,7 +116,7 @@ static bool is_too_inexact(cudnnBackendNumericalNote_t note, enum precision prec
     case CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_13x13:
         return true;
     case CUDNN_NUMERICAL_NOTE_TENSOR_CORE:
-        return precision == PRECISION_FP32; /* they would round to tf32 */
+        return needs_fp32; /* they would round to tf32 */
     default:
         return false;
     }
@@ -138,6 +138,9 @@ static bool judge_engine(const struct engine_search *search, cudnn_descriptor co
         CUDNN_OK(cudnnBackendGetAttribute(config, CUDNN_ATTR_ENGINECFG_ENGINE,
                                           CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &engine_count, &engine),
                  choosing, error) &&
+        CUDNN_OK(cudnnBackendGetAttribute(engine, CUDNN_ATTR_ENGINE_GLOBAL_INDEX, CUDNN_TYPE_INT64,
+                                          1, &engine_count, &search->graph->engine),
+                 choosing, error) &&
         CUDNN_OK(cudnnBackendGetAttribute(engine, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE,
                                           CUDNN_TYPE_NUMERICAL_NOTE, MAX_ENGINE_NOTES,
                                           &numeric_count, numerics),
@@ -148,9 +151,11 @@ static bool judge_engine(const struct engine_search *search, cudnn_descriptor co
                  choosing, error);
     destroy_descriptors(&engine, 1);
 
-    *is_allowed = ok;
+    *is_allowed = ok && !engine_is_excluded(&search->rules.engines, search->graph->engine);
+    bool needs_fp32 =
+        search->device->base.precision == PRECISION_FP32 && !search->rules.takes_tf32_inputs;
     for (int64_t i = 0; ok && i < numeric_count; i++) {
-        *is_allowed &= !is_too_inexact(numerics[i], search->device->base.precision);
+        *is_allowed &= !is_too_inexact(numerics[i], needs_fp32);
     }
     for (int64_t i = 0; ok && i < behaviour_count; i++) {
         *is_allowed &=
@@ -167,7 +172,7 @@ static bool try_engine(struct engine_search *search, cudnn_descriptor config)
     if (!judge_engine(search, config, &is_allowed)) {
         return false;
     }
-    if (!is_allowed) {
+    if (!is_allowed || search->rules.engines.rank-- > 0) {
         return true;
     }
     const struct cudnn_attribute attributes[] = {

@@ -3,7 +3,7 @@
  * cudnn_graph_plan() needs checking. */
 #pragma once
 
-#include "engine/backend/cuda/device.h"
+#include "engine/backend/cuda/choices.h"
 #include "engine/core/allocate.h"
 
 typedef cudnnBackendDescriptor_t cudnn_descriptor;
@@ -25,6 +25,7 @@ struct cudnn_graph {
     int64_t bound_uids[CUDNN_GRAPH_MAX_UID + 1]; /* of the tensors that are not virtual */
     size_t bound_count;
     cudnn_descriptor plan;
+    int64_t engine; /* the plan's, by its global index */
     size_t workspace_bytes;
 };
 
@@ -68,8 +69,9 @@ void cudnn_graph_add_operation(struct cudnn_graph *graph, cudnnBackendDescriptor
 /* Which of cuDNN's engines may be chosen. */
 struct engine_rules {
     size_t workspace_limit_bytes;
-
-    bool may_compile; /* which takes about a second */
+    bool may_compile;       /* which takes about a second */
+    bool takes_tf32_inputs; /* so tensor cores lose nothing */
+    struct engine_choice engines;
 };
 
 /* Takes the first engine of cuDNN's ranking that keeps the rules and the device's precision. */

@@ -112,6 +112,10 @@ bool device_open(struct cuda_device *device, struct error *error)
     device->base.output_memory = &device->pinned_memory;
     device->base.precision = options->precision;
     device->base.scans_inputs = true;
+    const int least_splitting_capability = 80; /* for bf16 and TF32 */
+    device->base.may_split_products = options->splits_products &&
+                                      options->precision == PRECISION_FP32 &&
+                                      device->compute_capability >= least_splitting_capability;
     device->base.worker_count = WORKERS_PER_DEVICE;
     snprintf(device->base.description, sizeof device->base.description, "%.100s (sm_%d), %s",
              properties.name, device->compute_capability, precision_name(options->precision));
@@ -157,6 +161,12 @@ void device_report_slow_path(const struct cuda_device *device, struct error *cau
     if (device->options.on_slow_path) {
         device->options.on_slow_path(cause);
     }
+}
+
+void device_report_fallback(struct cuda_device *device, struct error *cause)
+{
+    atomic_fetch_add(&device->base.fallback_count, 1);
+    device_report_slow_path(device, cause);
 }
 
 enum element_type device_element_type(const struct cuda_device *device)

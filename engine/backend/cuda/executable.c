@@ -1,17 +1,18 @@
 #include "engine/backend/cuda/executable.h"
 
+#include "engine/backend/cuda/attention.h"
+#include "engine/backend/cuda/convolution.h"
+#include "engine/backend/cuda/hash.h"
 #include "engine/backend/cuda/own_kernels.h"
-#include "engine/backend/cuda/timer.h"
 #include "engine/backend/cuda/upload.h"
 #include "engine/backend/step_checks.h"
-#include "engine/backend/step_geometry.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-static bool upload_missing_constants(struct cuda_executable *executable,
-                                     const struct constant_store *weights, struct error *error)
+static bool upload_missing_constants(struct cuda_executable *executable, struct error *error)
 {
+    const struct constant_store *weights = &executable->weights->store;
     struct cuda_device *device = executable->worker->device;
     const struct program *program = executable->program;
     for (size_t s = 0; s < program->step_count; s++) {
@@ -27,8 +28,9 @@ static bool upload_missing_constants(struct cuda_executable *executable,
 }
 
 static struct address locate(const struct cuda_executable *executable,
-                             const struct constant_store *weights, const struct operand *operand)
+                             const struct operand *operand)
 {
+    const struct constant_store *weights = &executable->weights->store;
     const struct cuda_device *device = executable->worker->device;
     if (shape_element_count(&operand->tensor.shape) == 0) {
         return (struct address){.place = OPERAND_ABSENT};
@@ -45,136 +47,181 @@ static struct address locate(const struct cuda_executable *executable,
     return address;
 }
 
-static bool can_share(const struct placed_step *left, const struct placed_step *right)
+static bool shares_block(const struct operand *operand, const struct operand *other)
 {
-    if (left->step->op != right->step->op) {
-        return false;
+    return operand->place == OPERAND_ARENA && operand->block == other->block;
+}
+
+static size_t count_readers(const struct program *program, const struct operand *operand)
+{
+    size_t count = 0;
+    for (size_t s = 0; s < program->step_count; s++) {
+        for (int i = 0; i < MAX_STEP_INPUTS; i++) {
+            count += shares_block(&program->steps[s]->inputs[i], operand);
+        }
     }
-    switch (left->step->op) {
-    case OP_CONVOLUTION:
-        return convolution_steps_match(left->step, right->step);
-    case OP_ATTENTION:
-        return attention_steps_match(left, right);
-    default:
-        return false;
+    for (size_t i = 0; i < program->output_count; i++) {
+        count += shares_block(&program->outputs[i], operand);
     }
+    return count;
+}
+
+/* True if `copy` only turns FP32 planes into the channels-last input of the stem that follows. */
+static bool feeds_stem(const struct cuda_executable *executable, const struct step *copy,
+                       const struct step *stem)
+{
+    const struct operand *planes = &copy->inputs[0];
+    const struct operand *input = &stem->inputs[PRODUCT_X];
+    return copy->op == OP_COPY && stem->op == OP_CONVOLUTION &&
+           convolution_is_stem(executable->worker->device, stem) &&
+           planes->place == OPERAND_ARENA && planes->tensor.dtype == DTYPE_FP32 &&
+           tensor_is_contiguous(&planes->tensor) && shares_block(input, &copy->output) &&
+           input->tensor.offset == copy->output.tensor.offset &&
+           shape_equal(&planes->tensor.shape, &input->tensor.shape) &&
+           memcmp(input->tensor.strides, copy->output.tensor.strides,
+                  (size_t)input->tensor.shape.rank * sizeof(int64_t)) == 0 &&
+           count_readers(executable->program, input) == 1;
 }
 
 static struct cuda_step *find_owner(struct cuda_executable *executable, struct cuda_step *step)
 {
-    struct cuda_step *earlier = executable->steps;
-    while (earlier < step &&
-           !(earlier->owner == earlier && can_share(&earlier->placed, &step->placed))) {
-        earlier++;
-    }
-    return earlier;
-}
-
-/* The arena is aligned wherever it lies. */
-static size_t misalignment_bytes(const struct address *address)
-{
-    size_t bits = address->place == OPERAND_ARENA ? address->arena_offset_bytes
-                                                  : (uintptr_t)address->constant;
-    return bits % PRODUCT_ALIGNMENT_BYTES;
-}
-
-static bool prepare_matmul(struct matmul *matmul, const struct cuda_worker *worker,
-                           const struct placed_step *placed, struct error *error)
-{
-    struct matmul_geometry geometry = step_matmul_geometry(placed->step);
-    const struct matmul_problem problem = {
-        .row_count = geometry.row_count,
-        .column_count = geometry.column_count,
-        .depth = geometry.depth,
-        .batch_count = geometry.batch,
-        .is_right_transposed = geometry.transposes_right,
-        .left_misalignment_bytes = misalignment_bytes(&placed->inputs[0]),
-        .right_misalignment_bytes = misalignment_bytes(&placed->inputs[1]),
-        .output_type = device_element_type(worker->device),
-        .epilogue = CUBLASLT_EPILOGUE_DEFAULT,
-    };
-    return matmul_prepare(matmul, worker, &problem, worker->device->options.workspace_limit_bytes,
-                          error);
-}
-
-static bool prepare_step(struct cuda_executable *executable, struct cuda_step *step,
-                         struct error *error)
-{
-    const struct cuda_worker *worker = executable->worker;
-    struct region *region = &executable->region;
-    size_t limit_bytes = worker->device->options.workspace_limit_bytes;
-    size_t scratch_bytes = 0;
-    switch (step->placed.step->op) {
-    case OP_LINEAR:
-        step->linear = REGION_NEW(region, struct linear, 1, error);
-        if (!step->linear || !linear_prepare(step->linear, worker, &step->placed, error)) {
-            return false;
-        }
-        scratch_bytes = step->linear->matmul.workspace_bytes;
-        break;
-    case OP_CONVOLUTION:
-        step->convolution = REGION_NEW(region, struct convolution, 1, error);
-        if (!step->convolution ||
-            !convolution_prepare(step->convolution, worker, step->placed.step, error)) {
-            return false;
-        }
-        scratch_bytes = step->convolution->scratch_bytes;
-        break;
-    case OP_ATTENTION:
-        step->attention = REGION_NEW(region, struct attention, 1, error);
-        if (!step->attention || !attention_prepare(step->attention, worker, &step->placed, error)) {
-            return false;
-        }
-        scratch_bytes = step->attention->scratch_bytes;
-        executable->table_bytes =
-            larger_size(executable->table_bytes, step->attention->table_bytes);
-        break;
-    case OP_MATMUL:
-        step->matmul = REGION_NEW(region, struct matmul, 1, error);
-        if (!step->matmul || !prepare_matmul(step->matmul, worker, &step->placed, error)) {
-            return false;
-        }
-        scratch_bytes = step->matmul->workspace_bytes;
-        break;
-    case OP_ELEMENTWISE:
-        step->formula = formula_prepare(worker->device, step->placed.step, error);
-        return step->formula != NULL;
-    default:
-        scratch_bytes = own_kernel_scratch_bytes(step->placed.step);
-        if (scratch_bytes > limit_bytes) {
-            return FAIL_FOR_WORKSPACE(error, scratch_bytes, limit_bytes);
+    const struct step_kind *kind = step_kind_of(step->placed.step);
+    for (struct cuda_step *earlier = executable->steps; kind && kind->can_share && earlier < step;
+         earlier++) {
+        if (earlier->owner == earlier && step_kind_of(earlier->placed.step) == kind &&
+            kind->can_share(&earlier->placed, &step->placed)) {
+            return earlier;
         }
     }
-    executable->scratch_bytes = larger_size(executable->scratch_bytes, scratch_bytes);
-    return true;
+    return step;
 }
 
-static bool prepare_steps(struct cuda_executable *executable, const struct constant_store *weights,
-                          struct error *error)
+static void place_steps(struct cuda_executable *executable)
 {
     const struct program *program = executable->program;
-    const struct cuda_step *latest_attention = NULL;
-    size_t lacking_bytes = 0; /* the most workspace that a step has gone without */
     for (size_t s = 0; s < program->step_count; s++) {
         const struct step *planned = program->steps[s];
         struct cuda_step *step = &executable->steps[s];
-        step->placed = (struct placed_step){
-            planned, program, .output = locate(executable, weights, &planned->output)};
+        step->placed =
+            (struct placed_step){planned, program, .output = locate(executable, &planned->output)};
         for (int i = 0; i < MAX_STEP_INPUTS; i++) {
-            step->placed.inputs[i] = locate(executable, weights, &planned->inputs[i]);
+            step->placed.inputs[i] = locate(executable, &planned->inputs[i]);
         }
+        if (s > 0 && feeds_stem(executable, program->steps[s - 1], planned)) {
+            step->placed.planes = step[-1].placed.inputs[0];
+        }
+        step->implementation.recipe.tier = TIER_OWN;
         step->owner = find_owner(executable, step);
-        if (planned->op == OP_ATTENTION) {
-            step->follows_same_attention = step->owner == latest_attention;
-            latest_attention = step->owner;
-        }
+    }
+}
 
+uint64_t program_key(const struct program *program)
+{
+    uint64_t hash = hash_number(EMPTY_HASH, program->max_sequence_length);
+    for (size_t i = 0; i < program->input_count; i++) {
+        hash = hash_shape(hash, &program->inputs[i].tensor.shape);
+    }
+    return hash_number(hash, program->preserves_nan);
+}
+
+static bool splits_products(const struct cuda_executable *executable)
+{
+    return choices_get(&executable->weights->choices, program_key(executable->program)).is_split;
+}
+
+static uint64_t digest_choices(const struct cuda_executable *executable)
+{
+    bool splits = splits_products(executable);
+    uint64_t hash = hash_number(EMPTY_HASH, replay_is_allowed(executable->weights));
+    for (size_t s = 0; s < executable->program->step_count; s++) {
+        const struct cuda_step *step = &executable->steps[s];
+        if (step->owner == step && step_kind_of(step->placed.step)) {
+            struct recipe recipe = recipe_for(executable->weights, &step->placed, splits);
+            hash = hash_number(hash, (int64_t)timing_key(&step->placed, &recipe));
+            hash = hash_number(hash, recipe.engines.rank);
+            hash = hash_number(hash, recipe.fallback_count);
+        }
+    }
+    return hash;
+}
+
+bool executable_is_outdated(struct cuda_executable *executable)
+{
+    unsigned revision = atomic_load(&executable->weights->choices.revision);
+    if (revision != executable->choices_revision &&
+        digest_choices(executable) != executable->choices_digest) {
+        return true;
+    }
+    executable->choices_revision = revision;
+    return false;
+}
+
+struct attention *step_attention(const struct cuda_step *step)
+{
+    return step->placed.step->op == OP_ATTENTION ? step->implementation.state : NULL;
+}
+
+static bool prepare_owner(struct cuda_executable *executable, struct cuda_step *step, bool splits,
+                          struct error *error)
+{
+    const struct cuda_worker *worker = executable->worker;
+    const struct step *planned = step->placed.step;
+    if (planned->op == OP_ELEMENTWISE) {
+        step->formula = formula_prepare(worker->device, planned, error);
+        return step->formula != NULL;
+    }
+    if (step_kind_of(planned)) {
+        return implementation_prepare(
+            &step->implementation, executable->weights, worker, &step->placed,
+            recipe_for(executable->weights, &step->placed, splits), error);
+    }
+    size_t scratch_bytes = step->implementation.scratch_bytes = own_kernel_scratch_bytes(planned);
+    size_t limit_bytes = worker->device->options.workspace_limit_bytes;
+    return scratch_bytes <= limit_bytes || FAIL_FOR_WORKSPACE(error, scratch_bytes, limit_bytes);
+}
+
+static bool prepare_step(struct cuda_executable *executable, struct cuda_step *step, bool splits,
+                         struct error *error)
+{
+    if (step->owner == step && !prepare_owner(executable, step, splits, error)) {
+        step->implementation.weight_form = WEIGHT_AS_STORED;
+        return false;
+    }
+    const struct implementation *implementation = &step->owner->implementation;
+    executable->scratch_bytes =
+        larger_size(executable->scratch_bytes, implementation->scratch_bytes);
+    struct attention *attention = step_attention(step);
+    if (attention) {
+        attention->table_offset_bytes = executable->table_bytes;
+        executable->table_bytes += attention->table_bytes;
+    }
+    if (implementation->weight_form == WEIGHT_AS_STORED) {
+        return true;
+    }
+    if (implementation->weight_form == WEIGHT_PADDED_STEM) {
+        step[-1].is_bypassed = true;
+    }
+    step->derived_weight = derived_weight_acquire(
+        executable->weights, executable->worker, &step->placed, implementation->weight_form, error);
+    return step->derived_weight != NULL;
+}
+
+static bool prepare_steps(struct cuda_executable *executable, struct error *error)
+{
+    /* In this order, a choice that changes meanwhile leaves the executable outdated. */
+    executable->choices_revision = atomic_load(&executable->weights->choices.revision);
+    executable->choices_digest = digest_choices(executable);
+    executable->replay.is_allowed = replay_is_allowed(executable->weights);
+    bool splits = splits_products(executable);
+
+    size_t lacking_bytes = 0; /* the most workspace that a step has gone without */
+    for (size_t s = 0; s < executable->program->step_count; s++) {
         /* Goes on past a lack of workspace, so that the error names a size that does for all. */
         struct error failure;
-        if (step->owner != step || prepare_step(executable, step, &failure)) {
+        if (prepare_step(executable, &executable->steps[s], splits, &failure)) {
             continue;
         }
-        error_add_context(&failure, "%s", planned->name);
+        error_add_context(&failure, "%s", executable->program->steps[s]->name);
         if (failure.code != ERROR_WORKSPACE_REQUIRED) {
             *error = failure;
             return false;
@@ -200,8 +247,7 @@ static bool create_flags(struct cuda_executable *executable, struct error *error
     return count == 0 || executable->flags;
 }
 
-struct cuda_executable *executable_create(struct cuda_worker *worker,
-                                          const struct constant_store *weights,
+struct cuda_executable *executable_create(struct cuda_worker *worker, struct cuda_weights *weights,
                                           const struct program *program, struct error *error)
 {
     struct cuda_executable *executable = allocate_at(
@@ -210,55 +256,49 @@ struct cuda_executable *executable_create(struct cuda_worker *worker,
         return NULL;
     }
     executable->worker = worker;
+    executable->weights = weights;
     executable->program = program;
     executable->scratch_bytes = upload_scratch_bytes(program);
-    if (!create_flags(executable, error) || !upload_missing_constants(executable, weights, error) ||
-        !prepare_steps(executable, weights, error)) {
+    bool ok = create_flags(executable, error) && upload_missing_constants(executable, error);
+    if (ok) {
+        place_steps(executable);
+    }
+    if (!ok || !prepare_steps(executable, error)) {
         executable_destroy(executable);
         return NULL;
     }
     return executable;
 }
 
-static void release_step(struct cuda_step *step)
-{
-    enum op_kind op = step->placed.step->op;
-    if (op == OP_LINEAR && step->linear) {
-        matmul_release(&step->linear->matmul);
-    } else if (op == OP_CONVOLUTION && step->convolution) {
-        cudnn_graph_release(&step->convolution->graph);
-    } else if (op == OP_ATTENTION && step->attention) {
-        attention_release(step->attention);
-    } else if (op == OP_MATMUL && step->matmul) {
-        matmul_release(step->matmul);
-    } else if (op == OP_ELEMENTWISE && step->formula) {
-        kernel_cache_release(step->formula);
-    }
-}
-
 void executable_destroy(struct cuda_executable *executable)
 {
     replay_reset(&executable->replay);
     for (size_t s = 0; s < executable->program->step_count; s++) {
-        if (executable->steps[s].owner == &executable->steps[s]) {
-            release_step(&executable->steps[s]);
+        struct cuda_step *step = &executable->steps[s];
+        implementation_release(&step->implementation, step->placed.step);
+        derived_weight_release(executable->weights, step->derived_weight);
+        if (step->formula) {
+            kernel_cache_release(step->formula);
         }
     }
     buffer_release(executable->flags);
     store_release(&executable->constants);
-    region_release(&executable->region);
     free(executable);
 }
 
-/* The workspace holds the ragged tables, then each step's scratch. */
 size_t executable_workspace_bytes(const struct cuda_executable *executable)
 {
     return executable->table_bytes + executable->scratch_bytes;
 }
 
-void *executable_scratch(const struct cuda_executable *executable, void *arena)
+char *executable_tensors(const struct cuda_executable *executable, void *arena)
 {
-    return (char *)arena + executable->program->arena_bytes + executable->table_bytes;
+    return (char *)arena + executable->table_bytes;
+}
+
+char *executable_scratch(const struct cuda_executable *executable, void *arena)
+{
+    return executable_tensors(executable, arena) + executable->program->arena_bytes;
 }
 
 void executable_clear_flags(struct cuda_executable *executable)
@@ -288,86 +328,7 @@ bool executable_adopt_kernels(struct cuda_executable *executable)
     bool has_changed = false;
     for (size_t s = 0; s < executable->program->step_count; s++) {
         struct cuda_step *step = &executable->steps[s];
-        if (step->owner == step && step->placed.step->op == OP_ATTENTION) {
-            has_changed |= attention_adopt_fused(step->attention);
-        }
+        has_changed |= step_attention(step) && attention_adopt_fused(&step->implementation);
     }
     return has_changed;
-}
-
-static void *resolve(const struct address *address, void *arena)
-{
-    return address->place == OPERAND_ARENA ? (char *)arena + address->arena_offset_bytes
-                                           : address->constant;
-}
-
-static bool enqueue_step(const struct cuda_step *step, const struct step_call *call,
-                         struct error *error)
-{
-    switch (call->step->op) {
-    case OP_LINEAR:
-        return linear_enqueue(step->linear, call, error);
-    case OP_CONVOLUTION:
-        return convolution_enqueue(step->owner->convolution, call, error);
-    case OP_ATTENTION:
-        return attention_enqueue(step->owner->attention, step->follows_same_attention, call, error);
-    case OP_MATMUL: {
-        struct matmul_operands operands = {call->inputs[0], call->inputs[1], .output = call->output,
-                                           .workspace = call->scratch};
-        return matmul_enqueue(step->matmul, call->worker, operands, error);
-    }
-    case OP_ELEMENTWISE:
-        return formula_enqueue(step->formula, call, error);
-    default:
-        return own_kernel_enqueue(call, error);
-    }
-}
-
-static bool time_step(const struct cuda_step *step, const struct step_call *call,
-                      uint64_t *duration_ns, struct error *error)
-{
-    return timer_start(call->worker, error) && enqueue_step(step, call, error) &&
-           timer_stop(call->worker, error) && timer_await(call->worker, duration_ns, error);
-}
-
-static bool launch_steps(struct cuda_executable *executable, void *arena, bool is_captured,
-                         uint64_t *step_ns, struct error *error)
-{
-    const struct cuda_worker *worker = executable->worker;
-    const struct program *program = executable->program;
-    int32_t *flags = executable->flags ? executable->flags->data : NULL;
-    struct step_call call = {
-        .worker = worker,
-        .launch = {worker->stream, device_element_type(worker->device)},
-        .is_captured = is_captured,
-        .scratch = executable_scratch(executable, arena),
-        .ragged_tables = (char *)arena + program->arena_bytes,
-    };
-    for (size_t s = 0; s < program->step_count; s++) {
-        const struct cuda_step *step = &executable->steps[s];
-        call.step = step->placed.step;
-        call.has_bad_value = step_checks_values(call.step) ? flags++ : NULL;
-        call.output = resolve(&step->placed.output, arena);
-        for (int i = 0; i < MAX_STEP_INPUTS; i++) {
-            call.inputs[i] = resolve(&step->placed.inputs[i], arena);
-        }
-        if (step_ns ? !time_step(step, &call, &step_ns[s], error)
-                    : !enqueue_step(step, &call, error)) {
-            error_add_context(error, "%s", call.step->name);
-            return false;
-        }
-    }
-    return true;
-}
-
-bool executable_enqueue(struct cuda_executable *executable, void *arena, bool is_captured,
-                        struct error *error)
-{
-    return launch_steps(executable, arena, is_captured, NULL, error);
-}
-
-bool executable_time_steps(struct cuda_executable *executable, void *arena, uint64_t *step_ns,
-                           struct error *error)
-{
-    return launch_steps(executable, arena, false, step_ns, error);
 }

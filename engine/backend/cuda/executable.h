@@ -1,65 +1,62 @@
-/* One program with its kernels chosen, for one worker. */
+/* One program with its kernels chosen, for one worker. Its arena holds the tables that go up with
+ * the inputs, then the program's tensors, then each step's scratch. */
 #pragma once
 
-#include "engine/backend/cuda/attention.h"
-#include "engine/backend/cuda/constants.h"
-#include "engine/backend/cuda/convolution.h"
 #include "engine/backend/cuda/formula_step.h"
-#include "engine/backend/cuda/linear.h"
+#include "engine/backend/cuda/library_step.h"
 #include "engine/backend/cuda/replay.h"
 
 struct cuda_step {
     struct placed_step placed;
-    /* Layers that repeat share what the first of them prepared. */
+    /* Layers that repeat share the implementation of the first of them. */
     struct cuda_step *owner;
-    bool follows_same_attention;
-    union {
-        struct linear *linear;
-        struct convolution *convolution;
-        struct attention *attention;
-        struct matmul *matmul;
-        struct loaded_kernel *formula;
-    };
+    struct implementation implementation; /* TIER_OWN for a step of no step_kind */
+    struct loaded_kernel *formula;
+    struct derived_weight *derived_weight;
+    bool is_bypassed; /* a copy whose only reader takes its input instead */
+    bool has_launched;
 };
 
 struct cuda_executable {
     struct cuda_worker *worker;
+    struct cuda_weights *weights;
     const struct program *program;
     struct constant_store constants; /* those that the model's store lacks */
-    struct region region;
     /* An int32_t for each step that checks values, in order; NULL if there are none. They are in
      * pinned memory, which kernels can write, so a good run copies nothing for them. */
     struct buffer *flags;
     size_t table_bytes;
     size_t scratch_bytes;
+    unsigned choices_revision; /* when the digest was last found to hold */
+    uint64_t choices_digest;   /* of all that the choices said of this program */
     struct replay replay;
     struct cuda_step steps[]; /* one for each of the program's */
 };
 
-struct cuda_executable *executable_create(struct cuda_worker *worker,
-                                          const struct constant_store *weights,
+struct cuda_executable *executable_create(struct cuda_worker *worker, struct cuda_weights *weights,
                                           const struct program *program, struct error *error);
 void executable_destroy(struct cuda_executable *executable);
+
+/* The key of the choice that says whether the program splits its products. */
+uint64_t program_key(const struct program *program);
+
+/* True if the model's choices would now give it other kernels. */
+bool executable_is_outdated(struct cuda_executable *executable);
 
 /* What the arena must hold beyond the program's own tensors. */
 size_t executable_workspace_bytes(const struct cuda_executable *executable);
 
-/* What each step may use for its own while. */
-void *executable_scratch(const struct cuda_executable *executable, void *arena);
+/* The start of the program's tensors, and of what each step may use for its own while. */
+char *executable_tensors(const struct cuda_executable *executable, void *arena);
+char *executable_scratch(const struct cuda_executable *executable, void *arena);
 
 void executable_clear_flags(struct cuda_executable *executable);
 
 /* After a run, fails as the first step that set its flag. */
 bool executable_check_flags(const struct cuda_executable *executable, struct error *error);
 
+/* NULL unless the step owns an order for fused attention. */
+struct attention *step_attention(const struct cuda_step *step);
+
 /* Takes up kernels that have been built in the background. True if there were any. */
 bool executable_adopt_kernels(struct cuda_executable *executable);
-
-/* Launches every step on the worker's stream, without allocating. It waits only after a failure,
- * and never if `is_captured`. */
-bool executable_enqueue(struct cuda_executable *executable, void *arena, bool is_captured,
-                        struct error *error);
-
-/* The same, but waits for each step, and records its time. */
-bool executable_time_steps(struct cuda_executable *executable, void *arena, uint64_t *step_ns,
-                           struct error *error);

@@ -33,6 +33,11 @@ static const char *element_name(enum scalar_type type, enum element_type float_t
     return type == SCALAR_FLOAT ? floats[float_type] : integers[type];
 }
 
+static const char *stored_name(const struct instruction *instruction, enum element_type float_type)
+{
+    return element_name(instruction->type, instruction->is_fp32 ? ELEMENT_FP32 : float_type);
+}
+
 static const char *value_name(enum scalar_type type)
 {
     return type == SCALAR_FLOAT ? "float" : "int64_t";
@@ -98,12 +103,11 @@ void formula_write_source(const struct formula *formula, enum element_type float
         if (instruction->function == FUNCTION_INPUT) {
             append(source,
                    "    auto input%d = read_input<LANES, %s>(arguments, tensors, offsets, %d);\n",
-                   instruction->input, element_name(instruction->type, float_type),
-                   instruction->input);
+                   instruction->input, stored_name(instruction, float_type), instruction->input);
         }
     }
     int last = formula->instruction_count - 1;
-    const char *output = element_name(formula->instructions[last].type, float_type);
+    const char *output = stored_name(&formula->instructions[last], float_type);
     append(source,
            "    pack<%s, LANES> result;\n"
            "#pragma unroll\n"

@@ -74,7 +74,8 @@ bool fused_attention_shape(const struct placed_step *placed, struct attention_sh
     bool has_usual_heads = shape->head_width % ELEMENTS_PER_ACCESS == 0 &&
                            shape->head_width <= MAX_HEAD_WIDTH &&
                            shape->head_count <= MAX_GRID_SIDE;
-    bool has_usual_size = shape->max_length > 1 && shape->sequence_count <= MAX_GRID_SIDE &&
+    bool has_usual_size = geometry.max_length > 0 && shape->max_length > 1 &&
+                          shape->sequence_count > 0 && shape->sequence_count <= MAX_GRID_SIDE &&
                           geometry.row_count * stride <= MAX_INPUT_SPAN;
     return has_even_rows && has_usual_heads && has_usual_size;
 }
@@ -165,29 +166,53 @@ bool fused_attention_build(struct cudnn_graph *graph, const struct cuda_device *
     return cudnn_graph_plan(graph, device, handle, rules);
 }
 
-static struct ragged_tables locate_tables(const struct attention_geometry *geometry,
-                                          const struct step_call *call)
+/* The offsets count elements, and have an entry for the end of the last sequence. */
+struct ragged_tables {
+    int32_t *query_lengths;
+    int32_t *key_lengths;
+    int32_t *input_offsets;
+    int32_t *output_offsets;
+};
+
+static struct ragged_tables locate_tables(const struct attention_geometry *geometry, int32_t *first)
 {
-    int32_t *first = call->ragged_tables;
     size_t stride = one_table_bytes(geometry->sequence_count) / sizeof(int32_t);
     return (struct ragged_tables){first, first + stride, first + 2 * stride, first + 3 * stride};
 }
 
-bool fused_attention_enqueue_tables(const struct attention_geometry *geometry,
-                                    const struct step_call *call, struct error *error)
+bool fused_attention_write_tables(const struct attention_geometry *geometry, const int64_t *offsets,
+                                  const int64_t *key_counts, void *memory)
 {
-    struct ragged_tables tables = locate_tables(geometry, call);
-    return LAUNCH_OK(launch_ragged_tables(call->launch, geometry, call->inputs[ATTENTION_OFFSETS],
-                                          call->inputs[ATTENTION_KEY_COUNTS], &tables),
-                     "ragged_tables", error);
+    struct ragged_tables tables = locate_tables(geometry, memory);
+    int64_t count = geometry->sequence_count;
+    if (offsets[0] != 0 || offsets[count] != geometry->row_count) {
+        return false;
+    }
+    for (int64_t i = 0; i < count; i++) {
+        if (offsets[i + 1] <= offsets[i] || offsets[i + 1] > geometry->row_count) {
+            return false;
+        }
+        int64_t length = offsets[i + 1] - offsets[i];
+        if (length > geometry->max_length || key_counts[i] < 1 || key_counts[i] > length) {
+            return false;
+        }
+        tables.query_lengths[i] = (int32_t)length;
+        tables.key_lengths[i] = (int32_t)key_counts[i];
+    }
+    for (int64_t i = 0; i <= count; i++) {
+        tables.input_offsets[i] = (int32_t)(offsets[i] * geometry->query_stride);
+        tables.output_offsets[i] =
+            (int32_t)(offsets[i] * geometry->head_count * geometry->head_width);
+    }
+    return true;
 }
 
 bool fused_attention_enqueue(const struct cudnn_graph *graph,
                              const struct attention_geometry *geometry,
-                             const struct step_call *call, struct error *error)
+                             const struct step_call *call, void *memory, struct error *error)
 {
     _Alignas(PRODUCT_ALIGNMENT_BYTES) const float scale = 1 / sqrtf((float)geometry->head_width);
-    struct ragged_tables tables = locate_tables(geometry, call);
+    struct ragged_tables tables = locate_tables(geometry, memory);
     const void *pointers[] = {
         [UID_QUERY] = call->inputs[ATTENTION_QUERY],
         [UID_KEY] = call->inputs[ATTENTION_KEY],

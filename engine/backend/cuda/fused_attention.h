@@ -23,7 +23,7 @@ bool fused_attention_shape(const struct placed_step *placed, struct attention_sh
 size_t fused_attention_scratch_bytes(const struct cuda_device *device,
                                      const struct attention_shape *shape);
 
-/* What run_state.ragged_tables must hold. */
+/* The size of the tables that tell cuDNN of packed sequences. */
 size_t fused_attention_table_bytes(const struct attention_shape *shape);
 
 /* `graph` starts zeroed. Release it afterwards. */
@@ -31,11 +31,11 @@ bool fused_attention_build(struct cudnn_graph *graph, const struct cuda_device *
                            cudnnHandle_t handle, const struct attention_shape *shape,
                            struct error *error);
 
-/* For packed sequences: once, before the steps that share their offsets and shape. */
-bool fused_attention_enqueue_tables(const struct attention_geometry *geometry,
-                                    const struct step_call *call, struct error *error);
+/* On the host. False if a sequence has no row or no key, which this cuDNN does not promise to take,
+ * or a row is in no sequence, which it would leave unwritten. */
+bool fused_attention_write_tables(const struct attention_geometry *geometry, const int64_t *offsets,
+                                  const int64_t *key_counts, void *tables);
 
-/* Writes only the rows that have a key to attend to. */
 bool fused_attention_enqueue(const struct cudnn_graph *graph,
                              const struct attention_geometry *geometry,
-                             const struct step_call *call, struct error *error);
+                             const struct step_call *call, void *tables, struct error *error);

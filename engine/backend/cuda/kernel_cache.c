@@ -3,7 +3,6 @@
  */
 #include "engine/backend/cuda/kernel_cache.h"
 
-#include "engine/backend/cuda/kernel_files.h"
 #include "engine/core/allocate.h"
 
 #include <stdlib.h>
@@ -143,6 +142,30 @@ static void report_folder_trouble(struct kernel_cache *cache, struct error *caus
         device->options.on_kernel_cache_trouble(cause);
     }
     cache->has_reported_folder = true;
+}
+
+struct kernel_code kernel_cache_read_file(struct kernel_cache *cache, struct kernel_key key)
+{
+    struct kernel_code content = {0};
+    struct error trouble;
+    pthread_mutex_lock(&cache->lock);
+    if (!(cache->folder || FAIL(&trouble, ERROR_IO, "no folder is named for it")) ||
+        !kernel_file_read(cache->folder, key, &content, &trouble)) {
+        report_folder_trouble(cache, &trouble);
+    }
+    pthread_mutex_unlock(&cache->lock);
+    return content;
+}
+
+void kernel_cache_write_file(struct kernel_cache *cache, struct kernel_key key,
+                             struct kernel_code content)
+{
+    struct error trouble;
+    pthread_mutex_lock(&cache->lock);
+    if (cache->folder && !kernel_file_write(cache->folder, key, content, &trouble)) {
+        report_folder_trouble(cache, &trouble);
+    }
+    pthread_mutex_unlock(&cache->lock);
 }
 
 static bool load_from_folder(struct kernel_cache *cache, const char *name,

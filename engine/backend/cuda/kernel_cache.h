@@ -3,6 +3,7 @@
 #pragma once
 
 #include "engine/backend/cuda/device.h"
+#include "engine/backend/cuda/kernel_files.h"
 
 enum {
     /* Loading another kernel unloads the unused ones past this many, the oldest first. */
@@ -24,3 +25,9 @@ struct loaded_kernel *kernel_cache_acquire(struct kernel_cache *cache, const cha
 void kernel_cache_release(struct loaded_kernel *kernel);
 
 struct generated_kernel kernel_handle(const struct loaded_kernel *kernel);
+
+/* For what else is kept in the cache's folder. Trouble is reported, and costs only time. The bytes
+ * are NULL if there is no such file; free them. */
+struct kernel_code kernel_cache_read_file(struct kernel_cache *cache, struct kernel_key key);
+void kernel_cache_write_file(struct kernel_cache *cache, struct kernel_key key,
+                             struct kernel_code content);

@@ -2,6 +2,7 @@
  * of all that. */
 #include "engine/backend/cuda/kernel_files.h"
 
+#include "engine/backend/cuda/hash.h"
 #include "engine/core/allocate.h"
 
 #include <errno.h>
@@ -18,18 +19,9 @@ enum {
     MAX_FILE_BYTES = 16 * 1024 * 1024
 };
 
-/* FNV-1a, which goes on from an earlier hash. */
-static uint64_t extend_hash(uint64_t hash, const char *bytes, size_t size_bytes)
-{
-    for (size_t i = 0; i < size_bytes; i++) {
-        hash = (hash ^ (unsigned char)bytes[i]) * 0x100000001b3;
-    }
-    return hash;
-}
-
 static uint64_t hash_of_key(struct kernel_key key)
 {
-    uint64_t hash = extend_hash(0xcbf29ce484222325, key.target, strlen(key.target) + 1);
+    uint64_t hash = extend_hash(EMPTY_HASH, key.target, strlen(key.target) + 1);
     return extend_hash(hash, key.source, strlen(key.source) + 1);
 }
 

@@ -35,9 +35,10 @@ static bool create_layout(cublasLtMatrixLayout_t *layout, enum element_type type
                       describing, error));
 }
 
-static bool create_layouts(struct matmul_call *call, enum element_type input_type,
-                           const struct matmul_problem *problem, struct error *error)
+static bool create_layouts(struct matmul_call *call, const struct matmul_problem *problem,
+                           struct error *error)
 {
+    enum element_type input_type = problem->input_type;
     int64_t batch_count = problem->batch_count;
     int64_t right_row_count = problem->is_right_transposed ? problem->column_count : problem->depth;
     int64_t right_width = problem->is_right_transposed ? problem->depth : problem->column_count;
@@ -112,7 +113,7 @@ struct candidates {
 };
 
 static bool find_candidates(const struct matmul_call *call, const struct cuda_worker *worker,
-                            struct alignments alignments, size_t workspace_bytes, int wanted_count,
+                            struct alignments alignments, size_t workspace_bytes,
                             struct candidates *candidates, struct error *error)
 {
     cublasLtMatmulPreference_t preference;
@@ -124,7 +125,7 @@ static bool find_candidates(const struct matmul_call *call, const struct cuda_wo
     if (ok) {
         cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(
             worker->cublas, call->operation, call->right, call->left, call->output, call->output,
-            preference, wanted_count, candidates->results, &candidates->count);
+            preference, MAX_CANDIDATES, candidates->results, &candidates->count);
         ok = status == CUBLAS_STATUS_NOT_SUPPORTED ||
              CUBLAS_OK(status, "choose a kernel for a matrix product", error);
     }
@@ -140,36 +141,59 @@ static bool find_candidates(const struct matmul_call *call, const struct cuda_wo
     return ok;
 }
 
-static bool choose_algorithm(struct matmul_call *call, const struct cuda_worker *worker,
-                             struct alignments alignments, size_t limit_bytes, struct error *error)
+/* An algorithm that cannot write elsewhere than over the residual would ignore ours. */
+static bool judge_algorithm(const cublasLtMatmulAlgo_t *algorithm,
+                            const struct matmul_problem *problem, int32_t *id, bool *is_allowed,
+                            struct error *error)
 {
-    struct candidates found;
-    if (!find_candidates(call, worker, alignments,
-                         smaller_size(limit_bytes, USEFUL_WORKSPACE_BYTES), 1, &found, error) ||
-        (found.count == 0 &&
-         !find_candidates(call, worker, alignments, PTRDIFF_MAX, MAX_CANDIDATES, &found, error))) {
-        return false;
-    }
-    if (found.count == 0) {
-        return FAIL(error, ERROR_UNSUPPORTED_OPERATION,
-                    "cuBLASLt has no kernel for this matrix product");
-    }
-    size_t least_bytes = SIZE_MAX;
-    for (int i = 0; i < found.count; i++) {
-        if (found.results[i].workspaceSize <= limit_bytes) {
-            call->algorithm = found.results[i].algo;
-            call->workspace_bytes = found.results[i].workspaceSize;
-            return true;
-        }
-        least_bytes = smaller_size(least_bytes, found.results[i].workspaceSize);
-    }
-    return FAIL_FOR_WORKSPACE(error, least_bytes, limit_bytes);
+    const char *action = "examine a kernel for a matrix product";
+    int32_t writes_elsewhere = 0;
+    size_t size_bytes;
+    bool ok = CUBLAS_OK(cublasLtMatmulAlgoConfigGetAttribute(algorithm, CUBLASLT_ALGO_CONFIG_ID, id,
+                                                             sizeof *id, &size_bytes),
+                        action, error) &&
+              CUBLAS_OK(cublasLtMatmulAlgoCapGetAttribute(
+                            algorithm, CUBLASLT_ALGO_CAP_OUT_OF_PLACE_RESULT_SUPPORT,
+                            &writes_elsewhere, sizeof writes_elsewhere, &size_bytes),
+                        action, error);
+    *is_allowed = ok && (writes_elsewhere || !problem->has_residual) &&
+                  !engine_is_excluded(&problem->algorithms, *id);
+    return ok;
 }
 
-static struct matmul_strides strides_of(const struct matmul_problem *problem,
-                                        enum element_type input_type)
+static bool choose_algorithm(struct matmul_call *call, const struct cuda_worker *worker,
+                             const struct matmul_problem *problem, struct alignments alignments,
+                             size_t limit_bytes, struct error *error)
 {
-    size_t input_bytes = element_size_bytes(input_type);
+    const size_t offered_bytes[] = {smaller_size(limit_bytes, USEFUL_WORKSPACE_BYTES), PTRDIFF_MAX};
+    size_t least_bytes = SIZE_MAX;
+    for (size_t offer = 0; offer < COUNT_OF(offered_bytes); offer++) {
+        struct candidates found;
+        if (!find_candidates(call, worker, alignments, offered_bytes[offer], &found, error)) {
+            return false;
+        }
+        for (int i = 0; i < found.count; i++) {
+            const cublasLtMatmulHeuristicResult_t *result = &found.results[i];
+            bool is_allowed;
+            if (!judge_algorithm(&result->algo, problem, &call->algorithm_id, &is_allowed, error)) {
+                return false;
+            }
+            if (is_allowed && result->workspaceSize <= limit_bytes) {
+                call->algorithm = result->algo;
+                call->workspace_bytes = result->workspaceSize;
+                return true;
+            }
+            least_bytes = smaller_size(least_bytes, is_allowed ? result->workspaceSize : SIZE_MAX);
+        }
+    }
+    return least_bytes == SIZE_MAX ? FAIL(error, ERROR_UNSUPPORTED_OPERATION,
+                                          "cuBLASLt has no kernel for this matrix product")
+                                   : FAIL_FOR_WORKSPACE(error, least_bytes, limit_bytes);
+}
+
+static struct matmul_strides strides_of(const struct matmul_problem *problem)
+{
+    size_t input_bytes = element_size_bytes(problem->input_type);
     size_t output_bytes = element_size_bytes(problem->output_type);
     return (struct matmul_strides){
         (size_t)(problem->row_count * problem->depth) * input_bytes,
@@ -191,17 +215,16 @@ static bool prepare_call(struct matmul_call *call, const struct cuda_worker *wor
                          struct matmul_problem problem, int64_t batch_count, size_t limit_bytes,
                          struct error *error)
 {
-    enum element_type input_type = device_element_type(worker->device);
-    struct matmul_strides strides = strides_of(&problem, input_type);
+    struct matmul_strides strides = strides_of(&problem);
     problem.batch_count = batch_count;
     struct alignments alignments = {
         alignment_of(&problem, problem.left_misalignment_bytes, strides.left_bytes),
         alignment_of(&problem, problem.right_misalignment_bytes, strides.right_bytes),
         alignment_of(&problem, 0, strides.output_bytes),
     };
-    return create_layouts(call, input_type, &problem, error) &&
+    return create_layouts(call, &problem, error) &&
            create_operation(call, worker->device->base.precision, &problem, error) &&
-           choose_algorithm(call, worker, alignments, limit_bytes, error);
+           choose_algorithm(call, worker, &problem, alignments, limit_bytes, error);
 }
 
 bool matmul_prepare(struct matmul *matmul, const struct cuda_worker *worker,
@@ -213,7 +236,7 @@ bool matmul_prepare(struct matmul *matmul, const struct cuda_worker *worker,
         return FAIL(error, ERROR_TOO_LARGE, "a matrix product has a side of 2^31 or more");
     }
     matmul->full_count = (problem->batch_count - 1) / FULL_BATCH_COUNT;
-    matmul->strides = strides_of(problem, device_element_type(worker->device));
+    matmul->strides = strides_of(problem);
     int64_t last_count = problem->batch_count - matmul->full_count * FULL_BATCH_COUNT;
     if ((matmul->full_count > 0 && !prepare_call(&matmul->full, worker, *problem, FULL_BATCH_COUNT,
                                                  workspace_limit_bytes, error)) ||

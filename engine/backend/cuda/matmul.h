@@ -3,7 +3,7 @@
  * Every matrix is dense. */
 #pragma once
 
-#include "engine/backend/cuda/device.h"
+#include "engine/backend/cuda/choices.h"
 
 struct matmul_problem {
     int64_t row_count;
@@ -14,9 +14,12 @@ struct matmul_problem {
     /* How far each starts past a multiple of PRODUCT_ALIGNMENT_BYTES. The rest start at one. */
     size_t left_misalignment_bytes;
     size_t right_misalignment_bytes;
+    enum element_type input_type;
     enum element_type output_type;
+    bool has_residual;
     cublasLtEpilogue_t epilogue;
     const void *bias; /* on the device, if the epilogue has one */
+    struct engine_choice algorithms;
 };
 
 /* One call of the library. */
@@ -26,6 +29,7 @@ struct matmul_call {
     cublasLtMatrixLayout_t right;
     cublasLtMatrixLayout_t output;
     cublasLtMatmulAlgo_t algorithm;
+    int32_t algorithm_id;
     size_t workspace_bytes;
 };
 
@@ -48,7 +52,7 @@ struct matmul {
 struct matmul_operands {
     const void *left;
     const void *right;
-    const void *residual; /* may be NULL */
+    const void *residual; /* if the problem has one */
     void *output;
     void *workspace;
 };

@@ -1,6 +1,8 @@
 /* The back-end table. Each entry selects its device first, as any thread may call it. */
 #include "engine/backend/cuda/module.h"
 
+#include "engine/backend/cuda/attention_builder.h"
+#include "engine/backend/cuda/probing.h"
 #include "engine/backend/cuda/run.h"
 
 #include <stdio.h>
@@ -17,25 +19,38 @@ static void cuda_destroy(struct backend *backend)
 
 static void cuda_destroy_weights(struct backend_weights *weights)
 {
-    store_release((struct constant_store *)weights);
-    free(weights);
+    weights_destroy((struct cuda_weights *)weights);
 }
 
 static struct backend_weights *cuda_create_weights(struct backend *backend, struct graph *graph,
                                                    struct error *error)
 {
     struct cuda_device *device = (struct cuda_device *)backend;
-    struct constant_store *store = ALLOCATE(struct constant_store, 1, error);
-    if (!store) {
-        return NULL;
-    }
-    if (!device_select(device, error) || !store_add_graph(store, device, graph, error) ||
-        !store_upload(store, device, error)) {
+    struct cuda_weights *weights =
+        device_select(device, error) ? weights_create(device, graph, error) : NULL;
+    if (!weights) {
         error_attribute(error, backend_device(backend));
-        cuda_destroy_weights((struct backend_weights *)store);
-        return NULL;
     }
-    return (struct backend_weights *)store;
+    return (struct backend_weights *)weights;
+}
+
+static bool cuda_change_choices(struct backend_weights *weights, const struct program *program,
+                                enum probe_change change, struct error *error)
+{
+    return probe_change_choices((struct cuda_weights *)weights, program, change, error);
+}
+
+static uint64_t cuda_recall_verdict(struct backend_weights *weights, const char *model_key)
+{
+    struct cuda_weights *model = (struct cuda_weights *)weights;
+    return choices_recall(&model->choices, model->device, model_key);
+}
+
+static void cuda_record_verdict(struct backend_weights *weights, const char *model_key,
+                                uint64_t checked_count)
+{
+    struct cuda_weights *model = (struct cuda_weights *)weights;
+    choices_record(&model->choices, model->device, model_key, checked_count);
 }
 
 static struct executable *cuda_compile(struct backend *backend, size_t worker_index,
@@ -47,7 +62,7 @@ static struct executable *cuda_compile(struct backend *backend, size_t worker_in
     struct cuda_worker *worker = &device->workers[worker_index];
     struct cuda_executable *executable = NULL;
     if (device_select(device, error)) {
-        executable = executable_create(worker, (struct constant_store *)weights, program, error);
+        executable = executable_create(worker, (struct cuda_weights *)weights, program, error);
     }
     if (!executable) {
         error_attribute(error, backend_device(backend));
@@ -85,6 +100,9 @@ static const struct backend_ops cuda_ops = {
     .compile = cuda_compile,
     .destroy_executable = cuda_destroy_executable,
     .run = cuda_run,
+    .change_choices = cuda_change_choices,
+    .recall_verdict = cuda_recall_verdict,
+    .record_verdict = cuda_record_verdict,
 };
 
 static struct backend *create_backend(const struct cuda_options *options, struct error *error)

@@ -71,6 +71,14 @@ static int64_t sorted_count(const struct step *step)
     return shape->dims[shape->rank - 1];
 }
 
+/* The planner keeps some statistics in FP32 whatever the precision. */
+static struct launch launch_for_input(const struct step_call *call)
+{
+    const struct operand *input = &call->step->inputs[0];
+    bool is_wide = input->place == OPERAND_ARENA && input->tensor.dtype == DTYPE_FP32;
+    return (struct launch){call->launch.stream, is_wide ? ELEMENT_FP32 : call->launch.type};
+}
+
 static bool enqueue_along_axis(const struct step_call *call, struct error *error)
 {
     const struct step *step = call->step;
@@ -78,8 +86,9 @@ static bool enqueue_along_axis(const struct step_call *call, struct error *error
     const void *input = call->inputs[0];
     switch (step->op) {
     case OP_REDUCE:
-        return LAUNCH_OK(launch_reduce(call->launch, &geometry, step->args.reduce.kind, input,
-                                       call->output, call->scratch),
+        return LAUNCH_OK(launch_reduce(launch_for_input(call), &geometry, step->args.reduce.kind,
+                                       input, call->output, step->output.tensor.dtype == DTYPE_FP32,
+                                       call->scratch),
                          "reduce", error);
     case OP_SCAN:
         return LAUNCH_OK(
@@ -90,6 +99,72 @@ static bool enqueue_along_axis(const struct step_call *call, struct error *error
                                      call->output, sorted_count(step), call->scratch),
                          "sort", error);
     }
+}
+
+static bool enqueue_gather(const struct step_call *call, struct error *error)
+{
+    const struct step *step = call->step;
+    struct gather_source sources[GATHER_MAX_TABLES];
+    for (int i = 0; i < GATHER_MAX_TABLES; i++) {
+        sources[i] = (struct gather_source){
+            call->inputs[2 * i], step->inputs[2 * i].tensor.shape.dims[0], call->inputs[2 * i + 1]};
+    }
+    int64_t width = step->inputs[0].tensor.shape.dims[1];
+    return LAUNCH_OK(launch_gather(call->launch, sources, width,
+                                   shape_element_count(&step->output.tensor.shape) / width,
+                                   call->output, call->has_bad_value),
+                     "gather", error);
+}
+
+static bool enqueue_product(const struct step_call *call, struct error *error)
+{
+    const struct step *step = call->step;
+    const struct product_tensors tensors = {call->inputs[PRODUCT_X], call->inputs[PRODUCT_WEIGHT],
+                                            call->inputs[PRODUCT_BIAS],
+                                            call->inputs[PRODUCT_RESIDUAL], call->output};
+    struct activation activation = {.kind = ACTIVATION_NONE};
+    if (step->op != OP_MATMUL) {
+        activation = step->args.product.activation;
+    }
+    if (step->op == OP_CONVOLUTION) {
+        struct spatial_geometry space = step_spatial_geometry(step);
+        return LAUNCH_OK(launch_direct_convolution(call->launch, &space,
+                                                   step->output.tensor.shape.dims[1],
+                                                   step->args.product.groups, &tensors, activation),
+                         "direct_convolution", error);
+    }
+    struct matmul_geometry geometry = step_matmul_geometry(step);
+    return LAUNCH_OK(launch_direct_matmul(call->launch, &geometry, &tensors, activation,
+                                          step->output.tensor.dtype == DTYPE_FP32),
+                     "direct_matmul", error);
+}
+
+static bool enqueue_attention(const struct step_call *call, struct error *error)
+{
+    const void *const *inputs = call->inputs;
+    struct attention_geometry geometry = step_attention_geometry(call->step, call->program);
+    const struct attention_tensors tensors = {
+        inputs[ATTENTION_QUERY],      inputs[ATTENTION_KEY],
+        inputs[ATTENTION_VALUE],      inputs[ATTENTION_OFFSETS],
+        inputs[ATTENTION_KEY_COUNTS], inputs[ATTENTION_COLUMNS],
+        inputs[ATTENTION_BIAS],       call->output,
+    };
+    return LAUNCH_OK(launch_attention(call->launch, &geometry, &tensors), "attention", error);
+}
+
+bool enqueue_rest_of_product(const struct step_call *call, bool has_added,
+                             struct activation activation, struct error *error)
+{
+    const void *bias = has_added ? NULL : call->inputs[PRODUCT_BIAS];
+    const void *residual = has_added ? NULL : call->inputs[PRODUCT_RESIDUAL];
+    if (!bias && !residual && activation.kind == ACTIVATION_NONE) {
+        return true;
+    }
+    int64_t width = call->step->inputs[PRODUCT_WEIGHT].tensor.shape.dims[0];
+    return LAUNCH_OK(
+        launch_epilogue(call->launch, activation, call->output, bias, residual, call->output,
+                        shape_element_count(&call->step->output.tensor.shape) / width, width),
+        "epilogue", error);
 }
 
 size_t own_kernel_scratch_bytes(const struct step *step)
@@ -126,12 +201,14 @@ bool own_kernel_enqueue(const struct step_call *call, struct error *error)
         return LAUNCH_OK(launch_epilogue(launch, step->args.activation, inputs[0], NULL, NULL,
                                          output, 1, output_count),
                          "epilogue", error);
-    case OP_GATHER: {
-        const int64_t *table = step->inputs[0].tensor.shape.dims;
-        return LAUNCH_OK(launch_gather(launch, inputs[0], table[0], table[1], inputs[1],
-                                       output_count / table[1], output, call->has_bad_value),
-                         "gather", error);
-    }
+    case OP_GATHER:
+        return enqueue_gather(call, error);
+    case OP_LINEAR:
+    case OP_MATMUL:
+    case OP_CONVOLUTION:
+        return enqueue_product(call, error);
+    case OP_ATTENTION:
+        return enqueue_attention(call, error);
     case OP_TAKE: {
         struct indexed_geometry geometry = step_indexed_geometry(step);
         return LAUNCH_OK(launch_take(launch.stream, &geometry, inputs[INDEXED_SOURCE],

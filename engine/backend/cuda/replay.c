@@ -1,10 +1,29 @@
 #include "engine/backend/cuda/replay.h"
 
-#include "engine/backend/cuda/executable.h"
+#include "engine/backend/cuda/launching.h"
 
 enum {
     MAX_FAILED_CAPTURES = 3
 };
+
+/* Of the choice for the whole model. Every other key is a hash. */
+static const uint64_t replay_key = 0;
+
+bool replay_is_allowed(struct cuda_weights *weights)
+{
+    return weights->device->options.captures_graphs &&
+           choices_get(&weights->choices, replay_key).fallback_count == 0;
+}
+
+bool replay_forbid(struct cuda_weights *weights, struct error *error)
+{
+    if (!replay_is_allowed(weights)) {
+        return true;
+    }
+    RAISE(error, ERROR_SELF_CHECK_FAILED, "CUDA graph: its answer differs from that of its steps");
+    device_report_fallback(weights->device, error);
+    return choices_set(&weights->choices, &(struct choice){replay_key, .fallback_count = 1}, error);
+}
 
 void replay_reset(struct replay *replay)
 {
@@ -12,7 +31,6 @@ void replay_reset(struct replay *replay)
         cudaGraphExecDestroy(replay->graph);
     }
     replay->graph = NULL;
-    replay->has_run_plainly = false;
 }
 
 static bool record_steps(struct cuda_executable *executable, void *arena, cudaGraph_t *graph,
@@ -24,7 +42,8 @@ static bool record_steps(struct cuda_executable *executable, void *arena, cudaGr
                  "begin a capture", error)) {
         return false;
     }
-    bool is_enqueued = executable_enqueue(executable, arena, true, error);
+    bool is_enqueued = launch_steps(
+        (struct launching){executable, arena, .may_fuse = true, .is_captured = true}, error);
     cudaError_t status = cudaStreamEndCapture(stream, graph);
     return is_enqueued && CUDA_OK(status, "end a capture", error);
 }
@@ -50,12 +69,13 @@ void replay_update(struct cuda_executable *executable, const struct execution *e
 {
     struct replay *replay = &executable->replay;
     const struct cuda_device *device = executable->worker->device;
-    if (executable_adopt_kernels(executable) ||
-        replay->arena_generation != execution->arena_generation) {
+    bool has_new_kernels = executable_adopt_kernels(executable);
+    if (has_new_kernels || replay->arena_generation != execution->arena_generation) {
         replay_reset(replay);
+        replay->has_run_plainly &= !has_new_kernels;
         replay->arena_generation = execution->arena_generation;
     }
-    bool is_due = device->options.captures_graphs && replay->has_run_plainly && !replay->graph &&
+    bool is_due = replay->is_allowed && replay->has_run_plainly && !replay->graph &&
                   replay->failed_capture_count < MAX_FAILED_CAPTURES &&
                   executable->program->step_count > 0;
     struct error error;
@@ -74,6 +94,7 @@ bool replay_enqueue(struct cuda_executable *executable, void *arena, struct erro
         return CUDA_OK(cudaGraphLaunch(replay->graph, executable->worker->stream), "launch a graph",
                        error);
     }
-    replay->has_run_plainly = executable_enqueue(executable, arena, false, error);
+    replay->has_run_plainly =
+        launch_steps((struct launching){executable, arena, .may_fuse = true}, error);
     return replay->has_run_plainly;
 }

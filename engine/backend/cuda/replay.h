@@ -1,9 +1,9 @@
 /* Replays an executable's steps as a CUDA graph. They first run one by one, which lets the
  * libraries load their kernels and spares a shape that never comes again; the second run captures
- * them. A graph freezes its pointers, so it is dropped when the arena is replaced. */
+ * them. A graph freezes its pointers, so it is captured anew when the arena is replaced. */
 #pragma once
 
-#include "engine/backend/cuda/device.h"
+#include "engine/backend/cuda/weights.h"
 
 struct cuda_executable;
 
@@ -11,6 +11,7 @@ struct cuda_executable;
 struct replay {
     cudaGraphExec_t graph;
     uint64_t arena_generation;
+    bool is_allowed;
     bool has_run_plainly;
     int failed_capture_count;
 };
@@ -23,3 +24,9 @@ void replay_update(struct cuda_executable *executable, const struct execution *e
 bool replay_enqueue(struct cuda_executable *executable, void *arena, struct error *error);
 
 void replay_reset(struct replay *replay);
+
+/* False if the operator has turned graphs off, or one has given this model a wrong answer. */
+bool replay_is_allowed(struct cuda_weights *weights);
+
+/* Records and reports that one has. */
+bool replay_forbid(struct cuda_weights *weights, struct error *error);

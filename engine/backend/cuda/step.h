@@ -16,22 +16,30 @@ struct placed_step {
     const struct program *program;
     struct address inputs[MAX_STEP_INPUTS];
     struct address output;
+    /* For a first convolution, the image's FP32 planes, which it may read in place of its input. */
+    struct address planes;
 };
 
 /* One step of one run, with its operands as device pointers. */
 struct step_call {
     const struct cuda_worker *worker;
     struct launch launch;
-    bool is_captured; /* into a CUDA graph, so the stream must not be waited for */
+    bool may_fuse; /* kernels built in the background may run */
     const struct step *step;
+    const struct program *program;
     const void *inputs[MAX_STEP_INPUTS];
     void *output;
     void *scratch;          /* aligned to DEVICE_ALIGNMENT_BYTES; lasts for this step */
-    void *ragged_tables;    /* lasts through the run */
+    void *tables;           /* uploaded with the inputs */
     int32_t *has_bad_value; /* the step's own flag, if step_checks_values() */
 };
 
 static inline size_t arena_offset_bytes(const struct operand *operand)
 {
     return (size_t)operand->tensor.offset * dtype_size_bytes(operand->tensor.dtype);
+}
+
+static inline bool step_has_input(const struct step *step, int input)
+{
+    return step->inputs[input].place != OPERAND_ABSENT;
 }

@@ -1,5 +1,7 @@
 #include "engine/backend/cuda/upload.h"
 
+#include "engine/backend/cuda/attention.h"
+
 #include <string.h>
 
 static size_t input_end_bytes(const struct program *program)
@@ -72,19 +74,34 @@ static bool join_and_scan(const struct run_inputs *inputs, size_t input,
     return is_extreme;
 }
 
+static bool write_tables(const struct cuda_executable *executable, char *staging)
+{
+    bool suits_fusion = true;
+    for (size_t s = 0; s < executable->program->step_count; s++) {
+        const struct cuda_step *step = &executable->steps[s];
+        const struct attention *attention = step_attention(step);
+        if (attention && attention->fused) {
+            suits_fusion &= attention_write_tables(
+                attention, &step->placed, executable_tensors(executable, staging), staging);
+        }
+    }
+    return suits_fusion;
+}
+
 /* The staging is an image of the arena's start. */
 static bool upload_tensors(struct cuda_executable *executable, struct execution *execution,
-                           struct error *error)
+                           bool *suits_fusion, struct error *error)
 {
     struct cuda_worker *worker = executable->worker;
     const struct program *program = executable->program;
-    size_t size_bytes = input_end_bytes(program);
+    size_t size_bytes = executable->table_bytes + input_end_bytes(program);
     if (!reserve_staging(worker, size_bytes, error)) {
         return false;
     }
     for (size_t i = 0; i < program->input_count; i++) {
         struct tensor staged = program->inputs[i].tensor;
         staged.buffer = worker->staging;
+        staged.offset += (int64_t)(executable->table_bytes / dtype_size_bytes(staged.dtype));
         if (staged.dtype == DTYPE_FP32) {
             execution->has_extreme_input |=
                 join_and_scan(&execution->inputs, i, &staged, worker->device->base.precision);
@@ -92,6 +109,7 @@ static bool upload_tensors(struct cuda_executable *executable, struct execution 
             run_inputs_join(&execution->inputs, i, &staged);
         }
     }
+    *suits_fusion = executable->table_bytes == 0 || write_tables(executable, worker->staging->data);
     return send_staging(worker, execution->arena->data, size_bytes, error);
 }
 
@@ -116,14 +134,14 @@ static bool upload_levels(const struct cuda_executable *executable,
     void *scratch = executable_scratch(executable, arena);
     return send_staging(worker, scratch, size_bytes, error) &&
            LAUNCH_OK(launch_levels(worker->stream, scratch, (uint8_t *)scratch + staged.offset,
-                                   arena, shape->dims[0], shape->dims[1],
-                                   shape->dims[2] * shape->dims[3]),
+                                   (void *)executable_tensors(executable, arena), shape->dims[0],
+                                   shape->dims[1], shape->dims[2] * shape->dims[3]),
                      "levels", error);
 }
 
 bool upload_inputs(struct cuda_executable *executable, struct execution *execution,
-                   struct error *error)
+                   bool *suits_fusion, struct error *error)
 {
     return execution->inputs.levels ? upload_levels(executable, execution, error)
-                                    : upload_tensors(executable, execution, error);
+                                    : upload_tensors(executable, execution, suits_fusion, error);
 }

@@ -6,6 +6,7 @@
 /* The scratch that the program needs to take images as levels; 0 if it takes no images. */
 size_t upload_scratch_bytes(const struct program *program);
 
-/* Sets the execution's has_extreme_input. */
+/* Sets the execution's has_extreme_input. Clears `suits_fusion` if a fused kernel that the
+ * executable has adopted cannot take these inputs. */
 bool upload_inputs(struct cuda_executable *executable, struct execution *execution,
-                   struct error *error);
+                   bool *suits_fusion, struct error *error);

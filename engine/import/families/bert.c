@@ -212,21 +212,24 @@ static void read_options(struct bert *bert, const struct model_type *type)
     }
 }
 
-static struct value *look_up(struct bert *bert, const char *table, int input)
+static struct value *take_table(struct bert *bert, const char *table)
 {
-    struct name name = table_name(bert, table);
-    struct value *rows = take_weight(bert->importer, name.text, 2);
-    build_name_layer(bert->builder, "%s", name.text);
-    return BUILD(bert->builder, OP_GATHER, NO_ARGS, rows, bert->inputs[input]);
+    return take_weight(bert->importer, table_name(bert, table).text, 2);
 }
 
 static struct value *build_embeddings(struct bert *bert)
 {
-    struct value *x = look_up(bert, "word", PACKED_TOKEN_IDS);
-    if (bert->importer->definition->text.token_type_count > 0) {
-        x = build_add(bert->builder, x, look_up(bert, "token_type", PACKED_TOKEN_TYPES));
-    }
-    x = build_add(bert->builder, x, look_up(bert, "position", PACKED_POSITIONS));
+    struct value *const *inputs = bert->inputs;
+    struct value *words = take_table(bert, "word");
+    bool has_types = bert->importer->definition->text.token_type_count > 0;
+    struct value *types = has_types ? take_table(bert, "token_type") : NULL;
+    struct value *positions = take_table(bert, "position");
+    build_name_layer(bert->builder, "%sembeddings", bert->importer->backbone);
+    struct value *x =
+        has_types ? BUILD(bert->builder, OP_GATHER, NO_ARGS, words, inputs[PACKED_TOKEN_IDS], types,
+                          inputs[PACKED_TOKEN_TYPES], positions, inputs[PACKED_POSITIONS])
+                  : BUILD(bert->builder, OP_GATHER, NO_ARGS, words, inputs[PACKED_TOKEN_IDS],
+                          positions, inputs[PACKED_POSITIONS]);
     struct name norm = name_of("%sembeddings.LayerNorm", bert->importer->backbone);
     return build_layer_norm_layer(bert->importer, x, norm.text, bert->epsilon);
 }

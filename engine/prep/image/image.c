@@ -3,30 +3,21 @@
 #include "engine/prep/image/decode.h"
 #include "engine/prep/image/format.h"
 
-enum {
-    LEVEL_COUNT = UINT8_MAX + 1
-};
+#include <string.h>
 
 static void write_channel(const struct image_recipe *recipe, const struct geometry *geometry,
-                          struct pixel_view kept, int channel, float *plane)
+                          struct pixel_view kept, int channel, uint8_t *plane)
 {
-    float values[LEVEL_COUNT];
-    for (int level = 0; level < LEVEL_COUNT; level++) {
-        values[level] =
-            (float)((level * recipe->scale - recipe->mean[channel]) / recipe->std[channel]);
-    }
     int64_t width = geometry->columns.length;
-    int64_t value_count = geometry->rows.length * width;
-    if (kept.size.height * kept.size.width < value_count) {
-        for (int64_t i = 0; i < value_count; i++) {
-            plane[i] = values[recipe->padding[channel]];
-        }
+    int64_t level_count = geometry->rows.length * width;
+    if (kept.size.height * kept.size.width < level_count) {
+        memset(plane, recipe->padding[channel], (size_t)level_count);
     }
     for (int64_t row = 0; row < kept.size.height; row++) {
         const uint8_t *levels = kept.first + row * kept.row_stride_bytes + channel;
-        float *target = plane + (geometry->rows.margin + row) * width + geometry->columns.margin;
+        uint8_t *target = plane + (geometry->rows.margin + row) * width + geometry->columns.margin;
         for (int64_t column = 0; column < kept.size.width; column++) {
-            target[column] = values[levels[column * kept.column_stride_bytes]];
+            target[column] = levels[column * kept.column_stride_bytes];
         }
     }
 }
@@ -36,11 +27,11 @@ static bool make_input(const struct image_recipe *recipe, const struct geometry 
 {
     struct shape shape =
         SHAPE(1, recipe->channel_count, geometry->rows.length, geometry->columns.length);
-    if (!TENSOR_CREATE(pixels, DTYPE_FP32, shape, "a prepared image", error)) {
+    if (!TENSOR_CREATE(pixels, DTYPE_UINT8, shape, "a prepared image", error)) {
         return false;
     }
     for (int channel = 0; channel < recipe->channel_count; channel++) {
-        float *plane = (float *)tensor_data(pixels) + channel * pixels->strides[1];
+        uint8_t *plane = (uint8_t *)tensor_data(pixels) + channel * pixels->strides[1];
         write_channel(recipe, geometry, kept, channel, plane);
     }
     return true;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "engine/core/cancellation.h"
+#include "engine/core/levels.h"
 #include "engine/import/import.h"
 
 /* How to resize, crop and normalise. */
@@ -15,7 +16,10 @@ struct image_recipe *image_recipe_create(const struct model_files *files,
 /* Accepts NULL. */
 void image_recipe_destroy(struct image_recipe *recipe);
 
-/* Makes FP32 [1, channels, height, width], for the caller to release. Another format is
+/* What the model takes for each level of a prepared image. */
+const struct level_table *image_recipe_levels(const struct image_recipe *recipe);
+
+/* Makes UINT8 [1, channels, height, width], for the caller to release. Another format is
  * ERROR_UNSUPPORTED_OPERATION, by its name; too many pixels, ERROR_TOO_LARGE; and a damaged file,
  * ERROR_INVALID_ARGUMENT. The cancellation is asked about every millisecond. */
 bool image_prepare(const struct image_recipe *recipe, const void *file, size_t size_bytes,

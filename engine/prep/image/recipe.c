@@ -236,7 +236,23 @@ struct image_recipe *image_recipe_create(const struct model_files *files,
         free(recipe);
         return NULL;
     }
+    image_recipe_tabulate(recipe);
     return recipe;
+}
+
+void image_recipe_tabulate(struct image_recipe *recipe)
+{
+    for (int channel = 0; channel < recipe->channel_count; channel++) {
+        for (int level = 0; level < LEVEL_COUNT; level++) {
+            recipe->levels.values[channel][level] =
+                (float)((level * recipe->scale - recipe->mean[channel]) / recipe->std[channel]);
+        }
+    }
+}
+
+const struct level_table *image_recipe_levels(const struct image_recipe *recipe)
+{
+    return &recipe->levels;
 }
 
 void image_recipe_destroy(struct image_recipe *recipe)

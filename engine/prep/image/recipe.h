@@ -38,7 +38,11 @@ struct image_recipe {
     double scale;
     double mean[MAX_CHANNELS];
     double std[MAX_CHANNELS];
+    struct level_table levels; /* worked out from those */
 };
+
+/* Fills in the recipe's levels. */
+void image_recipe_tabulate(struct image_recipe *recipe);
 
 /* What timm and torchvision normalise by, for an initialiser. */
 #define IMAGENET_STATISTICS .mean = {0.485, 0.456, 0.406}, .std = {0.229, 0.224, 0.225}

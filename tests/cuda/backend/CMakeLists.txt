@@ -12,11 +12,15 @@ target_link_libraries(brine_cuda_emulated PRIVATE ${emulated_libraries})
 brine_test(cuda_backend
   SOURCES emulated.c test_attention_kernels.c test_devices.c test_fast_paths.c test_full_size.c
           test_kernel_cache.c test_limits.c test_serving.c
-  LIBRARIES brine_trial brine_test_gpu brine_test_server ${emulated_libraries})
+  LIBRARIES brine_trial brine_test_gpu brine_test_server brine_test_model_folder ${emulated_libraries})
 add_dependencies(test_cuda_backend brine_cuda_emulated brine_cuda)
 target_compile_definitions(test_cuda_backend PRIVATE
   EMULATED_MODULE="$<TARGET_FILE:brine_cuda_emulated>"
   DRIVER_STUB_FOLDER="$<TARGET_FILE_DIR:brine_cuda_driver_stub>")
+
+brine_test(cuda_preparation
+  SOURCES emulated.c prepared.c test_self_check.c test_waste.c
+  LIBRARIES brine_trial brine_test_gpu brine_test_server brine_test_model_folder ${emulated_libraries})
 
 brine_test(cuda_failures
   SOURCES emulated.c test_failures.c

@@ -19,6 +19,17 @@ static void destroy_and_check(struct backend *backend)
     check_stand_ins();
 }
 
+/* A probe fills the arena with NaN first, so reading what the run has not written shows. */
+static bool run_in_spoiled_arena(struct backend *backend, struct executable *executable,
+                                 struct execution *execution, struct error *error)
+{
+    struct probe *given = execution->probe;
+    execution->probe = given ? given : &(struct probe){.path = PATH_REPLAYED};
+    bool ok = real_ops->run(backend, executable, execution, error);
+    execution->probe = given;
+    return ok;
+}
+
 struct backend *emulated_open(const struct cuda_options *options, struct error *error)
 {
     static struct backend_ops checked_ops;
@@ -30,6 +41,7 @@ struct backend *emulated_open(const struct cuda_options *options, struct error *
     real_ops = backend->ops;
     checked_ops = *real_ops;
     checked_ops.destroy = destroy_and_check;
+    checked_ops.run = run_in_spoiled_arena;
     backend->ops = &checked_ops;
     open_count++;
     return backend;

@@ -1,7 +1,10 @@
 /* CUDA graphs, fused attention and fused epilogues: that they are taken, dropped and switched off.
  */
 #include "engine/plan/profile.h"
+#include "engine/plan/runner.h"
+#include "engine/serving/check/comparison.h"
 #include "tests/cuda/backend/emulated.h"
+#include "tests/engine/trial.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -76,8 +79,8 @@ Test(fast_paths, growing_the_arena_drops_its_graphs_but_not_outputs)
     bundle_release(run_zeros(SHAPE(300, usual->dims[usual->rank - 1])));
     cr_assert_gt(stand_in_calls_to("cudaFree"), freed_count, "the arena did not grow");
 
-    cr_expect_eq(calls_during(0, "cudaGraphLaunch"), 0);
-    cr_expect_eq(calls_during(0, "cudaGraphLaunch"), 1);
+    cr_expect_eq(calls_during(0, "cudaStreamBeginCapture"), 1);
+    cr_expect_eq(calls_during(0, "cudaStreamBeginCapture"), 0);
     cr_expect_leq(fixture_judge(&fixture.served, 0, &held), model_tolerance(PRECISION_FP32));
     gpu_fixture_close(&fixture);
 }
@@ -141,7 +144,7 @@ static atomic_int slow_path_count;
 
 static void count_slow_path(const struct error *cause)
 {
-    slow_path_count += strstr(cause->message, "fused attention") != NULL;
+    slow_path_count += strstr(cause->message, "attention") != NULL;
 }
 
 Test(fast_paths, what_the_libraries_refuse_to_fuse_runs_apart)
@@ -169,7 +172,7 @@ static void load_and_await_kernel(void)
     backend_await_kernels(fixture.backend);
 }
 
-Test(fast_paths, a_fused_kernel_that_will_not_launch_gives_way_to_the_products)
+Test(fast_paths, a_fused_kernel_that_will_not_launch_gives_way_to_our_own)
 {
     load_and_await_kernel();
     stand_in_fail_call_to("cudnnBackendExecute", 1);
@@ -192,6 +195,35 @@ Test(fast_paths, a_fused_kernel_that_spoils_the_device_has_no_fallback)
     cr_expect_eq(slow_path_count, 0);
     cr_expect(fixture.backend->has_failed);
     gpu_fixture_close(&fixture);
+}
+
+Test(fast_paths, a_split_convolution_is_as_exact_as_a_whole_one)
+{
+    struct cuda_options options = options_in(PRECISION_FP32);
+    struct backend *backend = gpu_open(&options);
+    struct trial trial;
+    struct builder *builder = trial_begin(&trial);
+    struct window window = {2, {3, 3}, {1, 1}, {1, 1}, {1, 1}, {1, 1}};
+    build_output(builder, build_convolution(builder, trial_input(&trial, SHAPE(2, 16, 6, 5), 1),
+                                            trial_weight(&trial, SHAPE(32, 16, 3, 3), 1),
+                                            trial_weight(&trial, SHAPE(32), 1), window, 1));
+    struct error error;
+    struct worker worker = {.arena.memory = backend->memory};
+    struct runner *runner = runner_create(backend, builder->graph, "convolution", &error);
+    struct bundle *whole = runner_run(runner, &worker, trial.inputs, 0, &error);
+    const struct tensor *part = trial.inputs;
+    struct probe probe = {.change = PROBE_SPLITS_PRODUCTS};
+    struct bundle *split = runner_run_order(
+        runner, &worker, &(struct run_order){part, {&part, 1, NULL}, .probe = &probe}, &error);
+    cr_assert(whole && split, "%s", error.message);
+    cr_expect(probe.has_split_products);
+    cr_expect_lt(difference_error(difference_of(split->outputs, whole->outputs), 0), 2e-6);
+    bundle_release(whole);
+    bundle_release(split);
+    runner_destroy(runner);
+    arena_release(&worker.arena);
+    backend_destroy(backend);
+    trial_end(&trial);
 }
 
 static struct profile last_profile;

@@ -48,8 +48,11 @@ static struct stand_in_work_done run_graph(struct value *output, enum precision 
     }
     graph_destroy(builder.graph);
     return (struct stand_in_work_done){
-        after.kernels - before.kernels, after.matmuls - before.matmuls,
-        after.convolutions - before.convolutions, after.fused_attentions - before.fused_attentions};
+        .kernels = after.kernels - before.kernels,
+        .matmuls = after.matmuls - before.matmuls,
+        .convolutions = after.convolutions - before.convolutions,
+        .fused_attentions = after.fused_attentions - before.fused_attentions,
+    };
 }
 
 static struct value *add_input(struct tensor *input, enum dtype dtype, struct shape shape)
@@ -109,22 +112,30 @@ static struct value *add_block(struct value *x, struct resnet resnet, struct lay
     return rectify(build_add(&builder, x, shortcut));
 }
 
-/* Two blocks to a stage: deeper networks only repeat the second. */
-static void check_resnet(struct resnet resnet, enum precision precision, int64_t batch)
+static struct value *add_trunk(struct value *x, struct resnet resnet, const int block_counts[4])
 {
-    begin_graph();
-    struct tensor input;
-    struct value *x = add_input(&input, DTYPE_FP32, SHAPE(batch, 3, 224, 224));
     x = rectify(convolve(x, (struct layer){3, 64, 7, 2, 1}));
     struct pool_args pool = {POOL_MAX, .window = {2, {3, 3}, {2, 2}, {1, 1}, {1, 1}, {1, 1}}};
     x = BUILD(&builder, OP_POOL, (union op_args){.pool = pool}, x);
     int64_t width = 64;
     for (int stage = 0; stage < 4; stage++) {
         int64_t output_width = (resnet.inner_width ? 256 : 64) << stage;
-        x = add_block(x, resnet, (struct layer){width, output_width, 1, stage ? 2 : 1, 1}, stage);
-        x = add_block(x, resnet, (struct layer){output_width, output_width, 1, 1, 1}, stage);
-        width = output_width;
+        for (int block = 0; block < block_counts[stage]; block++) {
+            int64_t stride = stage > 0 && block == 0 ? 2 : 1;
+            x = add_block(x, resnet, (struct layer){width, output_width, 1, stride, 1}, stage);
+            width = output_width;
+        }
     }
+    return x;
+}
+
+/* Two blocks to a stage: deeper networks only repeat the second. */
+static void check_resnet(struct resnet resnet, enum precision precision, int64_t batch)
+{
+    begin_graph();
+    struct tensor input;
+    struct value *x = add_input(&input, DTYPE_FP32, SHAPE(batch, 3, 224, 224));
+    x = add_trunk(x, resnet, (int[]){2, 2, 2, 2});
     struct stand_in_work_done work = run_graph(x, precision, &input, 0);
     cr_expect_eq(work.convolutions, convolution_count);
     cr_expect_eq(work.kernels, 3,
@@ -146,6 +157,22 @@ Test(full_size, resnet_50)
         check_resnet((struct resnet){64, 1, false}, precision,
                      precision == PRECISION_FP16 ? 128 : 8);
     }
+}
+
+Test(full_size, resnet_50_is_57_launches_and_one_more_for_an_images_levels)
+{
+    begin_graph();
+    struct tensor input;
+    struct value *x = add_input(&input, DTYPE_FP32, SHAPE(1, 3, 224, 224));
+    x = add_trunk(x, (struct resnet){64, 1, false}, (int[]){3, 4, 6, 3});
+    x = BUILD(&builder, OP_ADAPTIVE_POOL,
+              ((union op_args){.adaptive_pool = {POOL_AVERAGE, 2, {1, 1}}}), x);
+    x = BUILD(&builder, OP_FLATTEN, ((union op_args){.flatten = {1, -1}}), x);
+    x = build_linear(&builder, x, build_filled(&builder, SHAPE(1000, 2048), 0),
+                     build_filled(&builder, SHAPE(1000), 0));
+    struct stand_in_work_done work = run_graph(x, PRECISION_FP16, &input, 0);
+    cr_expect_eq(work.convolutions, 53);
+    cr_expect_eq(work.kernels + work.matmuls, 4);
 }
 
 Test(full_size, resnet_18)
@@ -203,6 +230,10 @@ static void check_attention(struct attention_case test)
     if (test.is_packed) {
         operands[ATTENTION_OFFSETS] = add_input(&inputs[1], DTYPE_INT64, SHAPE(test.batch + 1));
         operands[ATTENTION_KEY_COUNTS] = add_input(&inputs[2], DTYPE_INT64, SHAPE(test.batch));
+        for (int64_t i = 0; i < test.batch; i++) {
+            ((int64_t *)tensor_data(&inputs[1]))[i + 1] = (i + 1) * test.length;
+            ((int64_t *)tensor_data(&inputs[2]))[i] = test.length;
+        }
     }
     x = build_node(&builder, OP_ATTENTION, (union op_args){.attention = {test.head_count}},
                    operands, test.is_packed ? 5 : 3);

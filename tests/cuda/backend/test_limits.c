@@ -111,12 +111,10 @@ Test(limits, the_error_names_the_least_workspace_for_products)
     check_every_request();
 }
 
-Test(limits, attention_takes_as_many_passes_as_the_workspace_needs)
+Test(limits, attention_needs_no_workspace)
 {
-    expect_least_workspace("vit_timm");
-    check_every_request();
-    CONFIGURE(matmul_workspace_bytes, 70000);
-    expect_least_workspace("vit_timm");
+    struct error error;
+    cr_assert(loads_with_workspace("vit_timm", 1, &error), "%s", error.message);
     check_every_request();
 }
 

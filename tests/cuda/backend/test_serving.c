@@ -1,4 +1,6 @@
 /* The real program, loading the back end as a module. */
+#include "tests/cuda/stand_ins/stand_ins.h"
+#include "tests/import/model_folder.h"
 #include "tests/server/connection.h"
 #include "tests/server/digits.h"
 #include "tests/server/program.h"
@@ -17,7 +19,17 @@ static void use_emulated_module(void)
     setenv("BRINE_CUDA_MODULE", EMULATED_MODULE, true);
     setenv("STAND_IN_ABORT_ON_VIOLATION", "1", true);
     setenv("STAND_IN_REPORT_FILE", scratch_path("report").text, true);
+    setenv("BRINE_KERNEL_CACHE", scratch_path("cache").text, true);
     unsetenv("BRINE_DEVICE");
+}
+
+/* The example, with batches small enough to check quickly over the stand-ins. */
+static const char *small_digits(void)
+{
+    static struct path folder;
+    folder = copy_model(DIGITS_FOLDER, "digits");
+    update_json(folder, "brine.json", "{'batching': {'max_batch_size': 4}}");
+    return folder.text;
 }
 
 TestSuite(serving, .init = use_emulated_module, .fini = scratch_remove);
@@ -36,7 +48,7 @@ static void expect_in_report(const char *line)
 
 Test(serving, auto_takes_the_gpu)
 {
-    SERVE(DIGITS_FOLDER);
+    SERVE(small_digits());
     expect_contains(server.seen, "device auto: chose cuda:0");
     for (size_t batch = 1; batch <= 8; batch++) {
         char *body = digit_batch_request(batch / 4 + 1);
@@ -50,7 +62,7 @@ Test(serving, auto_takes_the_gpu)
 
 Test(serving, two_devices_each_get_a_replica)
 {
-    SERVE("--device", "cuda:0,cuda:1", "--no-cuda-graphs", DIGITS_FOLDER);
+    SERVE("--device", "cuda:0,cuda:1", "--no-cuda-graphs", small_digits());
     expect_contains(server.seen, "cuda:1: ");
     for (int i = 0; i < 8; i++) {
         expect_digits(post_digit(), 1);
@@ -65,15 +77,63 @@ Test(serving, two_devices_each_get_a_replica)
 
 static void expect_cpu_or_refusal(const char *reason)
 {
-    SERVE(DIGITS_FOLDER);
+    SERVE(small_digits());
     expect_contains(server.seen, "device auto: chose the CPU");
     expect_contains(server.seen, reason);
     expect_digits(post_digit(), 1);
     server_stop();
 
-    const struct outcome *outcome = RUN("serve", "--port", "0", "--device", "cuda", DIGITS_FOLDER);
+    const struct outcome *outcome = RUN("serve", "--port", "0", "--device", "cuda", small_digits());
     cr_expect_eq(outcome->status, 1);
     expect_contains(outcome->errors, reason);
+}
+
+static void plant(enum fault_site site)
+{
+    char number[16];
+    snprintf(number, sizeof number, "%d", site);
+    setenv("STAND_IN_FAULT_SITE", number, true);
+    setenv("STAND_IN_SKIP_COMPILATION", "1", true);
+}
+
+Test(serving, a_wrong_kernel_is_logged_counted_and_avoided)
+{
+    plant(FAULT_IN_FIRST_ALGORITHM);
+    SERVE("--device", "cuda", small_digits());
+    expect_contains(server.seen, "going on with slower kernels: ");
+    expect_contains(server.seen, "cuBLASLt algorithm 21): its relative error against the CPU is");
+    expect_contains(server.seen, "self-check on cuda:0: passed at 4 batch shapes");
+    expect_digits(post_digit(), 1);
+    const char *metrics = FETCH(.path = "/metrics")->body;
+    expect_contains(metrics, "brine_kernel_fallbacks_total{device=\"cuda:0\"} ");
+    cr_expect_null(strstr(metrics, "brine_kernel_fallbacks_total{device=\"cuda:0\"} 0"));
+    server_stop();
+}
+
+Test(serving, when_nothing_is_right_auto_takes_the_cpu_and_cuda_fails)
+{
+    plant(FAULT_IN_OWN_KERNEL);
+    struct path model = fixture_path("bert_bare");
+    SERVE(model.text);
+    expect_contains(server.seen, "device auto: chose the CPU, because the GPU failed");
+    expect_contains(server.seen, "on cpu:0");
+    server_stop();
+
+    const struct outcome *outcome = RUN("serve", "--port", "0", "--device", "cuda", model.text);
+    cr_expect_eq(outcome->status, 1);
+    expect_contains(outcome->errors, "embeddings.LayerNorm");
+    expect_contains(outcome->errors, "self_check_failed");
+}
+
+Test(serving, brine_check_passes_a_sound_gpu_and_fails_an_unchecked_fault)
+{
+    const char *model = small_digits();
+    cr_expect_eq(RUN("check", model, "--device", "cuda", "--precision", "fp16")->status, 0);
+    plant(FAULT_IN_FIRST_ALGORITHM);
+    const struct outcome *outcome = RUN("check", model, "--device", "cuda", "--no-self-check");
+    cr_expect_eq(outcome->status, 1);
+    expect_contains(outcome->output, "FAILED");
+    cr_expect_eq(RUN("check", model, "--device", "cuda")->status, 0);
 }
 
 Test(serving, with_no_gpu_auto_says_why_and_cuda_fails)
@@ -94,15 +154,26 @@ Test(serving, the_real_module_loads_and_names_its_libraries)
     expect_contains(RUN("--version")->output, "cuDNN 9.");
 }
 
+/* Sets a variable to the number of the nth call to a function after the server is ready. */
+static void aim_past_the_load(const char *variable, const char *function, long nth)
+{
+    setenv("STAND_IN_TENSOR_CORE_SPEEDUP", "1", true); /* real timings would make the count vary */
+    SERVE("--device", "cuda", "--kernel-cache", scratch_path("other cache").text, small_digits());
+    server_stop();
+    char *report = read_file(scratch_path("report").text, NULL);
+    char number[32];
+    snprintf(number, sizeof number, "%ld",
+             strtol(strstr(report, function) + strlen(function), NULL, 10) + nth);
+    setenv(variable, number, true);
+    free(report);
+}
+
 Test(serving, a_failed_call_is_the_designs_error_and_the_server_goes_on)
 {
+    aim_past_the_load("STAND_IN_FAIL_CALL", "cudaGraphLaunch", 1);
     setenv("STAND_IN_FAIL_FUNCTION", "cudaGraphLaunch", true);
-    setenv("STAND_IN_FAIL_CALL", "1", true);
-    SERVE("--device", "cuda:1", DIGITS_FOLDER);
+    SERVE("--device", "cuda:1", small_digits());
     const struct response *response = post_digit();
-    for (int i = 0; i < 4 && response->status == 200; i++) {
-        response = post_digit();
-    }
     expect_error(response, 503, "allocation_failed", "launch a graph");
     cr_expect_str_eq(text_at(response->json, "device"), "cuda");
     expect_json(json_object_get(response->json, "id"), "1");
@@ -117,8 +188,8 @@ Test(serving, a_failed_call_is_the_designs_error_and_the_server_goes_on)
 
 Test(serving, after_a_sticky_error_it_answers_fails_liveness_and_exits)
 {
-    setenv("STAND_IN_STICKY_AT_SYNC", "5", true); /* after the upload and two warm-ups */
-    SERVE("--device", "cuda", DIGITS_FOLDER);
+    aim_past_the_load("STAND_IN_STICKY_AT_SYNC", "cudaStreamSynchronize", 2);
+    SERVE("--device", "cuda", small_digits());
     expect_digits(post_digit(), 1);
 
     /* A request that has begun keeps the server from exiting until it is answered. */

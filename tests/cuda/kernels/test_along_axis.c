@@ -32,10 +32,13 @@ Test(reduce, takes_lines_whole_or_in_parts)
             scratch_bytes > most_scratch_bytes ? scratch_bytes : most_scratch_bytes;
         while (next_variant()) {
             struct operand input = random_operand(shape_of(geometry, geometry->length), 1);
-            struct operand output = blank_operand(shape_of(geometry, 1));
+            bool has_fp32_output = args.reduce.kind == REDUCTION_MEAN && i % 4 == 0;
+            struct operand output = has_fp32_output
+                                        ? random_operand_of(ELEMENT_FP32, shape_of(geometry, 1), 9)
+                                        : blank_operand(shape_of(geometry, 1));
             void *scratch = exact_scratch(scratch_bytes);
             ASSERT_LAUNCHED(launch_reduce(variant_launch(), geometry, args.reduce.kind, input.data,
-                                          output.data, scratch));
+                                          output.data, has_fp32_output, scratch));
             free(scratch);
             struct tensor expected = EVALUATE(OP_REDUCE, args, &input.host);
             assert_close(&output, &expected);

@@ -88,9 +88,36 @@ Test(gather, copies_rows)
             struct tensor indices = integer_vector(rows, COUNT_OF(rows));
             struct operand output = blank_operand(SHAPE(COUNT_OF(rows), widths[i]));
             int32_t has_bad_index = 0;
-            ASSERT_LAUNCHED(launch_gather(variant_launch(), table.data, 5, widths[i], rows,
-                                          COUNT_OF(rows), output.data, &has_bad_index));
+            ASSERT_LAUNCHED(launch_gather(
+                variant_launch(), (struct gather_source[GATHER_MAX_TABLES]){{table.data, 5, rows}},
+                widths[i], COUNT_OF(rows), output.data, &has_bad_index));
             struct tensor expected = EVALUATE(OP_GATHER, (union op_args){0}, &table.host, &indices);
+            assert_close(&output, &expected);
+            cr_assert_eq(has_bad_index, 0);
+        }
+    }
+}
+
+Test(gather, adds_up_a_row_of_each_table)
+{
+    const int64_t rows[GATHER_MAX_TABLES][3] = {{4, 0, 2}, {1, 1, 0}, {0, 1, 2}};
+    for (int64_t width = 7; width <= 8; width++) {
+        while (next_variant()) {
+            struct operand tables[GATHER_MAX_TABLES];
+            struct tensor indices[GATHER_MAX_TABLES];
+            struct gather_source sources[GATHER_MAX_TABLES];
+            for (int t = 0; t < GATHER_MAX_TABLES; t++) {
+                tables[t] = random_operand(SHAPE(5 - t, width), 1);
+                indices[t] = integer_vector(rows[t], 3);
+                sources[t] = (struct gather_source){tables[t].data, 5 - t, rows[t]};
+            }
+            struct operand output = blank_operand(SHAPE(3, width));
+            int32_t has_bad_index = 0;
+            ASSERT_LAUNCHED(
+                launch_gather(variant_launch(), sources, width, 3, output.data, &has_bad_index));
+            struct tensor expected =
+                EVALUATE(OP_GATHER, (union op_args){0}, &tables[0].host, &indices[0],
+                         &tables[1].host, &indices[1], &tables[2].host, &indices[2]);
             assert_close(&output, &expected);
             cr_assert_eq(has_bad_index, 0);
         }
@@ -105,9 +132,10 @@ Test(gather, gives_zeros_and_a_flag_for_an_index_outside_the_table)
             struct operand table = random_operand(SHAPE(2, 8), 1);
             struct operand output = blank_operand(SHAPE(2, 8));
             int32_t has_bad_index = 0;
-            ASSERT_LAUNCHED(launch_gather(variant_launch(), table.data, 2, 8,
-                                          (int64_t[]){bad_rows[i], 1}, 2, output.data,
-                                          &has_bad_index));
+            ASSERT_LAUNCHED(launch_gather(variant_launch(),
+                                          (struct gather_source[GATHER_MAX_TABLES]){
+                                              {table.data, 2, (int64_t[]){bad_rows[i], 1}}},
+                                          8, 2, output.data, &has_bad_index));
             memset(tensor_data(&table.host), 0, 8 * sizeof(float));
             assert_close(&output, &table.host);
             cr_assert_eq(has_bad_index, 1);

@@ -152,9 +152,9 @@ Test(copy, reaches_elements_past_32_bits)
 
     _Alignas(16) uint16_t gathered[16] = {0};
     int32_t has_bad_index = 0;
-    cr_assert_eq(launch_gather(launch, sparse, far / 8 + 1, 8, (int64_t[]){0, far / 8}, 2, gathered,
-                               &has_bad_index),
-                 cudaSuccess);
+    struct gather_source sources[GATHER_MAX_TABLES] = {
+        {sparse, far / 8 + 1, (int64_t[]){0, far / 8}}};
+    cr_assert_eq(launch_gather(launch, sources, 8, 2, gathered, &has_bad_index), cudaSuccess);
     cr_assert_arr_eq(gathered, rows, sizeof rows);
     munmap(sparse, size_bytes);
 }

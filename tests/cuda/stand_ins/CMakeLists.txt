@@ -3,7 +3,7 @@ set_target_properties(brine_cuda_driver_stub PROPERTIES OUTPUT_NAME cuda SOVERSI
 
 # Link this in place of cudart. stand_ins.h has the controls.
 add_library(brine_cuda_stand_ins STATIC
-  capture.c control.c device.c event.c handle.c memory.c number.c profile.c resource.c stream.c
+  capture.c control.c device.c event.c faults.c handle.c memory.c number.c profile.c resource.c stream.c
   transfer.c work.c
   driver.c host_compiler.c nvrtc.c
   cublas_arithmetic.c cublas_descriptors.c cublas_matmul.c cublas_problem.c
@@ -36,6 +36,7 @@ set(wrapped_functions
   nvrtcVersion nvrtcGetNumSupportedArchs nvrtcGetSupportedArchs nvrtcCreateProgram
   nvrtcDestroyProgram nvrtcCompileProgram nvrtcGetCUBINSize nvrtcGetCUBIN nvrtcGetPTXSize nvrtcGetPTX
   cublasLtCreate cublasLtDestroy cublasLtMatmulAlgoGetHeuristic cublasLtMatmul
+  cublasLtMatmulAlgoConfigGetAttribute cublasLtMatmulAlgoCapGetAttribute
   cublasLtMatmulDescCreate cublasLtMatmulDescSetAttribute cublasLtMatmulDescDestroy
   cublasLtMatrixLayoutCreate cublasLtMatrixLayoutSetAttribute cublasLtMatrixLayoutDestroy
   cublasLtMatmulPreferenceCreate cublasLtMatmulPreferenceSetAttribute

@@ -101,7 +101,9 @@ cudaError_t cudaGraphLaunch(cudaGraphExec_t graphExec, cudaStream_t stream)
     const struct captured_graph *graph = resource_require(RESOURCE_EXECUTABLE_GRAPH, graphExec);
     status = check_replay(graph, stream);
     if (status == cudaSuccess) {
-        work_list_extend(&stream->pending, &graph->work);
+        struct work_list replayed = graph->work;
+        replayed.count -= stand_in_settings().fault_site == FAULT_IN_REPLAY && replayed.count > 0;
+        work_list_extend(&stream->pending, &replayed);
     }
     return note_last_error(enqueue_work(stream, NULL, status));
 }

@@ -245,6 +245,9 @@ __attribute__((constructor)) static void read_environment(void)
         .matmul_workspace_bytes = number_from_environment("STAND_IN_MATMUL_WORKSPACE_BYTES", 0),
         .hides_compiled_engines = flag_from_environment("STAND_IN_HIDE_COMPILED_ENGINES"),
         .skips_compilation = flag_from_environment("STAND_IN_SKIP_COMPILATION"),
+        .fault_site = (enum fault_site)number_from_environment("STAND_IN_FAULT_SITE", 0),
+        .fault_size = 0.25F,
+        .tensor_core_speedup = (double)number_from_environment("STAND_IN_TENSOR_CORE_SPEEDUP", 0),
     });
     stand_in_fail_call_to(getenv("STAND_IN_FAIL_FUNCTION"),
                           number_from_environment("STAND_IN_FAIL_CALL", 0));

@@ -1,5 +1,5 @@
-/* cuBLASLt's handles, heuristics and products. The one algorithm on offer is the most demanding
- * that the preferences allow. */
+/* cuBLASLt's handles, heuristics and products. The algorithms on offer are the most demanding
+ * that the preferences allow, and the first of them can write only over its residual. */
 #include "tests/cuda/stand_ins/cublas_product.h"
 #include "tests/cuda/stand_ins/device.h"
 #include "tests/cuda/stand_ins/handle.h"
@@ -11,10 +11,14 @@
 DECLARE_WRAPPED(cublasLtCreate);
 DECLARE_WRAPPED(cublasLtDestroy);
 DECLARE_WRAPPED(cublasLtMatmulAlgoGetHeuristic);
+DECLARE_WRAPPED(cublasLtMatmulAlgoConfigGetAttribute);
+DECLARE_WRAPPED(cublasLtMatmulAlgoCapGetAttribute);
 DECLARE_WRAPPED(cublasLtMatmul);
 
 enum {
-    WIDEST_ACCESS_BYTES = 16
+    WIDEST_ACCESS_BYTES = 16,
+    ALGORITHM_COUNT = 4,
+    FIRST_ALGORITHM_ID = 21,
 };
 
 /* What a cublasLtMatmulAlgo_t holds. */
@@ -23,6 +27,7 @@ struct algorithm {
     uint64_t workspace_bytes;
     uint32_t alignments_bytes[LT_OPERAND_COUNT];
     uint32_t bias_alignment_bytes;
+    int32_t id;
 };
 _Static_assert(sizeof(struct algorithm) <= sizeof(cublasLtMatmulAlgo_t), "it must fit");
 
@@ -88,8 +93,8 @@ static bool read_alignments(cublasLtMatmulPreference_t preference, const void *b
  * with no results. */
 static cublasStatus_t choose_algorithm(cublasLtMatmulDesc_t operation,
                                        const cublasLtMatrixLayout_t *layouts,
-                                       cublasLtMatmulPreference_t preference,
-                                       cublasLtMatmulHeuristicResult_t *result, int *result_count)
+                                       cublasLtMatmulPreference_t preference, int requested_count,
+                                       cublasLtMatmulHeuristicResult_t *results, int *result_count)
 {
     HOLD_STATE_LOCK();
     if (device_health(current_stand_in_device()) != cudaSuccess ||
@@ -115,11 +120,13 @@ static cublasStatus_t choose_algorithm(cublasLtMatmulDesc_t operation,
     if (!is_on_offer(&product.problem)) {
         return CUBLAS_STATUS_NOT_SUPPORTED;
     }
-    if (algorithm.workspace_bytes <= limit_bytes) {
+    while (algorithm.workspace_bytes <= limit_bytes && *result_count < requested_count &&
+           *result_count < ALGORITHM_COUNT) {
+        algorithm.id = FIRST_ALGORITHM_ID + *result_count;
+        cublasLtMatmulHeuristicResult_t *result = &results[(*result_count)++];
         *result = (cublasLtMatmulHeuristicResult_t){.workspaceSize = algorithm.workspace_bytes,
                                                     .wavesCount = 1};
         memcpy(&result->algo, &algorithm, sizeof algorithm);
-        *result_count = 1;
     }
     return CUBLAS_STATUS_SUCCESS;
 }
@@ -141,9 +148,47 @@ cublasStatus_t wrapped_cublasLtMatmulAlgoGetHeuristic(
         return CUBLAS_STATUS_NOT_INITIALIZED;
     }
     const cublasLtMatrixLayout_t layouts[] = {a_layout, b_layout, c_layout, d_layout};
-    cublasStatus_t status = choose_algorithm(operation, layouts, preference, results, result_count);
+    cublasStatus_t status =
+        choose_algorithm(operation, layouts, preference, requested_count, results, result_count);
     unclaim_library_handle(claimed);
     return status;
+}
+
+static int32_t id_of(const cublasLtMatmulAlgo_t *opaque)
+{
+    struct algorithm algorithm;
+    memcpy(&algorithm, opaque, sizeof algorithm);
+    return algorithm.id;
+}
+
+static cublasStatus_t give_attribute(bool is_modelled, int32_t value, void *buffer,
+                                     size_t size_bytes, size_t *written_bytes)
+{
+    if (!REQUIRE(is_modelled && size_bytes == sizeof value, "that attribute is not modelled")) {
+        return CUBLAS_STATUS_INVALID_VALUE;
+    }
+    memcpy(buffer, &value, sizeof value);
+    *written_bytes = sizeof value;
+    return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t
+wrapped_cublasLtMatmulAlgoConfigGetAttribute(const cublasLtMatmulAlgo_t *algorithm,
+                                             cublasLtMatmulAlgoConfigAttributes_t attribute,
+                                             void *buffer, size_t size_bytes, size_t *written_bytes)
+{
+    return give_attribute(attribute == CUBLASLT_ALGO_CONFIG_ID, id_of(algorithm), buffer,
+                          size_bytes, written_bytes);
+}
+
+cublasStatus_t
+wrapped_cublasLtMatmulAlgoCapGetAttribute(const cublasLtMatmulAlgo_t *algorithm,
+                                          cublasLtMatmulAlgoCapAttributes_t attribute, void *buffer,
+                                          size_t size_bytes, size_t *written_bytes)
+{
+    return give_attribute(attribute == CUBLASLT_ALGO_CAP_OUT_OF_PLACE_RESULT_SUPPORT,
+                          id_of(algorithm) != FIRST_ALGORITHM_ID, buffer, size_bytes,
+                          written_bytes);
 }
 
 /* The arguments of cublasLtMatmul. */
@@ -175,6 +220,10 @@ static bool check_operands(struct work *work, const struct algorithm *algorithm)
     const struct lt_matrix *matrices = product->problem.matrices;
     bool is_in_place = product->pointers[LT_C] == product->pointers[LT_D] &&
                        memcmp(&matrices[LT_C], &matrices[LT_D], sizeof *matrices) == 0;
+    if (!REQUIRE(is_in_place || product->beta == 0 || algorithm->id != FIRST_ALGORITHM_ID,
+                 "the algorithm needs C and D to be the same")) {
+        return false;
+    }
     for (int i = 0; i < LT_OPERAND_COUNT; i++) {
         if (i == LT_C && product->beta == 0) {
             continue;
@@ -217,6 +266,30 @@ static bool is_host_scalar(const float *scalar)
     return scalar && !is_device_address(scalar);
 }
 
+/* False if a planted fault refuses it. */
+static bool describe_work(struct work *work, int32_t algorithm_id)
+{
+    const struct lt_product *product = work->state;
+    const struct lt_problem *problem = &product->problem;
+    const struct lt_matrix *a = &problem->matrices[LT_A];
+    const struct lt_matrix *d = &problem->matrices[LT_D];
+    work->multiplication_count =
+        (double)(a->rows * a->columns) * (double)d->columns * d->batch_count;
+    work->uses_tensor_cores = a->type != CUDA_R_32F || problem->compute_type != CUBLAS_COMPUTE_32F;
+    work->is_split = a->type == CUDA_R_16BF && d->type == CUDA_R_32F;
+
+    struct stand_in_settings settings = stand_in_settings();
+    enum fault_site site = settings.fault_site;
+    bool is_fused = problem->epilogue != CUBLASLT_EPILOGUE_DEFAULT || product->beta != 0;
+    if (site == FAULT_IN_EVERY_MATMUL || (site == FAULT_IN_FUSED_MATMUL && is_fused) ||
+        (site == FAULT_IN_SPLIT_MATMUL && work->is_split) ||
+        (site == FAULT_IN_FIRST_ALGORITHM && algorithm_id == FIRST_ALGORITHM_ID)) {
+        work->spoilage = (struct spoilage){(void *)product->pointers[LT_D], lt_matrix_format(d),
+                                           d->rows, d->rows * d->columns * d->batch_count, NULL};
+    }
+    return !work->spoilage.output || settings.fault_kind != FAULT_REFUSES_RUN;
+}
+
 static cublasStatus_t prepare_product(const struct matmul_call *call, struct work *work)
 {
     struct lt_product *product = work->state;
@@ -246,7 +319,10 @@ static cublasStatus_t prepare_product(const struct matmul_call *call, struct wor
     product->used_workspace_bytes = algorithm.workspace_bytes;
     bool is_valid =
         check_workspace(work, call->workspace_bytes) && check_operands(work, &algorithm);
-    return is_valid ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_INVALID_VALUE;
+    if (!is_valid) {
+        return CUBLAS_STATUS_INVALID_VALUE;
+    }
+    return describe_work(work, algorithm.id) ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_NOT_SUPPORTED;
 }
 
 static cublasStatus_t enqueue_product(const struct matmul_call *call,

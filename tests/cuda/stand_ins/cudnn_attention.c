@@ -186,6 +186,10 @@ cudaError_t compute_dnn_attention(const struct dnn_execution *execution,
             !locate(execution, operation->output, query_lengths, number, &attention.output)) {
             return cudaErrorIllegalAddress;
         }
+        if (!REQUIRE(attention.query.length > 0 && attention.key.length > 0,
+                     "cuDNN takes an empty sequence only from 9.25")) {
+            return cudaErrorIllegalAddress;
+        }
         for (int64_t head = 0; head < sizes[HEAD_AXIS]; head++) {
             attend_with_head(&attention, head);
         }

@@ -184,6 +184,50 @@ static bool check_workspace(struct work *work)
             require_alignment("the workspace", execution->workspace, WORKSPACE_ALIGNMENT_BYTES));
 }
 
+static int64_t count_elements(const struct dnn_tensor *tensor)
+{
+    int64_t count = 1;
+    for (int axis = 0; axis < DNN_MAX_RANK; axis++) {
+        count *= tensor->sizes[axis];
+    }
+    return count;
+}
+
+/* False if a planted fault refuses it. */
+static bool describe_work(struct work *work)
+{
+    const struct dnn_execution *execution = work->state;
+    const struct dnn_graph *graph = &execution->plan.graph;
+    int last = graph->operations[graph->operation_count - 1].output;
+    const struct dnn_tensor *output = &graph->tensors[last];
+    struct spoilage spoilage = {execution->pointers[last], dnn_format(output), output->sizes[1],
+                                count_elements(output), NULL};
+    struct stand_in_settings settings = stand_in_settings();
+    enum fault_site site = settings.fault_site;
+    bool is_faulty = site == FAULT_IN_FUSED_ATTENTION;
+    if (work->kind == WORK_CONVOLUTION) {
+        const struct dnn_tensor *filter = &graph->tensors[graph->operations[0].inputs[DNN_FILTER]];
+        work->multiplication_count = (double)spoilage.element_count *
+                                     (double)count_elements(filter) / (double)filter->sizes[0];
+        work->uses_tensor_cores =
+            execution->plan.rounds_fp32_inputs || filter->type != CUDNN_DATA_FLOAT;
+        work->is_by_fastest_engine = execution->plan.rank == settings.fastest_engine_rank;
+        is_faulty = site == FAULT_IN_EVERY_CONVOLUTION ||
+                    (site == FAULT_IN_FUSED_CONVOLUTION && graph->operation_count > 1) ||
+                    (site == FAULT_IN_FIRST_ENGINE && execution->plan.rank == 0);
+    } else {
+        spoilage.row_width = output->strides[2];
+    }
+    if (output->ragged_offsets != DNN_ABSENT) {
+        spoilage.ragged_count =
+            (const int32_t *)execution->pointers[output->ragged_offsets] + output->sizes[0];
+    }
+    if (is_faulty) {
+        work->spoilage = spoilage;
+    }
+    return !is_faulty || settings.fault_kind != FAULT_REFUSES_RUN;
+}
+
 static cudnnStatus_t prepare_execution(struct work *work, cudnnBackendDescriptor_t plan_descriptor,
                                        cudnnBackendDescriptor_t pack_descriptor)
 {
@@ -213,7 +257,10 @@ static cudnnStatus_t prepare_execution(struct work *work, cudnnBackendDescriptor
             return status;
         }
     }
-    return check_output_apart(execution) ? CUDNN_STATUS_SUCCESS : CUDNN_STATUS_BAD_PARAM;
+    if (!check_output_apart(execution)) {
+        return CUDNN_STATUS_BAD_PARAM;
+    }
+    return describe_work(work) ? CUDNN_STATUS_SUCCESS : CUDNN_STATUS_EXECUTION_FAILED;
 }
 
 static cudnnStatus_t enqueue_execution(cudaStream_t stream, cudnnBackendDescriptor_t plan,

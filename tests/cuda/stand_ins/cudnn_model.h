@@ -72,6 +72,7 @@ struct dnn_plan {
     struct dnn_graph graph;
     bool is_compiled_at_run_time;
     bool rounds_fp32_inputs;
+    int64_t rank; /* in the heuristics that offered it */
     int64_t workspace_bytes;
 };
 

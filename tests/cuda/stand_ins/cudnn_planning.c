@@ -224,6 +224,7 @@ static cudnnStatus_t finalise_plan(struct shadow *shadow)
     struct dnn_plan *plan = shadow->plan;
     plan->is_compiled_at_run_time =
         is_compiled_at_run_time((void *)configuration->resource.address);
+    plan->rank = configuration->rank;
     plan->rounds_fp32_inputs = rounds_fp32_inputs((void *)configuration->resource.address);
     if (plan->graph.operations[0].kind == DNN_ATTENTION) {
         wait_while_attention_is_held();

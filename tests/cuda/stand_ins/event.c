@@ -40,7 +40,9 @@ static cudaError_t reach_event(void *state)
     cudaEvent_t event = state;
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
-    event->reached_ms = (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
+    event->reached_ms = stand_in_settings().tensor_core_speedup > 0
+                            ? virtual_clock_ms()
+                            : (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
     event->reached_count++;
     return cudaSuccess;
 }

@@ -15,6 +15,29 @@ enum {
     STAND_IN_MAX_DEVICES = 8
 };
 
+/* Where a fault is planted. */
+enum fault_site {
+    FAULT_NOWHERE,
+    FAULT_IN_FIRST_ALGORITHM, /* the one that cuBLASLt ranks first */
+    FAULT_IN_FUSED_MATMUL,    /* one with an epilogue or a residual */
+    FAULT_IN_SPLIT_MATMUL,    /* from bf16 to fp32 */
+    FAULT_IN_EVERY_MATMUL,
+    FAULT_IN_FIRST_ENGINE, /* the one that cuDNN ranks first for a convolution */
+    FAULT_IN_FUSED_CONVOLUTION,
+    FAULT_IN_EVERY_CONVOLUTION,
+    FAULT_IN_FUSED_ATTENTION,
+    FAULT_IN_REPLAY,     /* a graph leaves out its last launch, whatever the kind */
+    FAULT_IN_OWN_KERNEL, /* layer norm does nothing, whatever the kind */
+};
+
+/* What it does to the output. */
+enum fault_kind {
+    FAULT_SCALES,      /* all of it is too large by fault_size */
+    FAULT_MIXES_ROWS,  /* the first row repeats the second */
+    FAULT_SKIPS_ROW,   /* the first row keeps what the memory held */
+    FAULT_REFUSES_RUN, /* the launch fails */
+};
+
 struct stand_in_settings {
     int device_count;       /* 2; 0 gives cudaErrorNoDevice [STAND_IN_DEVICE_COUNT] */
     bool has_no_driver;     /* [STAND_IN_NO_DRIVER] */
@@ -40,6 +63,15 @@ struct stand_in_settings {
     bool skips_compilation;
 
     bool has_newer_nvrtc; /* it gives the next minor version as its own */
+
+    enum fault_site fault_site; /* [STAND_IN_FAULT_SITE, by its number] */
+    enum fault_kind fault_kind;
+    float fault_size; /* 0.25 */
+
+    /* Unless this is 0, events read a clock that runs by each launch's arithmetic, which tensor
+     * cores do this many times as fast. [STAND_IN_TENSOR_CORE_SPEEDUP] */
+    double tensor_core_speedup;
+    int fastest_engine_rank; /* on that clock, it takes half the time of cuDNN's other engines */
 };
 
 /* Change a copy of the settings, then apply it. */
@@ -106,6 +138,9 @@ struct stand_in_work_done {
     int64_t matmuls;
     int64_t convolutions;
     int64_t fused_attentions;
+    int64_t split_matmuls;      /* these three are among those */
+    int64_t fast_convolutions;  /* by the engine of fastest_engine_rank */
+    int64_t spoiled_operations; /* by a planted fault */
 };
 
 struct stand_in_work_done stand_in_work_done(void);

@@ -100,13 +100,18 @@ Test(attention, compiles_and_attends_within_ragged_sequences)
     MUST(run_plan(plan));
     cudaGraphExec_t graph = end_capture();
     scale = 0;
-    set_key_lengths(2, 0);
+    set_key_lengths(2, 1);
     MUST(cudaGraphLaunch(graph, test_stream));
-    expect_rows((float[]){2, 3, 1, NAN, NAN});
+    expect_rows((float[]){2, 3, 1, 8, NAN});
     cr_expect_eq(stand_in_work_done().fused_attentions, 2);
 
     test_bindings.missing_workspace_bytes = 128;
     EXPECT_VIOLATION(run_plan(plan), CUDNN_STATUS_BAD_PARAM, "the workspace runs past");
+
+    set_key_lengths(2, 0);
+    MUST(cudaGraphLaunch(graph, test_stream));
+    EXPECT_VIOLATION(cudaStreamSynchronize(test_stream), cudaErrorIllegalAddress, "empty sequence");
+    stand_in_clear_sticky_errors();
 
     set_key_lengths(4, 2);
     MUST(cudaGraphLaunch(graph, test_stream));

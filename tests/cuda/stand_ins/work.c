@@ -4,16 +4,39 @@
 #include "tests/cuda/stand_ins/memory.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 static int64_t done_counts[WORK_KIND_COUNT];
+static struct stand_in_work_done done;
+static double clock_ms;
 
 struct stand_in_work_done stand_in_work_done(void)
 {
     HOLD_STATE_LOCK();
-    return (struct stand_in_work_done){.kernels = done_counts[WORK_KERNEL],
-                                       .matmuls = done_counts[WORK_MATMUL],
-                                       .convolutions = done_counts[WORK_CONVOLUTION],
-                                       .fused_attentions = done_counts[WORK_FUSED_ATTENTION]};
+    done.kernels = done_counts[WORK_KERNEL];
+    done.matmuls = done_counts[WORK_MATMUL];
+    done.convolutions = done_counts[WORK_CONVOLUTION];
+    done.fused_attentions = done_counts[WORK_FUSED_ATTENTION];
+    return done;
+}
+
+double virtual_clock_ms(void)
+{
+    return clock_ms;
+}
+
+static void count_work(const struct work *work)
+{
+    done_counts[work->kind]++;
+    done.split_matmuls += work->is_split;
+    done.fast_convolutions += work->is_by_fastest_engine;
+    done.spoiled_operations += work->spoilage.output != NULL;
+
+    const double multiplication_ms = 1e-7;
+    double speedup = stand_in_settings().tensor_core_speedup;
+    clock_ms += work->multiplication_count * multiplication_ms /
+                (work->uses_tensor_cores && speedup > 0 ? speedup : 1) /
+                (work->is_by_fastest_engine ? 2 : 1);
 }
 
 struct work *work_create(struct work fields)
@@ -104,12 +127,16 @@ static cudaError_t run_work(const struct work *work, bool computes)
             return cudaErrorIllegalAddress;
         }
     }
-    done_counts[work->kind]++;
-    if (!computes && work->kind != WORK_SEEN_BY_HOST) {
+    count_work(work);
+    bool is_skipped = stand_in_settings().fault_site == FAULT_IN_OWN_KERNEL &&
+                      strstr(work->name, "normalise_rows");
+    if (is_skipped || (!computes && work->kind != WORK_SEEN_BY_HOST)) {
         return cudaSuccess;
     }
     int64_t earlier_violations = stand_in_violation_count();
-    cudaError_t status = work->run(work->state);
+    cudaError_t status = work->spoilage.output
+                             ? run_and_spoil(work->run, work->state, work->spoilage)
+                             : work->run(work->state);
     if (status != cudaSuccess && stand_in_violation_count() == earlier_violations) {
         violation("%s faulted: %s", work->name, cudaGetErrorName(status));
     }

@@ -2,6 +2,7 @@
  * lock. */
 #pragma once
 
+#include "tests/cuda/stand_ins/faults.h"
 #include "tests/cuda/stand_ins/resource.h"
 
 #include <cuda_runtime_api.h>
@@ -22,6 +23,13 @@ struct work {
     void *state;
     cudaError_t (*run)(void *state); /* returns a sticky error */
     void (*destroy)(void *state);
+
+    /* For a library's product. */
+    double multiplication_count;
+    bool uses_tensor_cores;
+    bool is_split;
+    bool is_by_fastest_engine;
+    struct spoilage spoilage;
 
     struct resource **needs; /* what must still be live when it runs */
     size_t need_count;
@@ -53,3 +61,6 @@ void work_list_clear(struct work_list *list);
 
 /* Runs the list until the device faults, then clears it. */
 void work_list_run(struct work_list *list, int device);
+
+/* See tensor_core_speedup. */
+double virtual_clock_ms(void);

@@ -1,0 +1,25 @@
+/* Launches an executable's steps one by one on its worker's stream, without allocating. */
+#pragma once
+
+#include "engine/backend/cuda/executable.h"
+
+/* One pass over the steps. */
+struct launching {
+    struct cuda_executable *executable;
+    void *arena;
+    bool may_fuse;     /* as in struct step_call */
+    bool is_captured;  /* into a CUDA graph, so the stream must not be waited for */
+    uint64_t *step_ns; /* if set, each step is waited for, and its time recorded */
+    size_t flag_count; /* of the steps so far that check values */
+};
+
+/* The call for a step, which counts its flag. */
+struct step_call launching_next_call(struct launching *launching, const struct cuda_step *step);
+
+/* A library kernel that fails at its first launch is demoted, which outdates the executable. */
+bool launch_step(struct launching *launching, struct cuda_step *step, struct error *error);
+
+bool launch_steps(struct launching launching, struct error *error);
+
+/* False if the step runs a kernel of ours, for which there is nothing plainer. */
+bool step_uses_library(const struct cuda_step *step, bool may_fuse);

@@ -1,0 +1,79 @@
+/* In 16 bits, some values stay FP32. An exported norm is a formula, a reduction and more formulas,
+ * and its squares overflow fp16 from 256: so what a formula hands to a reduction is wide, and so
+ * are the statistics that come back. A head's output is wide too, which spares a conversion. */
+#include "engine/plan/planner.h"
+
+#include "engine/graph/op_table.h"
+
+/* Readers are counted through views. */
+struct value_use {
+    bool is_read_by_formula;
+    bool is_reduced;
+    bool is_output;
+    bool is_statistic;
+};
+
+static void note_readers(const struct graph *graph, struct value_use *uses)
+{
+    for (size_t i = 0; i < graph->output_count; i++) {
+        uses[graph->outputs[i]->id].is_output = true;
+    }
+    for (size_t n = graph->node_count; n-- > 0;) {
+        const struct node *node = graph->nodes[n];
+        struct value_use reading = {.is_read_by_formula = node_is_elementwise(node),
+                                    .is_reduced = node->op == OP_REDUCE};
+        for (size_t i = 0; op_is_view(node->op) && i < node->output_count; i++) {
+            reading.is_read_by_formula |= uses[node->outputs[i]->id].is_read_by_formula;
+            reading.is_reduced |= uses[node->outputs[i]->id].is_reduced;
+        }
+        for (size_t i = 0; i < node->input_count; i++) {
+            if (node->inputs[i]) {
+                uses[node->inputs[i]->id].is_read_by_formula |= reading.is_read_by_formula;
+                uses[node->inputs[i]->id].is_reduced |= reading.is_reduced;
+            }
+        }
+    }
+}
+
+/* A statistic stops being one where it is broadcast over what it describes. */
+static bool makes_statistic(const struct planner *planner, const struct node *node,
+                            const struct value_use *uses)
+{
+    const struct tensor *values = planner->walk.values;
+    int64_t output_count = shape_element_count(&values[node->outputs[0]->id].shape);
+    bool passes_one_on = false;
+    for (size_t i = 0; i < node->input_count; i++) {
+        const struct value *input = node->inputs[i];
+        passes_one_on |= input && uses[input->id].is_statistic &&
+                         shape_element_count(&values[input->id].shape) == output_count;
+    }
+    return node->op == OP_REDUCE ||
+           (passes_one_on && (op_is_view(node->op) || node_is_elementwise(node)));
+}
+
+bool wide_values_choose(struct planner *planner, const struct graph *graph)
+{
+    struct value_use *uses =
+        REGION_NEW(&planner->scratch, struct value_use, graph->value_count, planner->error);
+    planner->is_wide = REGION_NEW(&planner->scratch, bool, graph->value_count, planner->error);
+    if (!uses || !planner->is_wide) {
+        return false;
+    }
+    if (planner->plan->options.float_dtype == DTYPE_FP32) {
+        return true;
+    }
+    note_readers(graph, uses);
+    for (size_t n = 0; n < graph->node_count; n++) {
+        const struct node *node = graph->nodes[n];
+        size_t id = node->outputs[0]->id;
+        struct value_use *use = &uses[id];
+        use->is_statistic = makes_statistic(planner, node, uses);
+        bool passes_wide_view = op_is_view(node->op) && planner->is_wide[node->inputs[0]->id];
+        bool is_head = node->op == OP_LINEAR && use->is_output && planner->reader_counts[id] == 1;
+        planner->is_wide[id] =
+            planner->walk.values[id].dtype == DTYPE_FP32 &&
+            ((use->is_statistic && use->is_read_by_formula) ||
+             (node_is_elementwise(node) && use->is_reduced) || passes_wide_view || is_head);
+    }
+    return true;
+}

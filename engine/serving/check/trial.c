@@ -1,0 +1,45 @@
+#include "engine/serving/check/trial.h"
+
+#include "engine/serving/model_run.h"
+
+struct trial_errand {
+    struct trial *trial;
+    struct inference *batch;
+    bool has_run;
+};
+
+static void run_on_worker(void *context, size_t backend_index, struct worker *worker)
+{
+    struct trial_errand *errand = context;
+    struct trial *trial = errand->trial;
+    errand->has_run = batch_run_trial(errand->batch, errand->batch->model->runners[backend_index],
+                                      worker, trial->recipe.bucket, trial->probe);
+    trial->compute_ns = worker->compute_ns;
+    trial->arena_bytes = worker->arena_bytes;
+}
+
+const struct backend *trial_backend(const struct trial_ground *ground)
+{
+    return scheduler_backends(ground->scheduler)->items[ground->backend_index];
+}
+
+bool trial_run(const struct trial_ground *ground, struct trial *trial, struct error *error)
+{
+    struct sample_batch batch;
+    bool ok = sample_batch_create(&batch, ground->samples, trial->recipe, error);
+    struct trial_errand errand = {trial, batch.members, false};
+    ok = ok && scheduler_call(ground->scheduler, ground->first_worker_number + trial->worker_index,
+                              (struct errand){run_on_worker, &errand}, error);
+    if (ok && !errand.has_run) {
+        *error = batch.members->error;
+        error_attribute(error, backend_device(trial_backend(ground)));
+        ok = false;
+    }
+    trial->relative_error = 0;
+    for (size_t o = 0; ok && trial->is_compared && o < batch.members->outputs->output_count; o++) {
+        trial->relative_error =
+            fmax(trial->relative_error, sample_batch_error(&batch, ground->samples, o));
+    }
+    sample_batch_release(&batch);
+    return ok;
+}
