@@ -15,7 +15,14 @@ endif()
 
 # A development build may name one, as in -DCMAKE_CUDA_ARCHITECTURES=90. The last also gets PTX.
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
-  set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 86-real 89-real 90 CACHE STRING "GPUs to build for")
+  execute_process(COMMAND ${CMAKE_CUDA_COMPILER} --list-gpu-code OUTPUT_VARIABLE known_gpus)
+  if(known_gpus MATCHES sm_120) # from CUDA 12.8
+    set(newest_gpus 90-real 100-real 120)
+  else()
+    set(newest_gpus 90)
+  endif()
+  set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 86-real 89-real ${newest_gpus}
+      CACHE STRING "GPUs to build for")
 endif()
 set(CMAKE_CUDA_STANDARD 17)
 enable_language(CUDA)
