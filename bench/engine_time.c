@@ -19,6 +19,7 @@ static const char usage[] =
     "  --precision NAME      fp32, tf32, fp16, bf16 or int8 (fp32)\n"
     "  --no-cuda-graphs\n"
     "  --no-fused-attention\n"
+    "  --prepared            tune, check and capture every batch shape first, as the server does\n"
     "  --warm-ups N          untimed runs after the first; a GPU needs 2 to capture a graph (20)\n"
     "  --runs N              timed runs (50)\n"
     "  --outputs FOLDER      write I.safetensors for the Ith input file, from 0, with the outputs\n"
@@ -30,6 +31,7 @@ enum {
 
 struct options {
     bool uses_cuda;
+    bool is_prepared;
     struct cuda_options cuda;
     int warm_up_count;
     int run_count;
@@ -72,6 +74,9 @@ static bool set_option(struct options *options, int key, const char *value)
     case 'a':
         options->cuda.fuses_attention = false;
         return true;
+    case 'P':
+        options->is_prepared = true;
+        return true;
     case 'w':
         return parse_count(value, 0, &options->warm_up_count);
     case 'r':
@@ -88,10 +93,15 @@ static bool set_option(struct options *options, int key, const char *value)
 static bool parse_options(struct options *options, int argument_count, char **arguments)
 {
     static const struct option flags[] = {
-        {"device", required_argument, NULL, 'd'},   {"precision", required_argument, NULL, 'p'},
-        {"no-cuda-graphs", no_argument, NULL, 'g'}, {"no-fused-attention", no_argument, NULL, 'a'},
-        {"warm-ups", required_argument, NULL, 'w'}, {"runs", required_argument, NULL, 'r'},
-        {"outputs", required_argument, NULL, 'o'},  {0},
+        {"device", required_argument, NULL, 'd'},
+        {"precision", required_argument, NULL, 'p'},
+        {"no-cuda-graphs", no_argument, NULL, 'g'},
+        {"no-fused-attention", no_argument, NULL, 'a'},
+        {"warm-ups", required_argument, NULL, 'w'},
+        {"runs", required_argument, NULL, 'r'},
+        {"outputs", required_argument, NULL, 'o'},
+        {"prepared", no_argument, NULL, 'P'},
+        {0},
     };
     int key;
     while ((key = getopt_long(argument_count, arguments, "", flags, NULL)) != -1) {
@@ -126,10 +136,14 @@ static struct backend *open_backend(const struct options *options, struct error 
     return cpu;
 }
 
-static bool engine_load(struct engine *engine, const char *model_path, struct error *error)
+static bool engine_load(struct engine *engine, const char *model_path, bool is_prepared,
+                        struct error *error)
 {
     engine->source = (struct source){"timed", model_path};
-    struct repository_options options = {.sources = &engine->source, .source_count = 1};
+    struct repository_options options = {
+        .sources = &engine->source,
+        .source_count = 1,
+        .preparation = {is_prepared, is_prepared, host_cpu_count()}};
     engine->scheduler = scheduler_create(&(struct backend_set){{engine->backend}, 1},
                                          (struct queue_limits){1, SIZE_MAX}, error);
     if (engine->scheduler) {
@@ -337,7 +351,8 @@ int main(int argument_count, char **arguments)
 
     struct error error;
     struct engine engine = {.backend = open_backend(&options, &error)};
-    bool ok = engine.backend && engine_load(&engine, arguments[optind], &error);
+    bool ok =
+        engine.backend && engine_load(&engine, arguments[optind], options.is_prepared, &error);
     if (ok) {
         fprintf(stderr, "%s on %s\n", model_definition(engine.model)->architecture,
                 backend_description(engine.backend));

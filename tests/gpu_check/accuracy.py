@@ -14,7 +14,7 @@ from report import Stage, Verdict, format_table
 from engine import FEWEST_RUNS, Trial, judge, narrow_down, run_trial
 
 SERVER_TIMEOUT_S = 45
-UNEVEN_BATCHES = (3, 5)  # a text model fills these out with empty sequences
+UNEVEN_BATCHES = (3, 5)  # which are padded
 
 
 def accuracy_cases(model: Model, batch: int) -> list[Case]:
@@ -43,14 +43,18 @@ def check_accuracy(
     narrow_down(host, stage, trials)
 
 
-def ask_server(server: client.Server, model: Model, case: Case, timeout_s: float) -> float:
-    """Returns the answer's error."""
+def await_ready(server: client.Server, timeout_s: float) -> None:
     deadline_s = time.monotonic() + timeout_s
     server.connection.timeout = timeout_s
     while not server.is_ready():
         if server.process.poll() is not None or time.monotonic() > deadline_s:
             raise RuntimeError("the server did not become ready")
         time.sleep(0.1)
+
+
+def ask_server(server: client.Server, model: Model, case: Case, timeout_s: float) -> float:
+    """Returns the answer's error."""
+    await_ready(server, timeout_s)
     outputs = server.infer(model.name, {name: x.numpy() for name, x in case.inputs.items()})
     return relative_error({name: torch.tensor(x) for name, x in outputs.items()}, case)
 

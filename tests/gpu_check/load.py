@@ -1,4 +1,4 @@
-"""Loads Brine and a PyTorch server over HTTP with wrk, in turns. A wrong answer gets no figure."""
+"""Loads Brine and PyTorch servers over HTTP with wrk, in turns. A wrong answer gets no figure."""
 
 import contextlib
 import http.client
@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 import client
 import pytorch_server
 import wrk
-from accuracy import SERVER_TIMEOUT_S, ask_server
+from accuracy import SERVER_TIMEOUT_S, ask_server, await_ready
 from full_size import TOLERANCES, Case, Model
 from host import PROGRAMS, Command, Host, Process
 from report import Stage, Verdict, format_table
@@ -21,6 +21,7 @@ from report import Stage, Verdict, format_table
 CASE_COUNT = 8
 ROUND_COUNT = 3
 MOST_WRK_THREADS = 4
+START_TIMEOUT_S = 180  # torch.compile takes most of it
 TROUBLES = (OSError, RuntimeError, http.client.HTTPException, wrk.LoadError)
 
 
@@ -66,7 +67,7 @@ class LoadTest:
         self.model = model
         self.precision = precision
         is_rehearsal = host.device == "cpu"
-        self.connection_counts = (1, 4) if is_rehearsal else (1, 32)
+        self.connection_counts = (1, 4) if is_rehearsal else (1, 64)
         self.round_s = 3 if is_rehearsal else 1
         self.cases = [model.case("load", batch=1, seed=200 + n) for n in range(CASE_COUNT)]
         self.messages = host.scratch / "messages"
@@ -117,23 +118,43 @@ class LoadTest:
             contender.is_cut_short = self.host.remaining_s <= 0 and not is_wrong
             contender.trouble = "the time budget ran out" if contender.is_cut_short else str(cause)
 
+    def start_pytorch(self, name: str, stack: contextlib.ExitStack, *flags: str) -> Contender:
+        most_rows = f"--max-batch-size={max(self.connection_counts)}"
+        return self.start(
+            name,
+            [sys.executable, "-B", pytorch_server.__file__, most_rows, *flags],
+            stack,
+            LD_LIBRARY_PATH=os.environ.get("LD_LIBRARY_PATH", ""),  # not the archive's
+            OTEL_SDK_DISABLED="true",
+        )
+
+    def await_warm(self, contender: Contender) -> None:
+        """Each server is ready only when it has run every batch size."""
+        server = client.Server(contender.child, contender.port)
+        try:
+            with contextlib.closing(server.connection):
+                await_ready(server, max(min(START_TIMEOUT_S, self.host.remaining_s), 1))
+        except TROUBLES as cause:
+            contender.is_cut_short = self.host.remaining_s <= 0
+            contender.trouble = str(cause)
+
     def run(self, stage: Stage) -> list[list[str]]:
         with contextlib.ExitStack() as stack:
             brine = self.start(
                 "Brine", [PROGRAMS / "brine", "serve", f"--host={client.HOST}"], stack
             )
-            pytorch = self.start(
-                "PyTorch",
-                [sys.executable, "-B", pytorch_server.__file__],
-                stack,
-                LD_LIBRARY_PATH=os.environ.get("LD_LIBRARY_PATH", ""),  # not the archive's
-                OTEL_SDK_DISABLED="true",
-            )
+            self.await_warm(brine)  # alone, as it times its kernels
+            rivals = [
+                self.start_pytorch("PyTorch eager", stack),
+                self.start_pytorch("torch.compile", stack, "--compile"),
+            ]
+            for rival in rivals:
+                self.await_warm(rival)
             for connection_count in self.connection_counts:
-                for contender in [pytorch, brine] * (1 + ROUND_COUNT):
+                for contender in [*rivals, brine] * (1 + ROUND_COUNT):
                     self.take_turn(contender, connection_count)
 
-        for contender in (brine, pytorch):
+        for contender in (brine, *rivals):
             label = f"{self.model.title} under load in {contender.name}"
             if not contender.trouble:
                 stage.add(Verdict.PASSED, label, f"error {contender.worst_error:.1e}")
@@ -144,7 +165,7 @@ class LoadTest:
         return [
             [self.model.title, str(count), contender.name, *contender.cells(count)]
             for count in self.connection_counts
-            for contender in (brine, pytorch)
+            for contender in (brine, *rivals)
         ]
 
 
@@ -158,7 +179,7 @@ def check_load(host: Host, stage: Stage, models: Sequence[Model], precision: str
     front_end = (
         "FastAPI" if pytorch_server.has_fastapi() else "asyncio, as FastAPI is not installed"
     )
-    stage.notes.append(f"PyTorch eager, with batching, is served by {front_end}")
+    stage.notes.append(f"PyTorch, with batching, is served by {front_end}")
     stage.notes.append(f"{precision}, one item in a request, median of {ROUND_COUNT} rounds")
     if host.device == "cpu":
         stage.notes.append("A REHEARSAL: these are not GPU figures.")

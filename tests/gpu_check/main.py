@@ -21,6 +21,7 @@ from typing import NoReturn
 import torch
 from accuracy import check_accuracy, check_server
 from exported import EXPORTED_NETWORKS, ExportedModel, check_exported
+from first_contact import check_first_contact
 from full_size import NETWORKS, TOLERANCES, Model
 from host import ROOT, Host
 from libraries import choose_libraries
@@ -29,18 +30,24 @@ from report import Stage, Verdict, exit_status
 from sanitizer import check_under_sanitizer
 from suites import check_operators, check_tiny_models
 from timing import Timing
+from traffic import check_traffic
 
-# In order, each with its share of the time that is left when it starts.
+# In order, each with its share of the time that is left when it starts. Those that tell the most
+# come first.
 STAGE_SHARES = {
-    "operators": 5,
+    "check": 6,
+    "timing": 4,
     "accuracy": 3,
+    "operators": 4,
     "server": 1,
-    "timing": 5,
-    "exported": 6,
-    "sanitizer": 2,
+    "exported": 5,
     "tiny": 3,
-    "load": 4,
+    "sanitizer": 2,
+    "traffic": 3,
+    "fp32": 5,
+    "load": 9,
 }
+SECOND_RUN_STAGES = ["traffic", "fp32", "load"]  # one budget has no room for these too
 LOADED_MODEL_COUNT = 2  # the budget has no room for more
 SETUP_LIMIT_S = 90
 GRACE_S = 15  # after the budget, for a call into PyTorch that cannot be interrupted
@@ -59,7 +66,8 @@ def parse_options() -> argparse.Namespace:
     add = parser.add_argument
     add("--device", choices=["cuda", "cpu"], default="cuda", help="cpu rehearses, in fp32")
     add("--output", type=Path, default=Path("gpu-check-logs"), help="for the report and logs")
-    add("--stages", nargs="+", choices=STAGE_SHARES, default=list(STAGE_SHARES), help="to run")
+    stages = [name for name in STAGE_SHARES if name not in SECOND_RUN_STAGES]
+    add("--stages", nargs="+", choices=STAGE_SHARES, default=stages, help="to run")
     add("--models", nargs="+", choices=NETWORKS, default=list(NETWORKS), help="full-size")
     exports = list(EXPORTED_NETWORKS)
     add("--exports", nargs="+", choices=exports, default=exports, help="models to export")
@@ -68,7 +76,7 @@ def parse_options() -> argparse.Namespace:
     add("--runs", type=positive, default=50, help="timed runs at each batch")
     add("--accuracy-batch", type=positive, default=4, help="to compare in every precision")
     add("--jobs", type=positive, default=min(16, len(os.sched_getaffinity(0))), help="at once")
-    add("--budget-s", type=positive, default=450, help="for everything")
+    add("--budget-s", type=positive, default=540, help="for everything")
     return parser.parse_args()
 
 
@@ -83,6 +91,7 @@ class GpuCheck:
         scratch = Path(os.environ["GPU_CHECK_SCRATCH"])
         self.host = Host(options.device, options.jobs, options.output, scratch)
         self.timing = Timing(self.host, self.fast_precision, options.batches, options.runs)
+        self.fp32_timing = Timing(self.host, "fp32", options.batches, options.runs)
         self.stages: list[Stage] = []
         self.can_start = False
         spent_s = time.time() - float(os.environ["GPU_CHECK_START_EPOCH_S"])
@@ -112,6 +121,15 @@ class GpuCheck:
     def check(self, stage: Stage) -> None:
         host, precisions = self.host, self.precisions
         match stage.name:
+            case "check":
+                check_first_contact(host, stage, self.models, self.fast_precision)
+            case "fp32":
+                models = self.models[:LOADED_MODEL_COUNT]
+                check_first_contact(host, stage, models, "fp32")
+                self.fp32_timing.measure(stage, models)
+            case "traffic":
+                image_model = Model("resnet50", host.scratch, "cpu")
+                check_traffic(host, stage, image_model, self.fast_precision)
             case "operators":
                 check_operators(host, stage, precisions)
             case "accuracy":
@@ -158,8 +176,8 @@ class GpuCheck:
 
     def report(self, *, in_full: bool) -> str:
         parts = ["\n".join(stage.text(in_full=in_full) for stage in self.stages)]
-        if self.timing.rows:
-            parts.append(self.timing.table(self.device_name))
+        timings = (self.timing, self.fp32_timing)
+        parts += [timing.table(self.device_name) for timing in timings if timing.rows]
         return "\n\n".join(parts)
 
     def save_report(self) -> None:

@@ -8,16 +8,17 @@ import argparse
 import asyncio
 import importlib.util
 import json
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import torch
 from client import HOST, JSON_LENGTH_HEADER, NUMPY_TYPES, Array
-from full_size import NETWORKS
+from full_size import NETWORKS, draw_inputs
+from networks import Tensors
 from pytorch_timing import DTYPES, place
 
-MAX_BATCH_SIZE = 128
 READ_BUFFER_BYTES = 1024 * 1024  # an image fits, so reading it never pauses
 
 Arrays = dict[str, Array]
@@ -55,18 +56,37 @@ def encode_reply(arrays: Arrays) -> tuple[bytes, int]:
 class Service:
     """Every request has one row, and the same shapes."""
 
-    def __init__(self, folder: Path, device: str, precision: str) -> None:
+    def __init__(self, folder: Path, device: str, precision: str, max_batch_size: int) -> None:
+        self.name = folder.name
+        self.max_batch_size = max_batch_size
+        self.pads_batches = False
         self.device = device
         self.dtype = DTYPES[precision]
         with torch.device("meta"):
             network: torch.nn.Module = NETWORKS[folder.name]()
         network.load_state_dict(torch.load(folder / "pytorch_model.bin"), assign=True)
-        self.network = network.eval().to(device, self.dtype, memory_format=torch.channels_last)
+        self.network: Callable[..., Tensors] = network.eval().to(
+            device, self.dtype, memory_format=torch.channels_last
+        )
         self.worker = ThreadPoolExecutor(1)
         self.waiting: list[tuple[Arrays, asyncio.Future[Arrays]]] = []
         self.draining: asyncio.Task[None] | None = None
 
+    def compile(self) -> None:
+        """Its CUDA graphs are of one batch size each, so batches are padded to powers of two."""
+        self.network = torch.compile(self.network, mode="reduce-overhead")
+        self.pads_batches = True
+
+    def warm_up(self) -> None:
+        request = {name: x.numpy() for name, x in draw_inputs(self.name, 1, seed=0).items()}
+        for exponent in range(self.max_batch_size.bit_length()):
+            for _ in range(3):
+                self.worker.submit(self.run, [request] * 2**exponent).result()
+
     def run(self, requests: list[Arrays]) -> Arrays:
+        if self.pads_batches:
+            padded_count = 1 << (len(requests) - 1).bit_length()
+            requests = requests + requests[:1] * (padded_count - len(requests))
         inputs = {}
         for name in requests[0]:
             rows = np.concatenate([request[name] for request in requests])
@@ -76,7 +96,8 @@ class Service:
 
     async def drain(self) -> None:
         while self.waiting:
-            batch, self.waiting = self.waiting[:MAX_BATCH_SIZE], self.waiting[MAX_BATCH_SIZE:]
+            batch = self.waiting[: self.max_batch_size]
+            del self.waiting[: self.max_batch_size]
             running = self.worker.submit(self.run, [request for request, _ in batch])
             outputs = await asyncio.wrap_future(running)
             for row, (_, answer) in enumerate(batch):
@@ -139,8 +160,13 @@ def main() -> None:
     parser.add_argument("--port", type=int, required=True)
     parser.add_argument("--device", required=True)
     parser.add_argument("--precision", choices=DTYPES, required=True)
+    parser.add_argument("--max-batch-size", type=int, required=True)
+    parser.add_argument("--compile", action="store_true")
     options = parser.parse_args()
-    service = Service(options.folder, options.device, options.precision)
+    service = Service(options.folder, options.device, options.precision, options.max_batch_size)
+    if options.compile:
+        service.compile()
+    service.warm_up()
     if has_fastapi():
         serve_with_fastapi(service, options.port)
         return

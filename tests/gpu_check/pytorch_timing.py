@@ -48,6 +48,7 @@ class Rival:
 
     def prepare(self, case: Case) -> Callable[[], Tensors]:
         torch.backends.cudnn.benchmark = True
+        torch.backends.cudnn.allow_tf32 = False  # or its fp32 would be outside the bound
         inputs = {name: place(x, self.device, self.dtype) for name, x in case.inputs.items()}
         return lambda: self.network(**inputs)
 

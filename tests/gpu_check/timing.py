@@ -38,11 +38,11 @@ class Row:
             return ""
         return target if engine_ms is None else f"{target} {'met' if is_met else 'MISSED'}"
 
-    def lead_text(self) -> str:
+    def lead_text(self, least_lead: float) -> str:
         if not self.brine_ms or len(self.pytorch_ms) < 2:
             return "-"
         lead = min(self.pytorch_ms.values()) / self.brine_ms["engine_ms"]["median"]
-        return f"{lead:.2f}x {'met' if lead > 1 else 'MISSED'}"
+        return f"{lead:.2f}x {'met' if lead > least_lead else 'MISSED'}"
 
     def cells(self) -> list[str]:
         brine = ["-"] * 4
@@ -68,7 +68,7 @@ class Timing:
         self.batches = batches
         self.run_count = run_count
         self.warm_up_count = max(2, run_count // 3)
-        self.flags = [f"--warm-ups={self.warm_up_count}", f"--runs={run_count}"]
+        self.flags = [f"--warm-ups={self.warm_up_count}", f"--runs={run_count}", "--prepared"]
         self.rows: list[Row] = []
 
     def time_brine(self, stage: Stage, model: Model) -> Trial:
@@ -119,7 +119,8 @@ class Timing:
         title = f"Engine time in ms on {device_name}, {self.precision}, median of {self.run_count}"
         if self.host.device == "cpu":
             return f"{title}. A REHEARSAL: these are not GPU figures.\n{format_table(table)}"
-        table[0] += ["ahead of both", "H100 target"]
+        is_default = self.precision == "fp32"
+        table[0] += ["twice both"] if is_default else ["ahead of both", "H100 target"]
         for cells, row in zip(table[1:], self.rows, strict=True):
-            cells += [row.lead_text(), row.target_text()]
+            cells += [row.lead_text(2)] if is_default else [row.lead_text(1), row.target_text()]
         return f"{title}\n{format_table(table)}"

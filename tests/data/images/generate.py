@@ -31,7 +31,10 @@ COLOUR_MODEL, GREY_MODEL = "resnet_basic", "sequential_windows_in_padding"
 STATISTICS = {"mean": [0.4, 0.5, 0.6], "std": [0.2, 0.3, 0.25]}
 # The short side to 16 and a crop of 12 leave margins of 13 and 15, which round apart.
 SHAPES = {"wide.png": (30, 47), "tall.png": (51, 30)}
-FILTERS = [Image.Resampling[name] for name in "NEAREST BOX BILINEAR HAMMING BICUBIC LANCZOS".split()]
+FILTERS = [
+    Image.Resampling[name]
+    for name in ["NEAREST", "BOX", "BILINEAR", "HAMMING", "BICUBIC", "LANCZOS"]
+]
 
 Json = dict[str, Any]
 Cases = Iterator[tuple[Json, Array]]
