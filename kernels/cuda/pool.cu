@@ -34,7 +34,7 @@ DEVICE_OUT_OF_LINE span window_span(spatial_axis axis, bool is_adaptive, int64_t
 }
 
 template <typename T, int LANES>
-KERNEL void pool_windows(pool_geometry pool, pixel_items items, const T *input, T *output)
+ROOMY_KERNEL void pool_windows(pool_geometry pool, pixel_items items, const T *input, T *output)
 {
     for_each_item(items.count, [&](int64_t index) {
         pixel_item item = locate_pixel_item(items, index);

@@ -11,6 +11,8 @@ constexpr int BLOCK_MAX_THREADS = 256;
 #ifdef __CUDACC__
 
 #define KERNEL static __global__ __launch_bounds__(BLOCK_MAX_THREADS)
+/* For one that ptxas would otherwise spill, to fit more blocks on a multiprocessor. */
+#define ROOMY_KERNEL static __global__ __launch_bounds__(BLOCK_MAX_THREADS, 2)
 #define GENERATED_KERNEL extern "C" __global__ __launch_bounds__(BLOCK_MAX_THREADS)
 
 /* A generated kernel has few calls, and knows which branch each takes. */

@@ -7,6 +7,7 @@
 #include <math.h>
 
 #define KERNEL static
+#define ROOMY_KERNEL static
 #define DEVICE_OUT_OF_LINE static
 
 /* So few that small tensors take kernels round their grid-stride loops. */
