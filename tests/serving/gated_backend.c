@@ -21,6 +21,13 @@ static void gated_destroy(struct backend *backend)
     backend_destroy(cpu);
 }
 
+static struct backend_weights *gated_create_weights(struct backend *backend, struct graph *graph,
+                                                    struct error *error)
+{
+    (void)backend;
+    return cpu->ops->create_weights(cpu, graph, error);
+}
+
 static struct executable *gated_compile(struct backend *backend, size_t worker_index,
                                         struct backend_weights *weights,
                                         const struct program *program, size_t *workspace_bytes,
@@ -82,6 +89,7 @@ struct backend *gated_backend_create(size_t worker_count, size_t solo_count)
     cr_assert_not_null(cpu, "%s", error.message);
     ops = *cpu->ops;
     ops.destroy = gated_destroy;
+    ops.create_weights = gated_create_weights;
     ops.compile = gated_compile;
     ops.run = gated_run;
     gated = *cpu;
