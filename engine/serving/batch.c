@@ -174,13 +174,18 @@ static struct batch_run start_run(struct inference *batch, struct runner *runner
     return run;
 }
 
+/* Text always is, as it has fillers. */
+static bool is_padded(const struct batch_run *run)
+{
+    return run->bucket && run->bucket->row_count > run->row_count;
+}
+
 static bool finish_run(struct batch_run *run)
 {
     if (model_is_for_text(run->first->model)) {
         return run_packed(run);
     }
-    bool is_padded = run->bucket && run->bucket->row_count > run->row_count;
-    return run->first->next || is_padded ? run_joined(run) : run_alone(run);
+    return run->first->next || is_padded(run) ? run_joined(run) : run_alone(run);
 }
 
 static const struct bucket *find_bucket(const struct batch_run *run)
@@ -217,8 +222,7 @@ static bool run_once(struct inference *batch, size_t backend_index, struct worke
     struct batch_run run = start_run(batch, model->runners[backend_index], worker);
     run.bucket = find_bucket(&run);
     bool ok = finish_run(&run);
-    bool is_padded = run.bucket && run.bucket->row_count > run.row_count;
-    if (!ok && is_padded && !batch->next && batch->error.code == ERROR_ALLOCATION_FAILED) {
+    if (!ok && is_padded(&run) && !batch->next && batch->error.code == ERROR_ALLOCATION_FAILED) {
         run.bucket = NULL; /* it may fit without the padding */
         ok = finish_run(&run);
     }

@@ -17,11 +17,6 @@ enum {
     SEQUENCE_MULTIPLE = 8,
 };
 
-static int64_t divide_up(int64_t count, int64_t divisor)
-{
-    return (count + divisor - 1) / divisor;
-}
-
 /* Small runs are bound by their launches, so padding them costs nothing. */
 static int64_t next_token_count(int64_t count)
 {
@@ -45,9 +40,9 @@ static void build_for_text(struct ladder *ladder, const struct model *model)
     int64_t most_sequences = MIN(limits.max_batch_size, limits.max_batch_tokens);
     int64_t most_tokens = MIN(limits.max_batch_tokens, MIN(most_sequences, INT32_MAX) * longest);
     /* Enough fillers for the widest gap between two buckets. */
-    int64_t filler_count = divide_up(most_tokens / 4 + most_sequences, LEAST_FILLER_LENGTH);
+    int64_t filler_count = howmany(most_tokens / 4 + most_sequences, LEAST_FILLER_LENGTH);
     int64_t full_count =
-        divide_up(most_sequences + filler_count, SEQUENCE_MULTIPLE) * SEQUENCE_MULTIPLE;
+        howmany(most_sequences + filler_count, SEQUENCE_MULTIPLE) * SEQUENCE_MULTIPLE;
     for (int64_t tokens = LEAST_TOKEN_COUNT; ladder->count < COUNT_OF(ladder->buckets);
          tokens = next_token_count(tokens)) {
         if (tokens >= most_tokens) {
@@ -111,13 +106,13 @@ struct bucket bucket_round_up(struct bucket size, bool is_filled)
 {
     const int64_t least_length = is_filled ? LEAST_FILLER_LENGTH : 32;
     int64_t length = round_up_to_digits(MAX(size.max_sequence_length, least_length), 1);
-    int64_t filler_count = is_filled ? 1 + divide_up(size.row_count / 4, length) : 0;
+    int64_t filler_count = is_filled ? 1 + howmany(size.row_count / 4, length) : 0;
     struct bucket bucket;
     do {
         bucket.sequence_count = round_up_to_digits(size.sequence_count + filler_count, 1);
         filler_count = is_filled ? bucket.sequence_count - size.sequence_count : 0;
         /* This adds under 4 rows up to 64, and under an eighth beyond. */
-        bucket.row_count = round_up_to_digits(divide_up(size.row_count + filler_count, 4), 4) * 4;
+        bucket.row_count = round_up_to_digits(howmany(size.row_count + filler_count, 4), 4) * 4;
         bucket.max_sequence_length = MIN(length, bucket.row_count);
         filler_count++;
     } while (is_filled && !bucket_holds(&bucket, size));

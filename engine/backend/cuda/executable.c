@@ -184,7 +184,6 @@ static bool prepare_step(struct cuda_executable *executable, struct cuda_step *s
                          struct error *error)
 {
     if (step->owner == step && !prepare_owner(executable, step, splits, error)) {
-        step->implementation.weight_form = WEIGHT_AS_STORED;
         return false;
     }
     const struct implementation *implementation = &step->owner->implementation;

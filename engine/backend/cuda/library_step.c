@@ -126,7 +126,7 @@ void implementation_release(struct implementation *implementation, const struct 
     if (implementation->state) {
         step_kind_of(step)->release(implementation->state);
         free(implementation->state);
-        implementation->state = NULL;
+        *implementation = (struct implementation){0};
     }
 }
 

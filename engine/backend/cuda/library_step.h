@@ -62,6 +62,7 @@ bool implementation_try(struct implementation *implementation, const struct cuda
 bool implementation_enqueue(const struct implementation *implementation,
                             const struct step_call *call, struct error *error);
 
+/* Leaves it zeroed, as a failure to prepare does. */
 void implementation_release(struct implementation *implementation, const struct step *step);
 
 /* A refusal is of one shape. A wrong answer condemns an engine for that layer at every shape. */
