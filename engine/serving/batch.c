@@ -196,7 +196,7 @@ static const struct bucket *find_bucket(const struct batch_run *run)
         return ladder_find(&model->ladder, tokens_measure(first));
     }
     for (size_t i = 0; i < model->definition->signature.input_count; i++) {
-        struct shape usual = model->definition->sample_shapes[i];
+        struct shape usual = model_usual_shape(model, i);
         usual.dims[0] = first->row_count;
         if (!shape_equal(&usual, &first->inputs[i].shape)) {
             return NULL;

@@ -61,7 +61,7 @@ static void build_for_rows(struct ladder *ladder, const struct model *model)
     const struct model_definition *definition = model->definition;
     struct tensor samples[MAX_MODEL_INPUTS];
     for (size_t i = 0; i < definition->signature.input_count; i++) {
-        samples[i].shape = definition->sample_shapes[i];
+        samples[i].shape = model_usual_shape(model, i);
     }
     const int64_t most_coarse_rows = 16;
     int64_t most_rows = model->batching.max_batch_size;

@@ -163,6 +163,17 @@ bool model_release_plain_weights(struct model *model, struct error *error)
     return true;
 }
 
+struct shape model_usual_shape(const struct model *model, size_t input)
+{
+    struct shape sample = model->definition->sample_shapes[input];
+    if (model->prep->input != TAKES_IMAGE) {
+        return sample;
+    }
+    struct shape image = image_recipe_shape(model->prep->recipe);
+    image.dims[0] = sample.dims[0];
+    return shape_is_valid(&image) ? image : sample;
+}
+
 bool model_make_sample(const struct model *model, struct tensor *inputs, struct error *error)
 {
     const struct model_definition *definition = model->definition;

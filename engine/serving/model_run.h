@@ -29,6 +29,9 @@ struct model *model_create(const struct model_location *location,
 
 struct batching batching_with_defaults(struct batching stated);
 
+/* What most requests will have, but for axis 0. Not for a text model. */
+struct shape model_usual_shape(const struct model *model, size_t input);
+
 /* Fills `inputs`, which starts zeroed, with a small valid request. The caller releases them. */
 bool model_make_sample(const struct model *model, struct tensor *inputs, struct error *error);
 

@@ -196,3 +196,19 @@ Test(infer_request, refuses_parameters_that_it_would_not_honour)
     expect_refusal(parse_with_parameters("{'classification':1}"), ERROR_INVALID_ARGUMENT,
                    "an item of 'outputs'");
 }
+
+/* The copy into a GPU's staging is then the only one that the host makes. */
+Test(infer_request, a_binary_tensor_stays_in_the_body)
+{
+    const char head[128] =
+        "{\"inputs\":[{\"name\":\"pixels\",\"datatype\":\"FP32\",\"shape\":[100,3],"
+        "\"parameters\":{\"binary_data_size\":1200}}]}";
+    struct buffer *holder = BUFFER_CREATE(host_memory(), sizeof head + 1200, "a body", &error);
+    cr_assert_not_null(holder);
+    memset(holder->data, ' ', holder->size_bytes);
+    memcpy(holder->data, head, strlen(head));
+    struct infer_body body = {holder->data, holder->size_bytes, sizeof head, holder};
+    cr_assert(infer_request_parse(&request, &body, &test_signature, &error), "%s", error.message);
+    cr_expect_eq(tensor_data(&request.inputs[0]), (char *)holder->data + sizeof head);
+    buffer_release(holder);
+}

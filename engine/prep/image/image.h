@@ -16,6 +16,9 @@ struct image_recipe *image_recipe_create(const struct model_files *files,
 /* Accepts NULL. */
 void image_recipe_destroy(struct image_recipe *recipe);
 
+/* Of a prepared image. The height and width are FREE_DIMENSION if they depend on the file. */
+struct shape image_recipe_shape(const struct image_recipe *recipe);
+
 /* What the model takes for each level of a prepared image. */
 const struct level_table *image_recipe_levels(const struct image_recipe *recipe);
 

@@ -129,7 +129,7 @@ static const char *read_recipe(struct recipe_reader *reader, const struct model_
                  "no " SETTINGS_SOURCE ")";
 }
 
-static struct shape shape_made_by(const struct image_recipe *recipe)
+struct shape image_recipe_shape(const struct image_recipe *recipe)
 {
     struct extent size = {FREE_DIMENSION, FREE_DIMENSION};
     if (recipe->crop.height) {
@@ -144,7 +144,7 @@ static bool check_fits_model(const struct image_recipe *recipe, const char *sour
                              const struct model_definition *definition, struct error *error)
 {
     const struct shape *declared = &definition->signature.inputs[0].shape;
-    struct shape made = shape_made_by(recipe);
+    struct shape made = image_recipe_shape(recipe);
     if (recipe->rule == RESIZE_NONE && made.dims[HEIGHT] == FREE_DIMENSION) {
         return true; /* the size is the client's to get right */
     }

@@ -124,7 +124,7 @@ static bool make_tensors(const struct samples *samples, struct sample *sample, s
     const struct model_definition *definition = model->definition;
     int64_t row_count = model->ladder.count > 0 ? model->ladder.buckets[0].row_count : 0;
     for (size_t i = 0; i < definition->signature.input_count; i++) {
-        struct shape shape = definition->sample_shapes[i];
+        struct shape shape = model_usual_shape(model, i);
         shape.dims[0] = row_count > 0 ? row_count : shape.dims[0];
         if (!TENSOR_CREATE(&sample->request.inputs[i], definition->signature.inputs[i].dtype, shape,
                            "a sample", error) ||

@@ -235,6 +235,21 @@ Test(waste, no_batch_of_tensors_within_the_limit_is_planned_for_a_request)
     prepared_close();
 }
 
+Test(waste, images_are_planned_at_the_size_that_their_recipe_makes)
+{
+    struct path folder = copy_fixture("resnet_basic");
+    update_json(folder, "brine.json",
+                "{'preprocessing': {'size': 48, 'crop': 40, 'mean': [0, 0, 0], 'std': [1, 1, 1]}}");
+    PREPARE("resnet_basic", folder.text, PRECISION_FP16, .skips_self_check = true);
+    int64_t unwanted_count = count_unwanted_calls();
+    int64_t replay_count = stand_in_calls_to("cudaGraphLaunch");
+    struct inference image = {.levels = prep_levels(prepared.served.model->prep)};
+    cr_assert(send_zeros(image, DTYPE_UINT8, SHAPE(1, 3, 40, 40)));
+    cr_expect_eq(stand_in_calls_to("cudaGraphLaunch"), replay_count + 1);
+    cr_expect_eq(count_unwanted_calls(), unwanted_count);
+    prepared_close();
+}
+
 static void expect_room(const struct ladder *ladder, struct bucket size)
 {
     const struct bucket *bucket = ladder_find(ladder, size);
