@@ -31,6 +31,9 @@ EDGE_TEXTS = [
     "a  <mask>  [MASK]<tag>  <tag>> Sea Level lamp lamps _lamp",
     " ".join("-" * count + "0" * count for count in range(1, 14)),
     "she'll  pay $1,207--½ \n\n aaaaa " + "n" * 101,
+    # Unicode added or reclassified these lately, and the library's parts differ on them.
+    "a\u061db\u0890c\u1885d\u2e43e\u166df\u1c89g\ua7cbh\U00010d40i\U000111c9j\U0001e4d0k\u32ff",
+    "ª\u0897 e\u0345\u1ac3 \U00011935\U00011930 \U0001f16c a\U0001171eb \U000113d1ª\u0301",
 ]
 
 

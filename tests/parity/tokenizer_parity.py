@@ -4,8 +4,6 @@ import argparse
 import json
 import subprocess
 import sys
-import unicodedata
-from collections import Counter
 from pathlib import Path
 
 from huggingface_hub import snapshot_download
@@ -21,6 +19,8 @@ MODELS = [
 ]
 FILES = ["config.json", "*token*.json", "vocab.txt"]
 SWEEP_GROUP_SIZE = 32
+# Between letters, after a letter that normalisers rewrite, and between marks that sort around it.
+CONTEXT = "a{0}b ª{0} e\u0345{0}\u0334 "
 
 
 def run_brine(program: Path, folder: Path, cases: list[Case]) -> list[Rows]:
@@ -39,31 +39,18 @@ def find_differences(
 
 
 def sweep(program: Path, folder: Path, reference: Tokenizer) -> list[str]:
-    """The code points that are tokenized differently between two letters."""
+    """The code points that are tokenized differently in CONTEXT."""
 
     def differing(texts: list[str]) -> list[str]:
         cases: list[Case] = [{"first": text, "second": None, "max": None} for text in texts]
         return [case["first"] for case in find_differences(program, folder, reference, cases)]
 
-    words = [f"a{chr(code)}b " for code in range(0x110000) if not 0xD800 <= code <= 0xDFFF]
+    words = [CONTEXT.format(chr(code)) for code in range(0x110000) if not 0xD800 <= code <= 0xDFFF]
     starts = range(0, len(words), SWEEP_GROUP_SIZE)
     groups = differing(["".join(words[start : start + SWEEP_GROUP_SIZE]) for start in starts])
-    suspects = [group[i : i + 4] for group in groups for i in range(0, len(group), 4)]
+    length = len(words[0])
+    suspects = [group[i : i + length] for group in groups for i in range(0, len(group), length)]
     return [word[1] for word in differing(suspects)]
-
-
-def has_changed_since_unicode_3(character: str) -> bool:
-    """One that was unassigned then may be newer than Python's own tables."""
-    old_category = unicodedata.ucd_3_2_0.category(character)
-    return old_category == "Cn" or old_category != unicodedata.category(character)
-
-
-def describe_sweep(characters: list[str]) -> tuple[str, bool]:
-    """A summary by category, and whether all could come from a difference of Unicode versions."""
-    categories = Counter(unicodedata.category(character) for character in characters)
-    summary = ", ".join(f"{count} {name}" for name, count in categories.most_common())
-    is_explained = all(map(has_changed_since_unicode_3, characters))
-    return f"{len(characters)} ({summary})" if characters else "0", is_explained
 
 
 def load_reference(folder: Path, through_transformers: bool) -> Tokenizer:
@@ -90,13 +77,14 @@ def main() -> int:
         )
         reference = load_reference(folder, options.transformers)
         wrong = find_differences(options.program, folder, reference, cases)
-        swept, is_explained = "not swept", True
-        if not options.no_sweep:
-            swept, is_explained = describe_sweep(sweep(options.program, folder, reference))
+        odd = [] if options.no_sweep else sweep(options.program, folder, reference)
+        swept = "not swept" if options.no_sweep else len(odd)
         print(f"| {name} | {len(cases)} | {len(wrong)} | {swept} |", flush=True)
+        if odd:
+            print(*(f"U+{ord(character):04X}" for character in odd[:20]), file=sys.stderr)
         for case in sorted(wrong, key=lambda case: len(str(case)))[:3]:
             print(json.dumps(case)[:300], file=sys.stderr)
-        has_passed = has_passed and not wrong and is_explained
+        has_passed = has_passed and not wrong and not odd
     return 0 if has_passed else 1
 
 

@@ -120,8 +120,8 @@ void added_tokens_release(struct added_tokens *added)
 
 static bool stands_alone(struct characters text, struct span match)
 {
-    return (match.start == 0 || !is_word_character(text.codes[match.start - 1])) &&
-           (match.end == text.count || !is_word_character(text.codes[match.end]));
+    return (match.start == 0 || !has_property(text.codes[match.start - 1], IS_WORD)) &&
+           (match.end == text.count || !has_property(text.codes[match.end], IS_WORD));
 }
 
 static size_t skip_spaces_back(struct characters text, size_t position, size_t floor)

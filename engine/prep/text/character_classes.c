@@ -1,63 +1,59 @@
 #include "engine/prep/text/character_classes.h"
 
-#include <utf8proc.h>
+#include <stdlib.h>
 
 static bool is_within(int32_t code, int32_t first, int32_t last)
 {
     return code >= first && code <= last;
 }
 
-static bool has_category(int32_t code, utf8proc_category_t first, utf8proc_category_t last)
+static int compare_with_property_run(const void *key, const void *item)
 {
-    utf8proc_category_t category = utf8proc_category(code);
-    return category >= first && category <= last;
+    int32_t code = *(const int32_t *)key;
+    const struct property_run *run = item;
+    bool is_last = run == &property_runs[property_run_count - 1];
+    return code < run->first ? -1 : !is_last && code >= run[1].first;
+}
+
+bool has_property(int32_t code, enum character_property property)
+{
+    const struct property_run *run =
+        code < DIRECT_CODE_COUNT ? &property_runs[code]
+                                 : bsearch(&code, property_runs, property_run_count,
+                                           sizeof *property_runs, compare_with_property_run);
+    return run->properties & property;
 }
 
 bool is_whitespace(int32_t code)
 {
-    if (code <= 0x85) {
-        return code == ' ' || is_within(code, '\t', '\r') || code == 0x85;
-    }
-    return has_category(code, UTF8PROC_CATEGORY_ZS, UTF8PROC_CATEGORY_ZP);
+    return has_property(code, IS_WHITESPACE);
 }
 
 bool is_punctuation(int32_t code)
 {
-    return has_category(code, UTF8PROC_CATEGORY_PC,
-                        code < 0x80 ? UTF8PROC_CATEGORY_SO : UTF8PROC_CATEGORY_PO);
+    return has_property(code, IS_PUNCTUATION);
 }
 
 bool is_numeric(int32_t code)
 {
-    return has_category(code, UTF8PROC_CATEGORY_ND, UTF8PROC_CATEGORY_NO);
+    return has_property(code, IS_NUMERIC);
 }
 
-bool is_mark(int32_t code)
+static int compare_with_case_run(const void *key, const void *item)
 {
-    return has_category(code, UTF8PROC_CATEGORY_MN, UTF8PROC_CATEGORY_ME);
+    int32_t code = *(const int32_t *)key;
+    const struct case_run *run = item;
+    return code < run->first ? -1 : code > run->last;
 }
 
-bool is_nonspacing_mark(int32_t code)
+int32_t to_lower_case(int32_t code)
 {
-    return utf8proc_category(code) == UTF8PROC_CATEGORY_MN;
-}
-
-bool is_word_character(int32_t code)
-{
-    bool is_joiner = is_within(code, 0x200C, 0x200D);
-    bool is_enclosed_letter =
-        is_within(code, 0x24B6, 0x24E9) || is_within(code, 0x1F130, 0x1F149) ||
-        is_within(code, 0x1F150, 0x1F169) || is_within(code, 0x1F170, 0x1F189);
-    return is_joiner || is_enclosed_letter || utf8proc_category(code) == UTF8PROC_CATEGORY_PC ||
-           has_category(code, UTF8PROC_CATEGORY_LU, UTF8PROC_CATEGORY_NL);
-}
-
-bool is_unprintable(int32_t code)
-{
-    if (code == '\t' || code == '\n' || code == '\r') {
-        return false;
+    if (code < 0x80) {
+        return is_within(code, 'A', 'Z') ? code - 'A' + 'a' : code;
     }
-    return code == 0xFFFD || has_category(code, UTF8PROC_CATEGORY_CC, UTF8PROC_CATEGORY_CO);
+    const struct case_run *run =
+        bsearch(&code, case_runs, case_run_count, sizeof *case_runs, compare_with_case_run);
+    return run && (code - run->first) % run->stride == 0 ? code + run->lower_offset : code;
 }
 
 bool is_chinese(int32_t code)

@@ -1,5 +1,7 @@
 #include "engine/prep/text/charsmap.h"
 
+#include "engine/prep/text/character_classes.h"
+
 #include <string.h>
 #include <utf8proc.h>
 
@@ -142,12 +144,35 @@ static bool add_grapheme(const struct charsmap *map, struct characters grapheme,
     return is_added;
 }
 
+/* A character that utf8proc joins to its neighbours as the library joins `code`. */
+static int32_t stand_in(int32_t code)
+{
+    enum {
+        ACUTE_ACCENT = 0x301,
+        ARABIC_NUMBER_SIGN = 0x600
+    };
+    if (code < DIRECT_CODE_COUNT) {
+        return code;
+    }
+    int class = utf8proc_get_property(code)->boundclass;
+    bool extends = class == UTF8PROC_BOUNDCLASS_EXTEND || class == UTF8PROC_BOUNDCLASS_ZWJ ||
+                   class == UTF8PROC_BOUNDCLASS_SPACINGMARK;
+    if (has_property(code, EXTENDS_GRAPHEME)) {
+        return extends ? code : ACUTE_ACCENT;
+    }
+    if (has_property(code, BEGINS_GRAPHEME)) {
+        return ARABIC_NUMBER_SIGN;
+    }
+    return extends || class == UTF8PROC_BOUNDCLASS_PREPEND ? 'a' : code;
+}
+
 static size_t grapheme_end(struct characters text, size_t start)
 {
     int32_t state = 0;
     size_t end = start + 1;
     while (end < text.count &&
-           !utf8proc_grapheme_break_stateful(text.codes[end - 1], text.codes[end], &state)) {
+           !utf8proc_grapheme_break_stateful(stand_in(text.codes[end - 1]),
+                                             stand_in(text.codes[end]), &state)) {
         end++;
     }
     return end;

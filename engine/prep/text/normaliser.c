@@ -6,8 +6,6 @@
 #include "engine/prep/text/fields.h"
 #include "engine/prep/text/unicode_forms.h"
 
-#include <utf8proc.h>
-
 /* NFKD makes up to 18 characters of one. Replacements could multiply a text without end. */
 enum {
     MAX_STEP_COUNT = 64,
@@ -42,7 +40,8 @@ static bool keep(int32_t code, int32_t origin, struct rewrite *rewrite)
 
 static bool clean(int32_t code, int32_t origin, struct rewrite *rewrite)
 {
-    return is_unprintable(code) || keep(is_whitespace(code) ? ' ' : code, origin, rewrite);
+    return has_property(code, IS_UNPRINTABLE) ||
+           keep(is_whitespace(code) ? ' ' : code, origin, rewrite);
 }
 
 static bool space_chinese(int32_t code, int32_t origin, struct rewrite *rewrite)
@@ -55,12 +54,12 @@ static bool space_chinese(int32_t code, int32_t origin, struct rewrite *rewrite)
 
 static bool drop_marks(int32_t code, int32_t origin, struct rewrite *rewrite)
 {
-    return is_mark(code) || keep(code, origin, rewrite);
+    return has_property(code, IS_MARK) || keep(code, origin, rewrite);
 }
 
 static bool drop_nonspacing_marks(int32_t code, int32_t origin, struct rewrite *rewrite)
 {
-    return is_nonspacing_mark(code) || keep(code, origin, rewrite);
+    return has_property(code, IS_BERT_ACCENT) || keep(code, origin, rewrite);
 }
 
 static bool lower_case(int32_t code, int32_t origin, struct rewrite *rewrite)
@@ -69,7 +68,7 @@ static bool lower_case(int32_t code, int32_t origin, struct rewrite *rewrite)
     if (code == 0x130) {
         return keep('i', origin, rewrite) && keep(0x307, origin, rewrite);
     }
-    return keep(utf8proc_tolower(code), origin, rewrite);
+    return keep(to_lower_case(code), origin, rewrite);
 }
 
 static bool put_in_form(const struct normaliser_step *step, struct rewrite *rewrite)

@@ -107,11 +107,10 @@ struct pattern *pattern_read(const json_t *component, struct error *error)
         return NULL;
     }
     struct character_list source = {0};
-    bool is_read =
-        list_reset(&source, 0, error) && (is_literal ? list_add_text(&source, text, 0, error)
-                                                     : translate_pattern(text, &source, error));
-    uint32_t options =
-        is_literal ? PCRE2_LITERAL : PCRE2_UCP | PCRE2_MULTILINE | PCRE2_AUTO_CALLOUT;
+    bool is_read = list_reset(&source, 0, error) &&
+                   (is_literal ? list_add_text(&source, text, 0, error)
+                               : translate_pattern(text, IS_PATTERN_WORD, &source, error));
+    uint32_t options = is_literal ? PCRE2_LITERAL : PCRE2_MULTILINE | PCRE2_AUTO_CALLOUT;
     struct pattern *pattern = is_read ? compile(&source, options, error) : NULL;
     list_release(&source);
     return pattern;
@@ -120,8 +119,10 @@ struct pattern *pattern_read(const json_t *component, struct error *error)
 struct pattern *pattern_create(const char *expression, struct error *error)
 {
     struct character_list source = {0};
-    bool is_read = list_decode(&source, (struct text){expression, strlen(expression)}, error);
-    struct pattern *pattern = is_read ? compile(&source, PCRE2_UCP, error) : NULL;
+    struct text text = {expression, strlen(expression)};
+    bool is_read =
+        list_reset(&source, 0, error) && translate_pattern(text, IS_WORD, &source, error);
+    struct pattern *pattern = is_read ? compile(&source, 0, error) : NULL;
     list_release(&source);
     return pattern;
 }

@@ -10,7 +10,7 @@ struct pattern;
 /* From a component's "pattern", which holds a "String" or a "Regex". NULL on failure. */
 struct pattern *pattern_read(const json_t *component, struct error *error);
 
-/* One of Brine's own expressions, in PCRE2's syntax, which is known to take linear time. */
+/* One of Brine's own expressions, which is known to take linear time. Its \w is Rust's. */
 struct pattern *pattern_create(const char *expression, struct error *error);
 
 /* Accepts NULL. */

@@ -3,11 +3,11 @@
 #include "engine/core/allocate.h"
 #include "engine/import/patterns.h"
 #include "engine/prep/text/fields.h"
+#include "engine/prep/text/pattern_classes.h"
 
 #include <ctype.h>
 #include <string.h>
 
-#define WORD "\\p{Alphabetic}\\p{M}\\p{Nd}\\p{Pc}"
 /* Oniguruma counts these as word characters, but only outside brackets. */
 #define LATIN_NUMBERS "\\xB2\\xB3\\xB9\\xBC-\\xBE"
 
@@ -16,41 +16,22 @@ static const struct rule {
     const char *outside; /* of brackets; NULL refuses it */
     const char *inside;
 } rules[] = {
-    {"\\s", "\\p{White_Space}", "\\p{White_Space}"},
-    {"\\S", "\\P{White_Space}", "\\P{White_Space}"},
-    {"\\w", "[" WORD LATIN_NUMBERS "]", WORD},
-    {"\\W", "[^" WORD LATIN_NUMBERS "]", NULL},
-    {"(?:", "(?:", "(?:"},
-    {"(?i:", "(?i:", "(?i:"},
-    {"(?=", "(?=", "(?="},
-    {"(?!", "(?!", "(?!"},
-    {"(?>", "(?>", "(?>"},
-    {"(?<=", "(?<=", "(?<="},
-    {"(?<!", "(?<!", "(?<!"},
-    {"(?", NULL, "(?"},
-    {"(*", NULL, "(*"},
-    {"{,", NULL, "{,"},
-    {"}+", NULL, "}+"},
-    {"}?", NULL, "}?"},
-    {"&&", "&&", NULL},
-    {"[]", NULL, NULL},
-    {"[^]", NULL, NULL},
+    {"(?:", "(?:", "(?:"},    {"(?i:", "(?i:", "(?i:"}, {"(?=", "(?=", "(?="},
+    {"(?!", "(?!", "(?!"},    {"(?>", "(?>", "(?>"},    {"(?<=", "(?<=", "(?<="},
+    {"(?<!", "(?<!", "(?<!"}, {"(?", NULL, "(?"},       {"(*", NULL, "(*"},
+    {"{,", NULL, "{,"},       {"}+", NULL, "}+"},       {"}?", NULL, "}?"},
+    {"&&", "&&", NULL},       {"[]", NULL, NULL},       {"[^]", NULL, NULL},
     {"[", "[", NULL},
 };
 
 /* The length of the escape at `at`, or 0 if it is not one that both libraries read alike. */
 static size_t shared_escape_bytes(const char *at)
 {
-    if (at[1] == 'p' || at[1] == 'P') {
-        bool is_category = at[2] == '{' && at[3] && strchr("CLMNPSZ", at[3]);
-        size_t length = is_category && islower((unsigned char)at[4]) ? 6 : 5;
-        return is_category && at[length - 1] == '}' ? length : 0;
-    }
     if (starts_with(at, "\\x{")) {
         size_t length = 3 + strspn(at + 3, "0123456789abcdefABCDEF");
         return at[length] == '}' ? length + 1 : 0;
     }
-    return at[1] && (ispunct((unsigned char)at[1]) || strchr(" dDfnrtAz", at[1])) ? 2 : 0;
+    return at[1] && (ispunct((unsigned char)at[1]) || strchr(" fnrtAz", at[1])) ? 2 : 0;
 }
 
 /* Takes one item off `rest`. Its spelling has no bytes if it is refused. */
@@ -75,19 +56,93 @@ static struct text take_item(struct text *rest, bool is_in_brackets)
     return (struct text){at, (size_t)(rest->bytes - at)};
 }
 
-bool translate_pattern(struct text pattern, struct character_list *translated, struct error *error)
+/* The length of the escape at `at`, or 0 if it names no class. */
+static size_t read_class(const char *at, enum character_property word,
+                         struct character_class *class)
 {
-    bool is_in_brackets = false;
+    if (at[0] != '\\') {
+        return 0;
+    }
+    *class = (struct character_class){.is_negated = isupper((unsigned char)at[1]) != 0};
+    switch (tolower((unsigned char)at[1])) {
+    case 's':
+        class->property = IS_WHITESPACE;
+        return 2;
+    case 'w':
+        class->property = word;
+        return 2;
+    case 'd':
+        memcpy(class->category, "Nd", 2);
+        return 2;
+    case 'p': {
+        size_t length = at[2] == '{' ? strcspn(at + 3, "}") : 0;
+        if (length < 1 || length > 2 || at[3 + length] != '}') {
+            return 0;
+        }
+        memcpy(class->category, at + 3, length);
+        return is_category(class->category) ? length + 4 : 0;
+    }
+    default:
+        return 0;
+    }
+}
+
+static bool add_words(struct character_list *translated, const char *words, struct error *error)
+{
+    return list_add_text(translated, (struct text){words, strlen(words)}, 0, error);
+}
+
+static bool add_class(struct character_list *translated, struct character_class class,
+                      bool is_in_brackets, struct error *error)
+{
+    if (is_in_brackets) {
+        return add_class_ranges(translated, class, error);
+    }
+    bool is_negated = class.is_negated;
+    class.is_negated = false;
+    return add_words(translated, is_negated ? "[^" : "[", error) &&
+           add_class_ranges(translated, class, error) &&
+           add_words(translated, class.property == IS_PATTERN_WORD ? LATIN_NUMBERS "]" : "]",
+                     error);
+}
+
+struct nesting {
+    bool is_in_brackets;
+    int caseless_depth; /* of the groups that are open, from a (?i: inwards */
+};
+
+static void follow_item(struct nesting *nesting, const char *at)
+{
+    if (!nesting->is_in_brackets && (nesting->caseless_depth > 0 || starts_with(at, "(?i:"))) {
+        nesting->caseless_depth += (at[0] == '(') - (at[0] == ')');
+    }
+    nesting->is_in_brackets = at[0] == '[' || (nesting->is_in_brackets && at[0] != ']');
+}
+
+bool translate_pattern(struct text pattern, enum character_property word,
+                       struct character_list *translated, struct error *error)
+{
+    struct nesting nesting = {0};
     while (pattern.size_bytes > 0) {
         const char *at = pattern.bytes;
-        struct text spelling = take_item(&pattern, is_in_brackets);
+        struct character_class class;
+        size_t class_bytes = read_class(at, word, &class);
+        /* The libraries fold the case of a category differently. */
+        if (class_bytes == 2 || (class_bytes > 0 && nesting.caseless_depth == 0)) {
+            pattern = (struct text){at + class_bytes, pattern.size_bytes - class_bytes};
+            if (!add_class(translated, class, nesting.is_in_brackets, error)) {
+                return false;
+            }
+            continue;
+        }
+        struct text spelling = take_item(&pattern, nesting.is_in_brackets);
         if (spelling.size_bytes == 0) {
             return FAIL_UNSUPPORTED(error, "a pattern's syntax at \"%.12s\"", at);
         }
         if (!list_add_text(translated, spelling, 0, error)) {
             return false;
         }
-        is_in_brackets = at[0] == '[' || (is_in_brackets && at[0] != ']');
+        follow_item(&nesting, at);
     }
     return true;
 }

@@ -2,6 +2,9 @@
 #pragma once
 
 #include "engine/prep/text/characters.h"
+#include "engine/prep/text/unicode_tables.h"
 
-/* Adds PCRE2's spelling to `translated`. Syntax that the two may read differently is refused. */
-bool translate_pattern(struct text pattern, struct character_list *translated, struct error *error);
+/* Adds PCRE2's spelling, and refuses syntax that the two may read differently. `pattern` ends
+ * in a zero byte, and `word` is what \w stands for in it. */
+bool translate_pattern(struct text pattern, enum character_property word,
+                       struct character_list *translated, struct error *error);

@@ -5,13 +5,9 @@
 
 #include <string.h>
 
-#define SPACE "\\p{White_Space}"
-#define WORD "\\p{Alphabetic}\\p{M}\\p{Nd}\\p{Pc}\\p{Join_Control}"
-
-static const char gpt2_words[] = "'(?:[stmd]|re|ve|ll)| ?\\p{L}++| ?\\p{N}++"
-                                 "| ?[^" SPACE "\\p{L}\\p{N}]++"
-                                 "|" SPACE "+(?![^" SPACE "])|" SPACE "++";
-static const char words_or_symbols[] = "[" WORD "]++|[^" WORD SPACE "]++";
+static const char gpt2_words[] =
+    "'(?:[stmd]|re|ve|ll)| ?\\p{L}++| ?\\p{N}++| ?[^\\s\\p{L}\\p{N}]++|\\s+(?!\\S)|\\s++";
+static const char words_or_symbols[] = "\\w++|[^\\w\\s]++";
 
 static const char *const fate_names[] = {
     [DELIMITER_REMOVED] = "Removed",

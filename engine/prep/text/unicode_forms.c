@@ -1,11 +1,12 @@
 #include "engine/prep/text/unicode_forms.h"
 
+#include "engine/prep/text/character_classes.h"
+
 #include <stdlib.h>
 #include <utf8proc.h>
 
 enum {
     MAX_DECOMPOSITION_LENGTH = 32,
-    FIRST_DECOMPOSABLE = 0xA0,
     FIRST_COMBINING = 0x300,
     HANGUL_NO_FINAL = 0x11A7,
 };
@@ -17,9 +18,12 @@ struct mark {
     int32_t class;
 };
 
+/* Unicode never changes these data, so utf8proc's hold for each character that the library knows.
+ */
 static int combining_class(int32_t code)
 {
-    return code < FIRST_COMBINING ? 0 : utf8proc_get_property(code)->combining_class;
+    int class = code < FIRST_COMBINING ? 0 : utf8proc_get_property(code)->combining_class;
+    return class != 0 && has_property(code, IS_NORMALISED) ? class : 0;
 }
 
 static bool decompose(struct characters input, bool is_compatible, struct character_list *output,
@@ -30,7 +34,7 @@ static bool decompose(struct characters input, bool is_compatible, struct charac
         int32_t parts[MAX_DECOMPOSITION_LENGTH];
         parts[0] = input.codes[i];
         ptrdiff_t count = 1;
-        if (parts[0] >= FIRST_DECOMPOSABLE) {
+        if (has_property(parts[0], IS_NORMALISED)) {
             count =
                 utf8proc_decompose_char(parts[0], parts, MAX_DECOMPOSITION_LENGTH, options, NULL);
         }
@@ -92,7 +96,8 @@ static bool combine(int32_t *starter, int32_t code)
     /* Some releases of utf8proc take HANGUL_NO_FINAL for a part of the syllable before it. */
     int32_t pair[] = {*starter, code};
     if (code < FIRST_COMBINING || code == HANGUL_NO_FINAL ||
-        utf8proc_normalize_utf32(pair, 2, UTF8PROC_COMPOSE | UTF8PROC_STABLE) != 1) {
+        utf8proc_normalize_utf32(pair, 2, UTF8PROC_COMPOSE | UTF8PROC_STABLE) != 1 ||
+        !has_property(pair[0], IS_NORMALISED)) {
         return false;
     }
     *starter = pair[0];
