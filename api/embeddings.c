@@ -1,6 +1,7 @@
 #include "api/json_member.h"
 #include "api/json_text.h"
 #include "api/json_value.h"
+#include "api/request_options.h"
 #include "api/task_format.h"
 #include "api/text_json.h"
 #include "engine/import/side_file.h"
@@ -8,6 +9,11 @@
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
+
+/* "user" only tells OpenAI whom to blame for abuse. */
+static const char *const body_keys[] = {
+    "input", "model", "encoding_format", "dimensions", "prompt_name", "user", NULL};
+static const char *const no_keys[] = {NULL};
 
 static bool read_encoding_format(struct task_request *request, struct error *error)
 {
@@ -28,7 +34,7 @@ static bool read_dimensions(struct task_request *request, int64_t width, struct 
     if (!json_optional_member(request->root, "dimensions", JSON_REAL, &member, error)) {
         return false;
     }
-    int64_t count = width;
+    int64_t count = 0;
     if (member && (!json_read_integer(member, &count) || count < 1 || count > width)) {
         return FAIL(error, ERROR_INVALID_ARGUMENT,
                     "'dimensions' must be a whole number from 1 to the model's %" PRId64, width);
@@ -91,9 +97,11 @@ static bool read_request(struct task_request *request, const struct prep *prep, 
     }
     bool is_list = json_is_array(input) && !json_is_number(json_array_get(input, 0));
     size_t count = is_list ? json_array_size(input) : 1;
-    if (!read_encoding_format(request, error) || !read_dimensions(request, prep->width, error) ||
+    if (!options_check_known(request->root, body_keys, "the body", error) ||
+        !options_check_known(request->options, no_keys, "the query", error) ||
+        !read_encoding_format(request, error) || !read_dimensions(request, prep->width, error) ||
         (is_list && !text_json_check_count(input, "input", error)) ||
-        !prediction_begin(&request->prediction, prep, count, error)) {
+        !text_json_begin(&request->prediction, prep, request->root, count, error)) {
         return false;
     }
     for (size_t i = 0; i < count; i++) {
@@ -119,8 +127,11 @@ static void scale_to_unit_length(float *vector, size_t count)
 static bool write_vector(const struct task_request *request, float *vector,
                          struct byte_builder *json, struct error *error)
 {
+    const struct prep *prep = request->prediction.prep;
     size_t count = request->dimension_count;
-    if (count < (size_t)request->prediction.prep->width) {
+    if (count == 0) {
+        count = (size_t)prep->kept_width;
+    } else if (count < (size_t)prep->width) {
         scale_to_unit_length(vector, count);
     }
     return request->wants_base64 ? json_append_base64(json, vector, count * sizeof *vector, error)

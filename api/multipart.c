@@ -1,5 +1,7 @@
 #include "api/multipart.h"
 
+#include "api/request_options.h"
+
 #include <stdio.h>
 #include <string.h>
 
@@ -169,30 +171,42 @@ static bool read_part(struct form_reader *reader, struct part *part, struct erro
     return true;
 }
 
-bool multipart_find_input(const struct upload *form, struct upload *input, struct error *error)
+static bool is_input(const struct part *part)
+{
+    return is_word(part->name, "data") || is_word(part->name, "body");
+}
+
+bool multipart_find_input(const struct upload *form, struct upload *input, json_t **options,
+                          struct error *error)
 {
     struct form_reader reader;
     if (!open_form(&reader, form, error)) {
         return false;
     }
+    struct part parts[MAX_PART_COUNT];
     int part_count = 0;
     int named_count = 0;
     while (!skip(&reader.rest, "--")) {
-        struct part part;
-        if (++part_count > MAX_PART_COUNT) {
+        if (part_count == MAX_PART_COUNT) {
             return FAIL(error, ERROR_TOO_LARGE, "the form has over %d parts", MAX_PART_COUNT);
         }
-        if (!read_part(&reader, &part, error)) {
+        if (!read_part(&reader, &parts[part_count], error)) {
             return false;
         }
-        bool is_named = is_word(part.name, "data") || is_word(part.name, "body");
-        named_count += is_named;
-        if (is_named || part_count == 1) {
-            *input = part.upload;
+        named_count += is_input(&parts[part_count++]);
+    }
+    if (named_count != 1 && part_count != 1) {
+        return FAIL(error, ERROR_INVALID_ARGUMENT,
+                    "expected one part named 'data' or 'body', but the form has %d among its %d "
+                    "parts",
+                    named_count, part_count);
+    }
+    for (int i = 0; i < part_count; i++) {
+        if (part_count == 1 || is_input(&parts[i])) {
+            *input = parts[i].upload;
+        } else if (!options_add_text(options, parts[i].name, parts[i].upload.content, error)) {
+            return false;
         }
     }
-    return named_count == 1 || part_count == 1 ||
-           FAIL(error, ERROR_INVALID_ARGUMENT,
-                "expected one part named 'data' or 'body', but the form has %d among its %d parts",
-                named_count, part_count);
+    return true;
 }

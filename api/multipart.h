@@ -12,5 +12,7 @@ struct upload {
 /* Compares without the parameters, and in any case. */
 bool upload_has_type(const struct upload *upload, const char *media_type);
 
-/* The part named "data" or "body", as TorchServe's clients send it, or else the only part. */
-bool multipart_find_input(const struct upload *form, struct upload *input, struct error *error);
+/* The part named "data" or "body", as TorchServe's clients send it, or else the only part. The
+ * others are added to `options`, as api/request_options.h keeps them. */
+bool multipart_find_input(const struct upload *form, struct upload *input, json_t **options,
+                          struct error *error);

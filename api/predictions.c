@@ -1,19 +1,69 @@
 /* An image or a text, bare or in a form; then labels, entities or a vector. */
 #include "api/json_text.h"
 #include "api/json_value.h"
+#include "api/request_options.h"
 #include "api/task_format.h"
 #include "api/text_json.h"
+#include "engine/core/allocate.h"
 #include "engine/prep/entities.h"
 
+#include <ctype.h>
 #include <string.h>
+#include <sys/param.h>
 
 enum {
-    TOP_CLASS_COUNT = 5
+    USUAL_CLASS_COUNT = 5,
+    MAX_CLASS_COUNT = 1000,
 };
 
-/* The texts of {"inputs": ...} or {"text": ...}, or NULL. */
+/* Once the body's options have joined the query's. */
+static bool begin(struct task_request *request, const struct prep *prep, size_t item_count,
+                  struct error *error)
+{
+    const char *known[3] = {0};
+    size_t known_count = 0;
+    if (prep->output == GIVES_LABELS) {
+        known[known_count++] = "top_k";
+    }
+    if (prep->input == TAKES_TEXT) {
+        known[known_count++] = "prompt_name";
+    }
+    request->top_count = USUAL_CLASS_COUNT;
+    if (!options_check_known(request->options, known, "besides its input, the request", error) ||
+        !options_read_count(request->options, "top_k", &request->top_count, error)) {
+        return false;
+    }
+    if (request->top_count > MAX_CLASS_COUNT && prep->width > MAX_CLASS_COUNT) {
+        return FAIL(error, ERROR_TOO_LARGE,
+                    "'top_k' is over %d: the tensor routes give every score", MAX_CLASS_COUNT);
+    }
+    return prep->input == TAKES_TEXT
+               ? text_json_begin(&request->prediction, prep, request->options, item_count, error)
+               : prediction_begin(&request->prediction, prep, item_count, error);
+}
+
+/* Hugging Face's clients put them under "parameters". */
+static bool gather_options(json_t **options, json_t *object, const json_t *texts,
+                           struct error *error)
+{
+    const char *key;
+    json_t *value;
+    json_object_foreach(object, key, value)
+    {
+        bool is_group = texts && strcmp(key, "parameters") == 0 && json_is_object(value);
+        if (value != texts && !(is_group ? gather_options(options, value, NULL, error)
+                                         : options_add(options, key, value, error))) {
+            return false;
+        }
+    }
+    return true;
+}
+
 static const json_t *find_texts(const json_t *root)
 {
+    if (!json_is_object(root)) {
+        return root;
+    }
     const json_t *inputs = json_object_get(root, "inputs");
     return inputs ? inputs : json_object_get(root, "text");
 }
@@ -22,13 +72,14 @@ static bool read_json(struct task_request *request, const struct prep *prep, str
 {
     const json_t *texts = find_texts(request->root);
     request->is_list = json_is_array(texts);
-    if (json_object_size(request->root) != 1 || !(request->is_list || json_is_string(texts))) {
+    if (!request->is_list && !json_is_string(texts)) {
         return FAIL(error, ERROR_INVALID_ARGUMENT,
-                    "expected an object with only 'inputs' or 'text': a string, or a list of them");
+                    "expected a string or a list of them, alone or under 'inputs' or 'text'");
     }
     size_t count = request->is_list ? json_array_size(texts) : 1;
     if ((request->is_list && !text_json_check_count(texts, "inputs", error)) ||
-        !prediction_begin(&request->prediction, prep, count, error)) {
+        !gather_options(&request->options, request->root, texts, error) ||
+        !begin(request, prep, count, error)) {
         return false;
     }
     for (size_t i = 0; i < count; i++) {
@@ -42,6 +93,52 @@ static bool read_json(struct task_request *request, const struct prep *prep, str
     return true;
 }
 
+static bool is_form_field(struct text text)
+{
+    static const char *const starts[] = {"data=", "body=", "inputs=", "text="};
+    for (size_t i = 0; i < COUNT_OF(starts); i++) {
+        size_t length = strlen(starts[i]);
+        if (text.size_bytes > length && memcmp(text.bytes, starts[i], length) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static struct text_span without_spaces(struct text_span text)
+{
+    while (text.start < text.end && isspace((unsigned char)*text.start)) {
+        text.start++;
+    }
+    while (text.start < text.end && isspace((unsigned char)text.end[-1])) {
+        text.end--;
+    }
+    return text;
+}
+
+/* Brackets with a quote inside are JSON as it was meant, with Python's quotes or a stray comma too.
+ * Others, as in "[CLS] hello [SEP]", must parse. */
+static bool check_is_not_json(struct text_span content, struct error *error)
+{
+    content = without_spaces(content);
+    if (content.end - content.start < 2 || !((*content.start == '{' && content.end[-1] == '}') ||
+                                             (*content.start == '[' && content.end[-1] == ']'))) {
+        return true;
+    }
+    char first = *without_spaces((struct text_span){content.start + 1, content.end}).start;
+    if (first != '"' && first != '\'') {
+        json_t *root = text_json_parse(content, error);
+        if (!root) {
+            return error->code == ERROR_INVALID_ARGUMENT;
+        }
+        json_decref(root);
+    }
+    return FAIL(error, ERROR_INVALID_ARGUMENT,
+                "the body is a JSON %s: add 'Content-Type: application/json' to send it as JSON, "
+                "or 'Content-Type: text/plain' if this is the text",
+                *content.start == '{' ? "object" : "list");
+}
+
 /* curl labels all that it sends as a form, so that label says nothing. A body that a client may
  * have wrapped is refused, since classifying the wrapper would give a wrong answer. */
 static bool check_is_plain(const struct upload *upload, struct text text, struct error *error)
@@ -49,25 +146,12 @@ static bool check_is_plain(const struct upload *upload, struct text text, struct
     if (upload_has_type(upload, "text/plain")) {
         return true;
     }
-    bool has_field_name =
-        text.size_bytes > strlen("data=") && (!memcmp(text.bytes, "data=", strlen("data=")) ||
-                                              !memcmp(text.bytes, "body=", strlen("body=")));
-    if (has_field_name && upload_has_type(upload, "application/x-www-form-urlencoded")) {
+    if (is_form_field(text) && upload_has_type(upload, "application/x-www-form-urlencoded")) {
         return FAIL(error, ERROR_INVALID_ARGUMENT,
                     "the body looks like a URL-encoded form: send the bare text or a multipart "
                     "form, or add 'Content-Type: text/plain' if this is the text");
     }
-    if (!memchr(text.bytes, '{', text.size_bytes)) {
-        return true;
-    }
-    json_t *root = text_json_parse(upload->content, error);
-    if (!root) {
-        return error->code != ERROR_ALLOCATION_FAILED;
-    }
-    json_decref(root);
-    return FAIL(error, ERROR_INVALID_ARGUMENT,
-                "the body is a JSON object: add 'Content-Type: application/json' to send "
-                "{\"inputs\": TEXT}, or 'Content-Type: text/plain' if this is the text");
+    return check_is_not_json((struct text_span){text.bytes, text.bytes + text.size_bytes}, error);
 }
 
 static bool read_text(struct task_request *request, const struct prep *prep,
@@ -80,7 +164,7 @@ static bool read_text(struct task_request *request, const struct prep *prep,
     struct text_span content = without_byte_order_mark(upload->content);
     struct text text = {content.start, (size_t)(content.end - content.start)};
     if (!text_check_size(text.size_bytes, error) || !check_is_plain(upload, text, error) ||
-        !prediction_begin(&request->prediction, prep, 1, error)) {
+        !begin(request, prep, 1, error)) {
         return false;
     }
     if (prediction_add_text(&request->prediction, text, NULL, error)) {
@@ -96,7 +180,7 @@ static bool read_request(struct task_request *request, const struct prep *prep, 
 {
     struct upload upload = request->body;
     if (upload_has_type(&upload, "multipart/form-data") &&
-        !multipart_find_input(&request->body, &upload, error)) {
+        !multipart_find_input(&request->body, &upload, &request->options, error)) {
         return false;
     }
     size_t size_bytes = (size_t)(upload.content.end - upload.content.start);
@@ -107,7 +191,7 @@ static bool read_request(struct task_request *request, const struct prep *prep, 
     if (prep->input == TAKES_TEXT) {
         return read_text(request, prep, &upload, error);
     }
-    return prediction_begin(&request->prediction, prep, 1, error) &&
+    return begin(request, prep, 1, error) &&
            prediction_add_image(&request->prediction, upload.content.start, size_bytes, error);
 }
 
@@ -126,11 +210,12 @@ static json_t *class_key(const struct model_definition *definition, size_t index
     return name;
 }
 
-static bool write_labels(const struct prep *prep, float *scores, struct byte_builder *json,
-                         struct error *error)
+static bool write_labels(const struct prep *prep, float *scores, size_t top_count,
+                         struct byte_builder *json, struct error *error)
 {
-    size_t classes[TOP_CLASS_COUNT];
-    size_t count = scores_rank(scores, (size_t)prep->width, classes, TOP_CLASS_COUNT);
+    size_t classes[MAX_CLASS_COUNT];
+    size_t count =
+        scores_rank(scores, (size_t)prep->width, classes, MIN(top_count, MAX_CLASS_COUNT));
     scores_apply(prep->score_function, scores, (size_t)prep->width);
     for (size_t i = 0; i < count; i++) {
         if (!byte_builder_append_text(json, i > 0 ? "," : "{", error) ||
@@ -173,16 +258,17 @@ static bool write_entities(const struct prep *prep, const struct prediction_item
     return ok && byte_builder_append_text(json, "]", error);
 }
 
-static bool write_item(const struct prep *prep, const struct prediction_item *item,
+static bool write_item(const struct task_request *request, const struct prediction_item *item,
                        struct byte_builder *json, struct error *error)
 {
+    const struct prep *prep = request->prediction.prep;
     switch (prep->output) {
     case GIVES_LABELS:
-        return write_labels(prep, item->results, json, error);
+        return write_labels(prep, item->results, request->top_count, json, error);
     case GIVES_ENTITIES:
         return write_entities(prep, item, json, error);
     default:
-        return json_append_floats(json, item->results, (size_t)prep->width, error);
+        return json_append_floats(json, item->results, (size_t)prep->kept_width, error);
     }
 }
 
@@ -194,7 +280,7 @@ static bool write_reply(const struct task_request *request, const char *model_na
     bool ok = byte_builder_append_text(json, request->is_list ? "[" : "", error);
     for (size_t i = 0; ok && i < prediction->item_count; i++) {
         ok = byte_builder_append_text(json, i > 0 ? "," : "", error) &&
-             write_item(prediction->prep, &prediction->items[i], json, error);
+             write_item(request, &prediction->items[i], json, error);
     }
     return ok && byte_builder_append_text(json, request->is_list ? "]" : "", error);
 }

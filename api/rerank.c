@@ -1,10 +1,51 @@
 #include "api/json_member.h"
 #include "api/json_text.h"
+#include "api/request_options.h"
 #include "api/task_format.h"
 #include "api/text_json.h"
 
 #include <inttypes.h>
 #include <string.h>
+#include <sys/param.h>
+
+static const char *const body_keys[] = {
+    "query",
+    "texts",
+    "model",
+    "raw_scores",
+    "return_text",
+    "truncate",
+    "truncation_direction",
+    "top_n",
+    "top_k",
+    "prompt_name",
+    NULL,
+};
+static const char *const no_keys[] = {NULL};
+
+/* Cohere's name for it is top_n, and sentence-transformers' is top_k. */
+static bool read_top_count(struct task_request *request, struct error *error)
+{
+    size_t top_n = 0;
+    size_t top_k = 0;
+    if (!options_read_count(request->root, "top_n", &top_n, error) ||
+        !options_read_count(request->root, "top_k", &top_k, error)) {
+        return false;
+    }
+    request->top_count = top_n + top_k == 0 ? MAX_TEXT_COUNT : MAX(top_n, top_k);
+    return top_n == 0 || top_k == 0 || top_n == top_k ||
+           FAIL(error, ERROR_INVALID_ARGUMENT, "'top_n' and 'top_k' differ: give one of them");
+}
+
+static bool check_activation(const struct task_request *request, const struct prep *prep,
+                             struct error *error)
+{
+    return !prep->other_activation || request->wants_raw_scores ||
+           FAIL(error, ERROR_UNSUPPORTED_OPERATION,
+                "the model's activation_fn is %.100s, which Brine lacks: set 'raw_scores', and "
+                "apply it yourself",
+                prep->other_activation);
+}
 
 static bool check_direction(const json_t *root, struct error *error)
 {
@@ -52,12 +93,15 @@ static bool read_request(struct task_request *request, const struct prep *prep, 
     const json_t *query = json_required_member(root, "query", JSON_STRING, error);
     const json_t *texts = query ? json_required_member(root, "texts", JSON_ARRAY, error) : NULL;
     bool may_truncate = true;
-    if (!texts || !json_optional_flag(root, "raw_scores", &request->wants_raw_scores, error) ||
+    if (!texts || !options_check_known(root, body_keys, "the body", error) ||
+        !options_check_known(request->options, no_keys, "the query", error) ||
+        !read_top_count(request, error) ||
+        !json_optional_flag(root, "raw_scores", &request->wants_raw_scores, error) ||
         !json_optional_flag(root, "return_text", &request->wants_text, error) ||
         !json_optional_flag(root, "truncate", &may_truncate, error) ||
-        !check_direction(root, error) || !text_json_check_count(texts, "texts", error) ||
-        !check_total_size(query, texts, error) ||
-        !prediction_begin(&request->prediction, prep, json_array_size(texts), error)) {
+        !check_direction(root, error) || !check_activation(request, prep, error) ||
+        !text_json_check_count(texts, "texts", error) || !check_total_size(query, texts, error) ||
+        !text_json_begin(&request->prediction, prep, root, json_array_size(texts), error)) {
         return false;
     }
     for (size_t i = 0; i < json_array_size(texts); i++) {
@@ -87,12 +131,14 @@ static bool write_reply(const struct task_request *request, const char *model_na
     const struct prediction *prediction = &request->prediction;
     float *scores = prediction->results->data; /* one for each text */
     size_t order[MAX_TEXT_COUNT];
-    size_t count = scores_rank(scores, prediction->item_count, order, MAX_TEXT_COUNT);
+    size_t count =
+        scores_rank(scores, prediction->item_count, order, MIN(request->top_count, MAX_TEXT_COUNT));
 
     /* transformers takes any model with one output for a regression once it has trained it. */
     enum score_function function = prediction->prep->score_function;
     if (!request->wants_raw_scores) {
-        scores_apply(function == SCORE_REGRESSION ? SCORE_SIGMOID : function, scores, count);
+        scores_apply(function == SCORE_REGRESSION ? SCORE_SIGMOID : function, scores,
+                     prediction->item_count);
     }
     for (size_t i = 0; i < count; i++) {
         if (!byte_builder_append_text(json, i > 0 ? "," : "[", error) ||

@@ -6,15 +6,17 @@
 #include "api/multipart.h"
 #include "engine/prep/prediction.h"
 
-/* Starts zeroed but for `body`. */
+/* Starts zeroed but for `body` and `options`. */
 struct task_request {
     struct upload body; /* borrowed until the reply is written */
     json_t *root;       /* the body, if it is JSON; for the owner to release */
+    json_t *options;    /* at first the URL's query, as request_options.h keeps it; likewise */
     struct prediction prediction;
 
+    size_t top_count;       /* predictions, rerank */
     bool is_list;           /* predictions */
     bool wants_base64;      /* embeddings */
-    size_t dimension_count; /* embeddings */
+    size_t dimension_count; /* embeddings; 0 leaves the model's */
     bool wants_raw_scores;  /* rerank */
     bool wants_text;        /* rerank */
 };

@@ -1,6 +1,7 @@
 #include "api/text_json.h"
 
 #include "api/json_member.h"
+#include "api/request_options.h"
 #include "engine/checkpoint/json_memory.h"
 #include "engine/core/allocate.h"
 
@@ -58,18 +59,12 @@ json_t *text_json_parse(struct text_span body, struct error *error)
     if (!JSON_HAD_MEMORY(error)) {
         return NULL;
     }
-    if (json_is_object(root)) {
-        return root;
-    }
-    if (root) {
-        RAISE(error, ERROR_INVALID_ARGUMENT, "the body must be a JSON object");
-    } else {
+    if (!root) {
         bool is_misencoded = json_error_code(&problem) == json_error_invalid_utf8;
         RAISE(error, ERROR_INVALID_ARGUMENT, "bad JSON at line %d, column %d: %s%s", problem.line,
               problem.column, is_misencoded ? "it is not UTF-8: " : "", problem.text);
     }
-    json_decref(root);
-    return NULL;
+    return root;
 }
 
 bool text_json_check_count(const json_t *list, const char *key, struct error *error)
@@ -90,6 +85,9 @@ bool text_json_read(const json_t *value, struct text *text, struct error *error)
 
 bool text_json_read_model(const json_t *root, const char **name, struct error *error)
 {
+    if (!json_is_object(root)) {
+        return FAIL(error, ERROR_INVALID_ARGUMENT, "the body must be a JSON object");
+    }
     json_t *model;
     if (!json_optional_member(root, "model", JSON_STRING, &model, error)) {
         return false;
@@ -97,4 +95,13 @@ bool text_json_read_model(const json_t *root, const char **name, struct error *e
     *name = json_string_length(model) > 0 ? json_string_value(model) : NULL;
     return !*name || strlen(*name) == json_string_length(model) ||
            FAIL(error, ERROR_NOT_FOUND, "no model has a zero byte in its name");
+}
+
+bool text_json_begin(struct prediction *prediction, const struct prep *prep, const json_t *options,
+                     size_t text_count, struct error *error)
+{
+    const char *name;
+    return options_read_name(options, "prompt_name", &name, error) &&
+           text_inputs_find_prompt(&prep->text, name, &prediction->prompt, error) &&
+           prediction_begin(prediction, prep, text_count, error);
 }

@@ -1,8 +1,10 @@
 #include "server/infer_route.h"
 
+#include "api/parameters.h"
 #include "api/predict_reply.h"
 #include "api/predict_request.h"
 #include "server/job.h"
+#include "server/query.h"
 
 /* The most that an HTTP thread does itself. */
 enum {
@@ -40,6 +42,14 @@ static bool is_quick_to_read(const struct job *job)
            (body.json_bytes <= INLINE_JSON_BYTES && body.size_bytes <= INLINE_BODY_BYTES);
 }
 
+static bool check_query(const struct exchange *exchange, struct error *error)
+{
+    json_t *query = NULL;
+    bool is_sound = query_read(exchange, &query, error) && parameters_check_outside(query, error);
+    json_decref(query);
+    return is_sound;
+}
+
 static bool read_request(struct job *job, struct error *error)
 {
     struct infer_request *request = &((struct infer_job *)job)->request;
@@ -49,7 +59,7 @@ static bool read_request(struct job *job, struct error *error)
     bool is_for_text = definition->text.vocabulary_size > 0;
     struct infer_body body;
     bool is_parsed =
-        frame_body(job, &body, error) &&
+        check_query(job->exchange, error) && frame_body(job, &body, error) &&
         (is_v1(job) ? predict_request_parse(request, &body, signature, is_for_text, error)
                     : infer_request_parse(request, &body, signature, error));
     byte_builder_release(&job->exchange->body);

@@ -5,6 +5,7 @@
 #include "api/text_json.h"
 #include "engine/serving/signature_check.h"
 #include "server/job.h"
+#include "server/query.h"
 
 #include <string.h>
 
@@ -24,6 +25,21 @@ static bool is_candidate(const struct model_list *models, size_t index,
     return is_latest && format->fits(model_prep(model));
 }
 
+/* A text model that was refused is likely the one that the client meant. */
+static void explain_absence(const struct model_list *models, const struct task_format *format,
+                            struct error *error)
+{
+    RAISE(error, ERROR_NOT_FOUND, "the server has no %s loaded", format->model_kind);
+    for (size_t i = 0; i < models->count; i++) {
+        const struct model *model = models->items[i];
+        struct error refusal;
+        if (takes_token_ids(model_definition(model)) && !prep_check(model_prep(model), &refusal)) {
+            error_append(error, "; %s %s", model_name(model), refusal.message);
+            return;
+        }
+    }
+}
+
 static const char *find_only_candidate(const struct model_list *models,
                                        const struct task_format *format, struct error *error)
 {
@@ -37,7 +53,7 @@ static const char *find_only_candidate(const struct model_list *models,
         }
     }
     if (count == 0) {
-        RAISE(error, ERROR_NOT_FOUND, "the server has no %s loaded", format->model_kind);
+        explain_absence(models, format, error);
     }
     return count == 1 ? name : NULL;
 }
@@ -92,6 +108,7 @@ static bool make_next_part(struct task_job *task, struct error *error)
     struct inference *inference = &task->job.inference;
     const struct model_signature *signature = &model_definition(inference->model)->signature;
     inference->levels = prep_levels(model_prep(inference->model));
+    inference->unpooled_token_count = task->request.prediction.prompt.unpooled_token_count;
     bool ok = prediction_next_part(&task->request.prediction, model_batching(inference->model),
                                    inference->inputs, error);
     for (size_t i = 0; ok && i < signature->input_count; i++) {
@@ -117,6 +134,7 @@ static bool read_request(struct job *job, struct error *error)
     }
     const struct prep *prep = model_prep(job->inference.model);
     if (!check_model(job->inference.model, task->format, error) ||
+        !query_read(job->exchange, &task->request.options, error) ||
         !task->format->read(&task->request, prep, error)) {
         return false;
     }
@@ -151,7 +169,9 @@ static void release_request(struct job *job)
     struct task_request *request = &((struct task_job *)job)->request;
     prediction_release(&request->prediction);
     json_decref(request->root);
+    json_decref(request->options);
     request->root = NULL;
+    request->options = NULL;
 }
 
 static bool check_task(struct exchange *exchange, const struct task_format *format,

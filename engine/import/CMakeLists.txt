@@ -1,7 +1,7 @@
 add_library(brine_import STATIC
   batching.c candidates.c discover.c folder.c import.c importer.c labels.c model_definition.c
   model_files.c options.c patterns.c settings.c side_file.c signature.c tensor_names.c versions.c
-  weights.c
+  sentence_settings.c weights.c
   exported/constraints.c exported/dynamic_shapes.c exported/exported.c exported/expression.c
   exported/expression_parse.c exported/inputs.c exported/outputs.c exported/program.c
   exported/size_rules.c exported/tree.c

@@ -25,5 +25,10 @@ const struct json_t *model_files_setting(const struct model_files *files, const 
 bool model_files_find(const struct model_files *files, const char *name, struct region *region,
                       const char **path, struct error *error);
 
+/* Sets `document` to the JSON object in that file, for json_decref(), or to NULL if there is none.
+ */
+bool model_files_read_json(const struct model_files *files, const char *name, size_t jansson_flags,
+                           struct json_t **document, struct error *error);
+
 /* The definition does not depend on `files`: destroy those to free the weights it does not use. */
 struct model_definition *import_model(const struct model_files *files, struct error *error);

@@ -47,10 +47,12 @@ enum {
     PACKED_TOKEN_IDS,   /* [rows] */
     PACKED_POSITIONS,   /* [rows] */
     PACKED_TOKEN_TYPES, /* [rows] */
-    PACKED_COLUMNS,     /* [rows]: each token's index in its own sequence, counting masked ones */
-    PACKED_OFFSETS,     /* [sequences + 1], for OP_ATTENTION */
-    PACKED_KEY_COUNTS,  /* [sequences], for OP_ATTENTION */
-    PACKED_FIRST_ROWS,  /* [sequences]: the row of each sequence's token 0, for heads to gather */
+    /* [rows]: each token's index in its own sequence, counting masked ones. A prompt that pooling
+     * leaves out has the negative ones. */
+    PACKED_COLUMNS,
+    PACKED_OFFSETS,    /* [sequences + 1], for OP_ATTENTION */
+    PACKED_KEY_COUNTS, /* [sequences], for OP_ATTENTION */
+    PACKED_FIRST_ROWS, /* [sequences]: the row of each sequence's token 0, for heads to gather */
     PACKED_INPUT_COUNT,
 };
 
@@ -63,9 +65,7 @@ struct text_tables {
     bool counts_positions_after_padding;
     int64_t padding_id;
 
-    /* From a sentence-transformers folder. */
-    int64_t max_length;            /* in tokens, to truncate text to; 0 if it gives none */
-    bool lowers_case;              /* before the tokenizer sees the text */
+    bool follows_sentence_files;   /* sentence-transformers would read them for this model */
     const char *embedding_refusal; /* why it has no sentence_embedding output, or NULL */
 };
 

@@ -26,6 +26,18 @@ bool model_files_find(const struct model_files *files, const char *name, struct 
     return true;
 }
 
+bool model_files_read_json(const struct model_files *files, const char *name, size_t jansson_flags,
+                           json_t **document, struct error *error)
+{
+    struct region region = {0};
+    const char *path = NULL;
+    bool is_looked_for = model_files_find(files, name, &region, &path, error);
+    *document = path ? side_file_read_json(path, jansson_flags, error) : NULL;
+    bool is_read = is_looked_for && (!path || *document);
+    region_release(&region);
+    return is_read;
+}
+
 /* A bare file shares its folder's config.json only if its own name says nothing. */
 static bool locate_beside_file(struct model_files *files, const char *path,
                                struct side_prefixes *prefixes, struct error *error)
@@ -202,7 +214,7 @@ static bool read_files(struct model_files *files, const struct model_location *l
     if (!files->checkpoint && !is_choice_sound) {
         *error = *fault; /* the broken file may have named other weights */
     }
-    return files->checkpoint != NULL;
+    return files->checkpoint && sentence_settings_read(&files->sentence, files, error);
 }
 
 struct model_files *model_files_open(const struct model_location *location, struct error *error)
@@ -222,6 +234,7 @@ void model_files_destroy(struct model_files *files)
     }
     checkpoint_destroy(files->checkpoint);
     settings_release(&files->settings);
+    sentence_settings_release(&files->sentence);
     json_decref(files->config);
     region_release(&files->region);
     free(files);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "engine/import/import.h"
+#include "engine/import/sentence_settings.h"
 #include "engine/import/settings.h"
 #include "engine/import/triton/config.h"
 
@@ -17,6 +18,7 @@ struct model_files {
     struct side_prefixes prefixes;
     struct checkpoint *checkpoint;
     struct settings settings;
+    struct sentence_settings sentence;
     const char *weights_key; /* the part of the checkpoint that brine.json chose, or NULL */
     json_t *config;          /* config.json, or NULL */
     const struct triton_config *triton; /* config.pbtxt, or NULL */

@@ -6,6 +6,7 @@
 #include "engine/import/patterns.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* The config.json of a model with 21,843 named classes takes about 2 MiB. */
@@ -124,4 +125,33 @@ bool json_read_integer(const json_t *value, int64_t *integer)
     }
     *integer = (int64_t)number;
     return true;
+}
+
+const char *find_unlisted_key(const json_t *object, const char *const *patterns)
+{
+    const char *key;
+    const json_t *value;
+    json_object_foreach((json_t *)object, key, value)
+    {
+        if (!json_is_null(value) && !matches_any(key, patterns)) {
+            return key;
+        }
+    }
+    return NULL;
+}
+
+bool check_keys_are_listed(const json_t *object, const char *const *patterns, struct error *error)
+{
+    const char *key = find_unlisted_key(object, patterns);
+    return !key || FAIL(error, ERROR_UNSUPPORTED_OPERATION,
+                        "Brine lacks the setting \"%.100s\", which could change the answer", key);
+}
+
+bool is_later_version(const json_t *version, long major, long minor)
+{
+    char *rest;
+    long stated_major =
+        strtol(json_is_string(version) ? json_string_value(version) : "", &rest, 10);
+    return stated_major > major ||
+           (stated_major == major && *rest == '.' && strtol(rest + 1, NULL, 10) > minor);
 }

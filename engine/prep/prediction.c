@@ -36,19 +36,47 @@ bool prediction_add_image(struct prediction *prediction, const void *file, size_
                          &prediction->pixels, error);
 }
 
+static bool encode_after_prompt(const struct prediction *prediction, struct text first,
+                                const struct text *second, struct encoding *encoding,
+                                struct error *error)
+{
+    const struct text_inputs *inputs = &prediction->prep->text;
+    struct text prompt = prediction->prompt.text;
+    struct buffer *joined = NULL;
+    if (prompt.size_bytes > 0) {
+        size_t size_bytes = prompt.size_bytes + first.size_bytes;
+        joined = BUFFER_CREATE(host_memory(), size_bytes, "a text with its prompt", error);
+        if (!joined) {
+            return false;
+        }
+        memcpy(mempcpy(joined->data, prompt.bytes, prompt.size_bytes), first.bytes,
+               first.size_bytes);
+        first = (struct text){joined->data, size_bytes};
+    }
+    bool is_encoded = tokenizer_encode(inputs->tokenizer, first, second, inputs->max_token_count,
+                                       encoding, error);
+    buffer_release(joined);
+    return is_encoded;
+}
+
 bool prediction_add_text(struct prediction *prediction, struct text first,
                          const struct text *second, struct error *error)
 {
     const struct text_inputs *inputs = &prediction->prep->text;
     struct prediction_item *item = add_item(prediction);
     item->text = first;
-    if (!tokenizer_encode(inputs->tokenizer, first, second, inputs->max_token_count,
-                          &item->encoding, error)) {
+    if (!encode_after_prompt(prediction, first, second, &item->encoding, error)) {
         return false;
+    }
+    if (item->encoding.is_truncated && inputs->has_no_limit) {
+        return FAIL(error, ERROR_TOO_LARGE,
+                    "it has over %" PRId64 " tokens, and no file says where to cut it: set "
+                    "model_max_length in tokenizer_config.json",
+                    inputs->max_token_count);
     }
     prediction->token_count += item->encoding.token_count;
     prediction->truncated_count += item->encoding.is_truncated;
-    return item->encoding.token_count > 0 ||
+    return (int64_t)item->encoding.token_count > prediction->prompt.unpooled_token_count ||
            FAIL(error, ERROR_INVALID_ARGUMENT, "the text has no tokens");
 }
 
@@ -56,6 +84,12 @@ struct token *prediction_add_tokens(struct prediction *prediction, size_t token_
                                     struct error *error)
 {
     int64_t most = prediction->prep->text.max_token_count;
+    if (prediction->prompt.text.size_bytes > 0) {
+        RAISE(error, ERROR_INVALID_ARGUMENT,
+              "the prompt \"%.100s\" cannot go before token ids: send text instead",
+              prediction->prompt.name);
+        return NULL;
+    }
     if (token_count == 0 || token_count > (size_t)most) {
         RAISE(error, ERROR_INVALID_DIMENSION, "expected 1 to %" PRId64 " token ids, got %zu", most,
               token_count);
@@ -178,7 +212,11 @@ bool prediction_take_part(struct prediction *prediction, const struct bundle *ou
         return false;
     }
     for (size_t row = 0; row < prediction->running_count; row++) {
-        memcpy(running[row]->results, (const float *)tensor_data(&dense) + row * stride,
+        size_t padding_count = prep->output == GIVES_ENTITIES
+                                   ? text_inputs_first_place(&prep->text, &running[row]->encoding)
+                                   : 0;
+        size_t start = row * stride + padding_count * (size_t)prep->width;
+        memcpy(running[row]->results, (const float *)tensor_data(&dense) + start,
                result_count(prep, running[row]) * sizeof(float));
     }
     tensor_release(&dense);

@@ -16,6 +16,7 @@ struct prediction_item {
 struct prediction {
     const struct prep *prep;
     struct cancellation cancellation; /* its owner may set this, to stop an image's decoding */
+    struct prompt prompt;             /* its owner may set this, before it adds texts */
     struct prediction_item *items;
     size_t item_count;
     size_t token_count; /* of all the items */
@@ -35,7 +36,7 @@ bool prediction_begin(struct prediction *prediction, const struct prep *prep, si
 bool prediction_add_image(struct prediction *prediction, const void *file, size_t size_bytes,
                           struct error *error);
 
-/* `second` is NULL, or makes a pair. */
+/* `second` is NULL, or makes a pair. The prompt goes before `first`. */
 bool prediction_add_text(struct prediction *prediction, struct text first,
                          const struct text *second, struct error *error);
 

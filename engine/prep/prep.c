@@ -1,10 +1,12 @@
 #include "engine/prep/prep.h"
 
 #include "engine/core/allocate.h"
+#include "engine/import/patterns.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 static bool find_output(struct prep *prep, const char *name)
 {
@@ -65,6 +67,7 @@ static bool measure_output(struct prep *prep, struct error *error)
     const struct shape *shape = &output->shape;
     bool has_batch_axis = shape->rank > 1 || shape->dims[0] == FREE_DIMENSION;
     prep->width = vector_width(shape, prep->output == GIVES_ENTITIES ? 2 : has_batch_axis);
+    prep->kept_width = prep->width;
     if (prep->output == GIVES_LABELS && prep->width == 1 && prep->score_function == SCORE_SOFTMAX) {
         prep->score_function = SCORE_SIGMOID;
     }
@@ -123,6 +126,31 @@ static bool settle_output(struct prep *prep, struct model_definition *definition
                : refuse(prep, definition, error);
 }
 
+/* The library looks in its own file first, and then in config.json. */
+static const char *find_activation(const struct sentence_settings *settings, const json_t *config)
+{
+    const json_t *stated =
+        json_object_get(json_object_get(config, "sentence_transformers"), "activation_fn");
+    stated = stated ? stated : json_object_get(config, "sbert_ce_default_activation_function");
+    return settings->activation_class ? settings->activation_class : json_string_value(stated);
+}
+
+static bool follow_output_settings(struct prep *prep, const struct model_files *files,
+                                   struct model_definition *definition, struct error *error)
+{
+    static const char *const usual_activations[] = {"torch.*.Sigmoid", "torch.*.Identity", NULL};
+    const struct sentence_settings *settings = sentence_settings_of(files, definition);
+    if (prep_embeds_text(prep) && settings->kept_dimension_count > 0) {
+        prep->kept_width = MIN(prep->width, settings->kept_dimension_count);
+    }
+    const char *activation = find_activation(settings, model_files_config(files));
+    if (!activation || matches_any(activation, usual_activations)) {
+        return true;
+    }
+    prep->other_activation = region_format(&definition->region, error, "%s", activation);
+    return prep->other_activation != NULL;
+}
+
 static bool prepare(struct prep *prep, const struct model_files *files,
                     struct model_definition *definition, struct error *error)
 {
@@ -145,7 +173,8 @@ static bool prepare(struct prep *prep, const struct model_files *files,
     }
     prep->input = TAKES_TEXT;
     return text_inputs_read(&prep->text, files, definition, error)
-               ? settle_output(prep, definition, error)
+               ? settle_output(prep, definition, error) &&
+                     follow_output_settings(prep, files, definition, error)
                : refuse(prep, definition, error);
 }
 

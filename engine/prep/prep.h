@@ -29,7 +29,9 @@ struct prep {
     enum prep_output output;
     size_t output_index; /* in the signature */
     int64_t width;       /* the count of classes, or the length of an embedding */
+    int64_t kept_width;  /* the same, or an embedder's truncate_dim */
     enum score_function score_function;
+    const char *other_activation; /* a cross-encoder's that is neither Sigmoid nor Identity */
 };
 
 /* Borrows the definition, whose graph no pass has changed, and adds to its notes. Fails only for

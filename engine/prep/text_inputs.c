@@ -1,6 +1,7 @@
 #include "engine/prep/text_inputs.h"
 
 #include "engine/import/exported/size_rules.h"
+#include "engine/import/patterns.h"
 #include "engine/import/side_file.h"
 
 #include <inttypes.h>
@@ -8,8 +9,8 @@
 #include <sys/param.h>
 
 enum {
-    /* For an exported program whose files give no limit. Most encoders have this many positions. */
-    USUAL_MAX_TOKEN_COUNT = 512
+    /* For an exported program whose files give no limit: it bounds one request's work. */
+    MAX_UNLIMITED_TOKEN_COUNT = 8192
 };
 
 static const char *const field_names[FIELD_COUNT] = {
@@ -67,11 +68,27 @@ static void narrow_lengths(struct text_inputs *inputs, int64_t least, int64_t mo
     inputs->max_token_count = MIN(inputs->max_token_count, most);
 }
 
+/* INT64_MAX if config.json does not say. */
+static int64_t count_positions(const json_t *config)
+{
+    static const char *const numbered_after_padding[] = {"*roberta*", "camembert", "mpnet",
+                                                         "longformer", NULL};
+    int64_t count;
+    if ((!json_read_integer(json_object_get(config, "max_position_embeddings"), &count) &&
+         !json_read_integer(json_object_get(config, "n_positions"), &count)) ||
+        count <= 2) {
+        return INT64_MAX;
+    }
+    const char *type = json_string_value(json_object_get(config, "model_type"));
+    return type && matches_any(type, numbered_after_padding) ? count - 2 : count;
+}
+
 static bool read_exported(struct text_inputs *inputs, const json_t *config,
                           const struct model_definition *definition, struct error *error)
 {
     inputs->max_token_count = INT64_MAX;
     inputs->uses_token_types = true;
+    inputs->padding_id = NO_TOKEN;
     json_read_integer(json_object_get(config, "pad_token_id"), &inputs->padding_id);
     for (size_t i = 0; i < definition->signature.input_count; i++) {
         const struct tensor_signature *input = &definition->signature.inputs[i];
@@ -100,44 +117,116 @@ static bool read_exported(struct text_inputs *inputs, const json_t *config,
     return true;
 }
 
+static void settle_limit(struct text_inputs *inputs, const struct sentence_settings *settings,
+                         const json_t *config)
+{
+    /* Whoever calls a program of one length passes that to the tokenizer. */
+    if (inputs->least_length == inputs->max_token_count && settings->max_length == 0 &&
+        !settings->has_modules_file) {
+        return;
+    }
+    int64_t stated = settings->max_length > 0 ? settings->max_length
+                                              : tokenizer_traits(inputs->tokenizer)->max_length;
+    if (!inputs->is_packed && settings->max_length == 0 &&
+        (settings->has_modules_file || stated == INT64_MAX)) {
+        stated = MIN(stated, count_positions(config));
+    }
+    inputs->max_token_count = MIN(inputs->max_token_count, stated);
+    inputs->has_no_limit = inputs->max_token_count > INT32_MAX;
+    if (inputs->has_no_limit) {
+        inputs->max_token_count = MAX_UNLIMITED_TOKEN_COUNT;
+    }
+}
+
+static bool settle_padding(struct text_inputs *inputs, const struct sentence_settings *settings,
+                           struct error *error)
+{
+    const struct tokenizer_traits *traits = tokenizer_traits(inputs->tokenizer);
+    if (settings->pads_to_max_length && (!traits->gives_mask || settings->pools_without_prompt)) {
+        return FAIL(error, ERROR_UNSUPPORTED_OPERATION,
+                    "processing_kwargs sets padding to max_length, which Brine does not follow %s",
+                    traits->gives_mask ? "when include_prompt is false"
+                                       : "when model_input_names lacks attention_mask");
+    }
+    /* Padding on the right changes nothing for a family, but on the left it moves the tokens. */
+    if (settings->pads_to_max_length && !inputs->has_no_limit &&
+        (traits->pads_left || !inputs->is_packed)) {
+        inputs->least_length = MAX(inputs->least_length, inputs->max_token_count);
+    }
+    if (inputs->least_length <= 1) {
+        return true;
+    }
+    inputs->pads_left = traits->pads_left;
+    inputs->padding_id = traits->names_padding ? traits->padding_id : inputs->padding_id;
+    return inputs->padding_id >= 0 ||
+           FAIL(error, ERROR_UNSUPPORTED_OPERATION,
+                "it needs texts padded to %" PRId64 " tokens, and its vocabulary has no pad_token: "
+                "set the one that it was trained with in tokenizer_config.json",
+                inputs->least_length);
+}
+
 bool text_inputs_read(struct text_inputs *inputs, const struct model_files *files,
                       const struct model_definition *definition, struct error *error)
 {
+    const struct sentence_settings *settings = sentence_settings_of(files, definition);
+    if (settings->fault.code != ERROR_NONE) {
+        *error = settings->fault;
+        return false;
+    }
     if (definition->text.vocabulary_size > 0) {
         read_family(inputs, &definition->text);
     } else if (!read_exported(inputs, model_files_config(files), definition, error)) {
         return false;
     }
-    inputs->tokenizer = definition->text.lowers_case ? tokenizer_create_lower_case(files, error)
-                                                     : tokenizer_create(files, error);
+    inputs->tokenizer = tokenizer_create_with(files, settings, error);
     if (!inputs->tokenizer) {
         return false;
     }
-    int64_t stated = definition->text.max_length > 0 ? definition->text.max_length
-                                                     : tokenizer_max_length(inputs->tokenizer);
-    inputs->max_token_count = MIN(inputs->max_token_count, stated);
-    if (inputs->max_token_count > INT32_MAX) {
-        inputs->max_token_count = USUAL_MAX_TOKEN_COUNT;
-    }
-    return true;
+    inputs->uses_token_types &= tokenizer_traits(inputs->tokenizer)->gives_token_types;
+    settle_limit(inputs, settings, model_files_config(files));
+    struct prompt usual;
+    return settle_padding(inputs, settings, error) &&
+           prompts_read(&inputs->prompts, settings, inputs->tokenizer, inputs->max_token_count,
+                        error) &&
+           text_inputs_find_prompt(inputs, NULL, &usual, error);
 }
 
 void text_inputs_release(struct text_inputs *inputs)
 {
     tokenizer_destroy(inputs->tokenizer);
     inputs->tokenizer = NULL;
+    prompts_release(&inputs->prompts);
+}
+
+bool text_inputs_find_prompt(const struct text_inputs *inputs, const char *name,
+                             struct prompt *prompt, struct error *error)
+{
+    return prompts_find(&inputs->prompts, name, prompt, error) &&
+           (inputs->is_packed || prompt->unpooled_token_count == 0 ||
+            FAIL(error, ERROR_UNSUPPORTED_OPERATION,
+                 "include_prompt is false, and an exported program cannot be told to pool without "
+                 "the prompt \"%.100s\": serve the model's own weights",
+                 prompt->name));
+}
+
+size_t text_inputs_first_place(const struct text_inputs *inputs, const struct encoding *encoding)
+{
+    int64_t lacking_count = inputs->least_length - (int64_t)encoding->token_count;
+    return inputs->pads_left && lacking_count > 0 ? (size_t)lacking_count : 0;
 }
 
 static int64_t field_value(const struct text_inputs *inputs, const struct encoding *encoding,
                            size_t place, enum token_field field)
 {
-    if (place >= encoding->token_count) {
+    size_t first_place = text_inputs_first_place(inputs, encoding);
+    if (place < first_place || place - first_place >= encoding->token_count) {
         return field == FIELD_ID ? inputs->padding_id : 0;
     }
+    const struct token *token = &encoding->tokens[place - first_place];
     if (field == FIELD_TYPE) {
-        return inputs->uses_token_types ? encoding->tokens[place].type_id : 0;
+        return inputs->uses_token_types ? token->type_id : 0;
     }
-    return field == FIELD_ID ? encoding->tokens[place].id : 1;
+    return field == FIELD_ID ? token->id : 1;
 }
 
 static void store(const struct tensor *tensor, int64_t index, int64_t value)

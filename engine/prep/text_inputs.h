@@ -1,7 +1,7 @@
 /* A text model's tokenizer, and how tokens are laid out in its inputs. */
 #pragma once
 
-#include "engine/prep/text/tokenizer.h"
+#include "engine/prep/prompts.h"
 
 enum token_field {
     FIELD_ID,
@@ -14,10 +14,13 @@ struct text_inputs {
     struct tokenizer *tokenizer;
     enum token_field fields[FIELD_COUNT]; /* of each input, in the signature's order */
     int64_t max_token_count;
-    int64_t least_length; /* an exported program's: shorter texts are padded to it */
+    bool has_no_limit;    /* no file gives one, so a longer text is refused rather than cut */
+    int64_t least_length; /* shorter texts are padded to it */
     int64_t padding_id;
+    bool pads_left; /* up to least_length */
     bool is_packed; /* padding cannot change a result, and costs no computing */
     bool uses_token_types;
+    struct prompts prompts;
 };
 
 bool takes_token_ids(const struct model_definition *definition);
@@ -28,6 +31,13 @@ bool text_inputs_read(struct text_inputs *inputs, const struct model_files *file
 
 void text_inputs_release(struct text_inputs *inputs);
 
-/* Writes one text into a row of each of the model's input tensors, with padding after it. */
+/* Fails for a name that the model lacks, or a prompt that it cannot take. NULL is the default. */
+bool text_inputs_find_prompt(const struct text_inputs *inputs, const char *name,
+                             struct prompt *prompt, struct error *error);
+
+/* Where in its row the text's first token lies. */
+size_t text_inputs_first_place(const struct text_inputs *inputs, const struct encoding *encoding);
+
+/* Writes one text, with its padding, into a row of each of the model's input tensors. */
 void text_inputs_fill_row(const struct text_inputs *inputs, const struct encoding *encoding,
                           int64_t row, const struct tensor *tensors, size_t tensor_count);

@@ -16,6 +16,7 @@ struct inference {
     struct tensor inputs[MAX_MODEL_INPUTS];
     const struct level_table *levels; /* unless NULL, the one input is UINT8 levels for it */
     uint64_t unwanted_outputs;        /* a bit for each; those may come with no buffer */
+    int64_t unpooled_token_count;     /* a prompt's, at the start of each row of a text model */
     uint64_t priority;                /* 1 is the most urgent; 0 means DEFAULT_PRIORITY */
     uint64_t timeout_us; /* the longest that it may wait in the queue; 0 for no limit */
 

@@ -11,6 +11,7 @@ struct token_grid {
     const int64_t *types;
     int64_t batch;
     int64_t length;
+    int64_t unpooled_count;
 };
 
 static const int64_t *optional_values(const struct model_definition *definition,
@@ -99,7 +100,7 @@ static void append_row(struct packed_tokens *packed, const struct token_grid *gr
     packed_values(packed, PACKED_TOKEN_IDS)[row] = grid->ids[index];
     packed_values(packed, PACKED_POSITIONS)[row] = position;
     packed_values(packed, PACKED_TOKEN_TYPES)[row] = grid->types ? grid->types[index] : 0;
-    packed_values(packed, PACKED_COLUMNS)[row] = index % grid->length;
+    packed_values(packed, PACKED_COLUMNS)[row] = index % grid->length - grid->unpooled_count;
     ((int64_t *)tensor_data(&packed->origins))[row] = index;
 }
 
@@ -217,6 +218,7 @@ bool tokens_pack(const struct inference *batch, struct bucket bucket, bool is_fi
     }
     for (const struct inference *member = batch; member; member = member->next) {
         struct token_grid grid = grid_of(definition, member->inputs);
+        grid.unpooled_count = member->unpooled_token_count;
         for (int64_t sequence = 0; sequence < grid.batch; sequence++) {
             append_sequence(packed, &definition->text, &grid, sequence * grid.length);
         }

@@ -17,7 +17,10 @@ static const char *find(const char *type, const char *body)
     static char content[64];
     struct upload form = {{body, body + strlen(body)}, {type, type + strlen(type)}};
     struct upload input;
-    if (!multipart_find_input(&form, &input, &error)) {
+    json_t *options = NULL;
+    bool is_found = multipart_find_input(&form, &input, &options, &error);
+    json_decref(options);
+    if (!is_found) {
         return NULL;
     }
     snprintf(content, sizeof content, "%.*s", (int)(input.content.end - input.content.start),

@@ -27,7 +27,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size_bytes)
                           copy_of(data, type_bytes)};
     struct upload input;
     struct error error = {0};
-    if (multipart_find_input(&form, &input, &error)) {
+    json_t *options = NULL;
+    bool is_found = multipart_find_input(&form, &input, &options, &error);
+    json_decref(options);
+    if (is_found) {
         REQUIRE(lies_within(input.content, form.content));
         REQUIRE(lies_within(input.content_type, form.content));
         REQUIRE(!upload_has_type(&input, "text/plain") || !upload_has_type(&input, "image/png"));

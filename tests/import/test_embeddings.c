@@ -42,13 +42,12 @@ static void expect_declined(const char *file_name, const char *changes, const ch
     unlink(path_in(folder, file_name).text);
 }
 
-Test(embeddings, a_pipeline_adds_an_output_and_a_length)
+Test(embeddings, a_pipeline_adds_an_output)
 {
     struct model_definition *definition = must_import(copy_pipeline());
     const struct tensor_signature *output = &definition->signature.outputs[2];
     cr_expect_str_eq(output->name, "sentence_embedding");
     cr_expect_str_eq(shape_text(&output->shape).text, "[-1, 12]");
-    cr_expect_eq(definition->text.max_length, 20);
     model_definition_destroy(definition);
 }
 
@@ -57,12 +56,12 @@ Test(embeddings, what_would_change_the_vector_is_never_passed_over)
     expect_declined("1_Pooling/config.json", "{'pooling_mode': 'max'}", "not by 'max'");
     expect_declined("1_Pooling/config.json", "{'pooling_mode': null}", "no pooling mode");
     expect_declined("1_Pooling/config.json", "{'pooling_mode': ['cls', 'mean']}", "pooled width");
-    expect_declined("2_Dense/config.json", "{'activation_function': 'own.Swish'}", "'Swish'");
+    expect_declined("2_Dense/config.json", "{'activation_function': 'own.Swish'}", "own.Swish");
     expect_declined("2_Dense/config.json", "{'module_input_name': 'token_embeddings'}",
                     "other than");
     expect_declined("sentence_bert_config.json", "{'max_seq_length': 0}", "max_seq_length");
-    expect_declined("config_sentence_transformers.json",
-                    "{'default_prompt_name': 'q', 'prompts': {'q': 'query: '}}", "default prompt");
+    expect_declined("config_sentence_transformers.json", "{'default_prompt_name': 'q'}",
+                    "default_prompt_name");
 }
 
 Test(embeddings, a_missing_or_damaged_part_is_named)

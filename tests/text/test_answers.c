@@ -68,13 +68,13 @@ Test(answers, roberta_whose_config_disagrees) { expect_answers("overridden_rober
 Test(answers, max_length_is_the_configs_if_real)
 {
     open_fixture("overridden_bert");
-    cr_expect_eq(tokenizer_max_length(tokenizer), 512);
+    cr_expect_eq(tokenizer_traits(tokenizer)->max_length, 512);
     open_fixture("vocab_bert");
-    cr_expect_eq(tokenizer_max_length(tokenizer), 64);
+    cr_expect_eq(tokenizer_traits(tokenizer)->max_length, 64);
     open_fixture("vocab_mpnet");
-    cr_expect_eq(tokenizer_max_length(tokenizer), INT64_MAX);
+    cr_expect_eq(tokenizer_traits(tokenizer)->max_length, INT64_MAX);
     open_fixture("bert");
-    cr_expect_eq(tokenizer_max_length(tokenizer), INT64_MAX);
+    cr_expect_eq(tokenizer_traits(tokenizer)->max_length, INT64_MAX);
 }
 
 Test(answers, invalid_utf8_is_refused_with_its_place)

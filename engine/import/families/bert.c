@@ -314,6 +314,7 @@ void build_bert(struct importer *importer, enum spelling spelling)
         .is_distilled = spelling == SPELLING_DISTILBERT,
         .is_mpnet = spelling == SPELLING_MPNET,
     };
+    follow_sentence_files(importer);
     struct stated_class stated = read_stated_class(importer, bert.names->types, bert_class_heads);
     struct name layers = name_of("%s%s", importer->backbone, bert.names->layers);
     bert.depth = count_layers(importer, layers.text);

@@ -1,12 +1,31 @@
 /* The modules that modules.json lists after the encoder: pooling, dense layers, normalisation. */
 #include "engine/import/families/sentence_embedding.h"
 
+#include "engine/checkpoint/json_memory.h"
 #include "engine/core/allocate.h"
 #include "engine/import/side_file.h"
 #include "engine/import/signature.h"
 
 #include <math.h>
 #include <string.h>
+
+static const char *const pooling_keys[] = {
+    "pooling_mode", "pooling_mode_cls_token", "pooling_mode_max_tokens", "pooling_mode_mean_tokens",
+    "pooling_mode_mean_sqrt_len_tokens", "pooling_mode_weightedmean_tokens",
+    "pooling_mode_lasttoken", "include_prompt",
+    /* The encoder's width. */
+    "embedding_dimension", "word_embedding_dimension", NULL};
+
+/* The weights give the sizes, and whether there is a bias. */
+static const char *const dense_keys[] = {"activation_function",
+                                         "use_residual",
+                                         "module_*_name",
+                                         "in_features",
+                                         "out_features",
+                                         "bias",
+                                         NULL};
+
+static const char *const normalisation_keys[] = {"module_*_name", NULL};
 
 struct pipeline {
     struct importer *importer;
@@ -73,6 +92,15 @@ static json_t *read_module_config(struct pipeline *pipeline, const char *folder)
     return config;
 }
 
+static void check_module_keys(struct pipeline *pipeline, const char *folder, const json_t *config,
+                              const char *const *keys)
+{
+    const char *unlisted = find_unlisted_key(config, keys);
+    if (unlisted) {
+        DECLINE(pipeline, "%s/config.json sets \"%.100s\", which Brine lacks", folder, unlisted);
+    }
+}
+
 /* Newer modules can be pointed at the tokens, or at an output of their own. */
 static void check_module_wiring(struct pipeline *pipeline, const json_t *config)
 {
@@ -85,12 +113,11 @@ static void check_module_wiring(struct pipeline *pipeline, const json_t *config)
     }
 }
 
-/* The class's own name, as libraries move theirs between modules. */
-static const char *class_named(const json_t *object, const char *key)
+/* For messages: a class of the user's own may have a name of the library's. */
+static const char *text_of(const json_t *object, const char *key)
 {
-    const char *path = json_string_value(json_object_get(object, key));
-    const char *dot = path ? strrchr(path, '.') : NULL;
-    return dot ? dot + 1 : "";
+    const char *text = json_string_value(json_object_get(object, key));
+    return text ? text : "";
 }
 
 static struct value *apply(struct pipeline *pipeline, enum function function, struct value *a,
@@ -105,36 +132,96 @@ static struct value *first_of_each(struct pipeline *pipeline, struct value *rows
     return BUILD(pipeline->builder, OP_GATHER, NO_ARGS, rows, pipeline->inputs[PACKED_FIRST_ROWS]);
 }
 
-/* A query of zeros attends evenly to the tokens of its own sequence. */
-static struct value *mean_of_each(struct pipeline *pipeline)
+/* A query of zeros attends evenly to the rows of its own sequence. */
+static struct value *mean_of_each(struct pipeline *pipeline, struct value *rows)
 {
     struct builder *builder = pipeline->builder;
-    struct value *tokens = pipeline->tokens;
     struct value *zeros = BUILD(builder, OP_BINARY, (union op_args){.binary = BINARY_MULTIPLY},
-                                tokens, build_filled(builder, SHAPE(1), 0));
+                                rows, build_filled(builder, SHAPE(1), 0));
     return first_of_each(pipeline,
                          BUILD(builder, OP_ATTENTION,
                                (union op_args){.attention.head_count = pipeline->head_count}, zeros,
-                               tokens, tokens, pipeline->inputs[PACKED_OFFSETS],
+                               rows, rows, pipeline->inputs[PACKED_OFFSETS],
                                pipeline->inputs[PACKED_KEY_COUNTS]));
+}
+
+/* INT64 [count] as FP32 [count, 1]. */
+static struct value *as_column(struct pipeline *pipeline, struct value *integers)
+{
+    struct builder *builder = pipeline->builder;
+    return apply(pipeline, FUNCTION_CAST,
+                 BUILD(builder, OP_RESHAPE, NO_ARGS, integers, build_integer(builder, -1),
+                       build_integer(builder, 1)),
+                 NULL);
+}
+
+static bool skips_prompt(const struct pipeline *pipeline)
+{
+    return pipeline->importer->files->sentence.pools_without_prompt;
+}
+
+/* For each sequence, minus the count of prompt tokens that pooling leaves out. */
+static struct value *first_columns(struct pipeline *pipeline)
+{
+    return BUILD(pipeline->builder, OP_TAKE, NO_ARGS, pipeline->inputs[PACKED_COLUMNS],
+                 pipeline->inputs[PACKED_FIRST_ROWS]);
+}
+
+static struct value *count_pooled(struct pipeline *pipeline)
+{
+    struct value *counts = pipeline->inputs[PACKED_KEY_COUNTS];
+    if (!skips_prompt(pipeline)) {
+        return as_column(pipeline, counts);
+    }
+    counts = as_column(pipeline, apply(pipeline, FUNCTION_ADD, counts, first_columns(pipeline)));
+    return apply(pipeline, FUNCTION_MAXIMUM, counts, build_filled(pipeline->builder, SHAPE(1), 1));
+}
+
+static struct value *pool_mean(struct pipeline *pipeline)
+{
+    if (!skips_prompt(pipeline)) {
+        return mean_of_each(pipeline, pipeline->tokens);
+    }
+    /* Columns from -1 down weigh 0, and from 0 up 1. */
+    struct builder *builder = pipeline->builder;
+    struct value *weights = build_activation(
+        builder,
+        apply(pipeline, FUNCTION_ADD, as_column(pipeline, pipeline->inputs[PACKED_COLUMNS]),
+              build_filled(builder, SHAPE(1), 1)),
+        (struct activation){.kind = ACTIVATION_CLAMP, .alpha = 0, .beta = 1});
+    struct value *diluted =
+        mean_of_each(pipeline, apply(pipeline, FUNCTION_MULTIPLY, pipeline->tokens, weights));
+    struct value *all_counts = as_column(pipeline, pipeline->inputs[PACKED_KEY_COUNTS]);
+    return apply(pipeline, FUNCTION_MULTIPLY, diluted,
+                 apply(pipeline, FUNCTION_DIVIDE, all_counts, count_pooled(pipeline)));
+}
+
+/* The library takes the first token that is neither masked nor left out with the prompt. A masked
+ * token 0 is packed after the others; a sequence that only fills the batch has the first row 0. */
+static struct value *pool_first(struct pipeline *pipeline)
+{
+    struct builder *builder = pipeline->builder;
+    struct value *starts = BUILD(builder, OP_SLICE, ((union op_args){.slice = {.end = -1}}),
+                                 pipeline->inputs[PACKED_OFFSETS]);
+    struct value *rows =
+        apply(pipeline, FUNCTION_MINIMUM, starts, pipeline->inputs[PACKED_FIRST_ROWS]);
+    if (skips_prompt(pipeline)) {
+        rows = apply(pipeline, FUNCTION_SUBTRACT, rows, first_columns(pipeline));
+    }
+    return BUILD(builder, OP_GATHER, NO_ARGS, pipeline->tokens, rows);
 }
 
 static struct value *pool_by(struct pipeline *pipeline, const char *mode)
 {
-    struct builder *builder = pipeline->builder;
     if (strcmp(mode, "cls") == 0) {
-        return first_of_each(pipeline, pipeline->tokens);
+        return pool_first(pipeline);
     }
     if (strcmp(mode, "mean") == 0) {
-        return mean_of_each(pipeline);
+        return pool_mean(pipeline);
     }
     if (strcmp(mode, "mean_sqrt_len_tokens") == 0) {
-        struct value *counts =
-            BUILD(builder, OP_RESHAPE, NO_ARGS, pipeline->inputs[PACKED_KEY_COUNTS],
-                  build_integer(builder, -1), build_integer(builder, 1));
-        struct value *roots =
-            apply(pipeline, FUNCTION_SQRT, apply(pipeline, FUNCTION_CAST, counts, NULL), NULL);
-        return apply(pipeline, FUNCTION_MULTIPLY, mean_of_each(pipeline), roots);
+        struct value *roots = apply(pipeline, FUNCTION_SQRT, count_pooled(pipeline), NULL);
+        return apply(pipeline, FUNCTION_MULTIPLY, pool_mean(pipeline), roots);
     }
     DECLINE(pipeline, "Brine pools by cls, mean and mean_sqrt_len_tokens, but not by '%.40s'",
             mode);
@@ -177,6 +264,7 @@ static size_t read_pooling_modes(const json_t *config, const char *modes[MAX_MOD
 static void add_pooling(struct pipeline *pipeline, const char *folder)
 {
     json_t *config = read_module_config(pipeline, folder);
+    check_module_keys(pipeline, folder, config, pooling_keys);
     const char *modes[MAX_MODE_COUNT];
     struct value *parts[MAX_MODE_COUNT];
     size_t count = read_pooling_modes(config, modes);
@@ -201,13 +289,14 @@ static struct activation read_dense_activation(struct pipeline *pipeline, const 
         [ACTIVATION_SIGMOID] = "Sigmoid", [ACTIVATION_TANH] = "Tanh",
     };
     const char *key = "activation_function";
-    const char *name = json_object_get(config, key) ? class_named(config, key) : "Tanh";
+    const char *name =
+        json_object_get(config, key) ? class_in_package(config, key, "torch.") : "Tanh";
     for (size_t kind = 0; kind < COUNT_OF(classes); kind++) {
         if (classes[kind] && strcmp(name, classes[kind]) == 0) {
             return (struct activation){.kind = (enum activation_kind)kind};
         }
     }
-    DECLINE(pipeline, "Brine lacks the dense layer's activation '%.40s'", name);
+    DECLINE(pipeline, "Brine lacks the dense layer's activation '%.100s'", text_of(config, key));
     return (struct activation){0};
 }
 
@@ -239,6 +328,7 @@ static void apply_dense(struct pipeline *pipeline, const struct checkpoint *file
 static void add_dense(struct pipeline *pipeline, const char *folder)
 {
     json_t *config = read_module_config(pipeline, folder);
+    check_module_keys(pipeline, folder, config, dense_keys);
     check_module_wiring(pipeline, config);
     const char *path = find_file(pipeline, folder, "model.safetensors");
     path = path ? path : find_file(pipeline, folder, "pytorch_model.bin");
@@ -263,6 +353,7 @@ static void add_dense(struct pipeline *pipeline, const char *folder)
 static void add_normalisation(struct pipeline *pipeline, const char *folder)
 {
     json_t *config = read_object(pipeline, folder, "config.json");
+    check_module_keys(pipeline, folder, config, normalisation_keys);
     check_module_wiring(pipeline, config);
     json_decref(config);
     struct builder *builder = pipeline->builder;
@@ -281,13 +372,18 @@ static void add_normalisation(struct pipeline *pipeline, const char *folder)
 
 static void add_module(struct pipeline *pipeline, const json_t *module, bool is_first)
 {
-    const char *type = class_named(module, "type");
-    const char *folder = json_string_value(json_object_get(module, "path"));
+    const char *type = class_in_package(module, "type", "sentence_transformers.");
+    const char *folder = module_folder(module);
     build_name_layer(pipeline->builder, "the %.40s module", type);
-    if (!folder || strchr(folder, '/') || folder[0] == '.' || strlen(folder) > 100) {
+    if (!folder) {
         DECLINE(pipeline, "each path in modules.json must name a folder beside it");
     } else if (is_first && strcmp(type, "Transformer") == 0) {
-        return;
+        if (*folder && find_file(pipeline, folder, "config.json")) {
+            DECLINE(pipeline,
+                    "modules.json puts the encoder in %s: move its files up, and make "
+                    "its path \"\"",
+                    folder);
+        }
     } else if (!is_first && !pipeline->x && strcmp(type, "Pooling") == 0) {
         add_pooling(pipeline, folder);
     } else if (pipeline->x && strcmp(type, "Dense") == 0) {
@@ -296,66 +392,57 @@ static void add_module(struct pipeline *pipeline, const json_t *module, bool is_
         add_normalisation(pipeline, folder);
     } else {
         DECLINE(pipeline,
-                "modules.json has a '%.40s' where Brine cannot run one. It runs a Transformer, a "
+                "modules.json has a '%.100s' where Brine cannot run one. It runs a Transformer, a "
                 "Pooling, and then Dense and Normalize",
-                type);
+                text_of(module, "type"));
     }
 }
 
-static void read_text_settings(struct pipeline *pipeline)
+void follow_sentence_files(struct importer *importer)
 {
-    struct text_tables *text = &pipeline->importer->definition->text;
-    json_t *encoder = read_object(pipeline, "", "sentence_bert_config.json");
-    const json_t *length = json_object_get(encoder, "max_seq_length");
-    if (length && !json_is_null(length) &&
-        (!json_read_integer(length, &text->max_length) || text->max_length < 1)) {
-        text->max_length = 0;
-        DECLINE(pipeline,
-                "max_seq_length in sentence_bert_config.json is not a positive whole number");
+    const struct sentence_settings *settings = &importer->files->sentence;
+    if (!settings->has_modules_file ||
+        (has_layer(importer, "classifier") && !settings->is_cross_encoder)) {
+        return;
     }
-    text->lowers_case = json_is_true(json_object_get(encoder, "do_lower_case"));
-    json_decref(encoder);
-
-    json_t *whole = read_object(pipeline, "", "config_sentence_transformers.json");
-    const char *prompt_name = json_string_value(json_object_get(whole, "default_prompt_name"));
-    if (prompt_name &&
-        json_string_length(json_object_get(json_object_get(whole, "prompts"), prompt_name)) > 0) {
-        DECLINE(pipeline,
-                "Brine does not add the default prompt of config_sentence_transformers.json: set "
-                "default_prompt_name to null, and begin each text with the prompt");
+    importer->definition->text.follows_sentence_files = true;
+    if (json_object_size(settings->config_arguments) == 0) {
+        return;
     }
-    if (json_is_number(json_object_get(whole, "truncate_dim"))) {
-        DECLINE(pipeline, "remove truncate_dim from config_sentence_transformers.json, and ask for "
-                          "\"dimensions\" instead");
-    }
-    json_decref(whole);
+    json_watch_memory();
+    json_t *config = json_object();
+    json_object_update(config, importer->config);
+    json_object_update(config, (json_t *)settings->config_arguments);
+    json_decref(importer->config);
+    importer->config = config;
+    importer->builder.failed |= !JSON_HAD_MEMORY(importer->builder.error);
+    add_note(importer, "config_args in %s outrank config.json", settings->encoder_name);
 }
 
 void build_sentence_embedding(struct importer *importer, struct value *tokens,
                               struct value *const inputs[PACKED_INPUT_COUNT], int64_t width,
                               int64_t head_count)
 {
+    const struct sentence_settings *settings = &importer->files->sentence;
+    if (!settings->has_modules_file) {
+        return;
+    }
     struct pipeline pipeline = {importer,         &importer->builder,       .tokens = tokens,
                                 .inputs = inputs, .head_count = head_count, .width = width};
-    const char *path = find_file(&pipeline, "", "modules.json");
-    if (path) {
-        struct error cause;
-        json_t *modules =
-            unless_unreadable(&pipeline, side_file_read_json_list(path, &cause), &cause);
-        read_text_settings(&pipeline);
-        for (size_t i = 0; i < json_array_size(modules) && !has_stopped(&pipeline); i++) {
-            add_module(&pipeline, json_array_get(modules, i), i == 0);
-        }
-        json_decref(modules);
-        if (!pipeline.x) {
-            DECLINE(&pipeline, "modules.json has no Pooling");
-        }
-        const char *refusal = importer->definition->text.embedding_refusal;
-        if (refusal) {
-            add_note(importer, "there is no sentence_embedding: %s", refusal);
-        } else {
-            declare_output(importer, "sentence_embedding", pipeline.x);
-        }
+    if (settings->fault.code != ERROR_NONE) {
+        DECLINE(&pipeline, "%s", settings->fault.message);
+    }
+    for (size_t i = 0; i < json_array_size(settings->modules) && !has_stopped(&pipeline); i++) {
+        add_module(&pipeline, json_array_get(settings->modules, i), i == 0);
+    }
+    if (!pipeline.x) {
+        DECLINE(&pipeline, "modules.json has no Pooling");
+    }
+    const char *refusal = importer->definition->text.embedding_refusal;
+    if (refusal) {
+        add_note(importer, "there is no sentence_embedding: %s", refusal);
+    } else {
+        declare_output(importer, "sentence_embedding", pipeline.x);
     }
     region_release(&pipeline.scratch);
 }

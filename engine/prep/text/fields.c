@@ -120,3 +120,11 @@ struct text text_of(const json_t *value)
     const char *bytes = json_string_value(value);
     return (struct text){bytes ? bytes : "", json_string_length(value)};
 }
+
+bool within(const char *place, bool is_read, struct error *error)
+{
+    if (!is_read) {
+        error_add_context(error, "%s", place);
+    }
+    return is_read;
+}

@@ -36,3 +36,6 @@ bool read_id(const json_t *value, int32_t *id, struct error *error);
 
 /* Empty unless `value` is a string. */
 struct text text_of(const json_t *value);
+
+/* Passes `is_read` on. If it is false, the error gets `place` before its message. */
+bool within(const char *place, bool is_read, struct error *error);

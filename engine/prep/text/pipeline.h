@@ -14,7 +14,7 @@ struct tokenizer {
     struct pre_tokenizer pre_tokenizer;
     struct word_model model;
     struct post_processor post_processor;
-    int64_t max_length;
+    struct tokenizer_traits traits;
 };
 
 /* From a document in tokenizer.json's form. NULL on failure. */

@@ -1,9 +1,11 @@
 /* Gathers the added tokens of all the files into the document's list. */
 #include "engine/core/allocate.h"
+#include "engine/import/side_file.h"
 #include "engine/prep/text/array.h"
 #include "engine/prep/text/fields.h"
 #include "engine/prep/text/tokenizer_files.h"
 
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -13,7 +15,7 @@ static const struct role {
     const char *bert;
     const char *mpnet;
     const char *roberta;
-} roles[] = {
+} roles[TOKEN_ROLE_COUNT] = {
     {"bos_token", NULL, "<s>", "<s>"},
     {"eos_token", NULL, "</s>", "</s>"},
     {"unk_token", "[UNK]", "[UNK]", "<unk>"},
@@ -46,7 +48,7 @@ static const char *content_of(const json_t *token)
 const char *special_token_text(const struct tokenizer_files *read, const char *key)
 {
     const json_t *setting = find_setting(read, key);
-    if (setting || read->class == CLASS_OTHER) {
+    if (setting || !is_rebuilt(read->class)) {
         return content_of(setting);
     }
     const struct role *role = roles;
@@ -57,6 +59,40 @@ const char *special_token_text(const struct tokenizer_files *read, const char *k
         return role->bert;
     }
     return read->class == CLASS_MPNET ? role->mpnet : role->roberta;
+}
+
+static int32_t id_in(const json_t *value)
+{
+    int64_t id;
+    return json_read_integer(value, &id) && id >= 0 ? (int32_t)id : NO_TOKEN;
+}
+
+int32_t find_token_id(const struct tokenizer_files *read, const char *text)
+{
+    if (!text) {
+        return NO_TOKEN;
+    }
+    const json_t *added = field(read->document, "added_tokens");
+    for (size_t i = 0; i < json_array_size(added); i++) {
+        const json_t *token = json_array_get(added, i);
+        if (field(token, "id") && strcmp(content_of(token), text) == 0) {
+            return id_in(field(token, "id"));
+        }
+    }
+    const json_t *vocabulary = field(field(read->document, "model"), "vocab");
+    for (size_t i = 0; i < json_array_size(vocabulary); i++) { /* Unigram's */
+        if (strcmp(text_of(json_array_get(json_array_get(vocabulary, i), 0)).bytes, text) == 0) {
+            return (int32_t)i;
+        }
+    }
+    return id_in(field(vocabulary, text));
+}
+
+void find_role_ids(const struct tokenizer_files *read, int32_t ids[TOKEN_ROLE_COUNT])
+{
+    for (size_t i = 0; i < TOKEN_ROLE_COUNT; i++) {
+        ids[i] = find_token_id(read, special_token_text(read, roles[i].key));
+    }
 }
 
 /* It takes `token`, which is NULL if memory ran out. */
@@ -124,17 +160,35 @@ static bool add_special_list(struct gathering *gathering, const char *key)
     return is_added;
 }
 
+/* Any other key that ends as the roles' do, such as "image_token". */
+static bool add_own_roles(struct gathering *gathering, json_t *settings)
+{
+    bool is_added = true;
+    for (void *at = json_object_iter(settings); is_added && at;
+         at = json_object_iter_next(settings, at)) {
+        const char *key = json_object_iter_key(at);
+        json_t *token = find_setting(gathering->read, key);
+        is_added = fnmatch("*_token", key, 0) != 0 ||
+                   add_special(gathering, content_of(token), token, false);
+    }
+    return is_added;
+}
+
 static bool gather_special(struct gathering *gathering)
 {
     const struct tokenizer_files *read = gathering->read;
     bool is_added = true;
     for (size_t i = 0; is_added && i < COUNT_OF(roles); i++) {
         const char *key = roles[i].key;
-        bool strips_left = read->class == CLASS_MPNET && strcmp(key, "mask_token") == 0;
+        bool strips_left = (read->class == CLASS_MPNET || read->class == CLASS_CAMEMBERT) &&
+                           strcmp(key, "mask_token") == 0;
         is_added = add_special(gathering, special_token_text(read, key), find_setting(read, key),
                                strips_left);
     }
-    return is_added && add_special_list(gathering, "additional_special_tokens") &&
+    return is_added && add_own_roles(gathering, read->config) &&
+           add_own_roles(gathering, read->special_tokens) &&
+           add_special_list(gathering, "model_specific_special_tokens") &&
+           add_special_list(gathering, "additional_special_tokens") &&
            add_special_list(gathering, "extra_special_tokens");
 }
 
@@ -149,13 +203,15 @@ static bool gather_numbered(struct gathering *gathering)
         json_t *token = make_token(json_object_iter_key(at), NULL);
         is_added = put(tokens, with(token, "id", json_incref(json_object_iter_value(at))), error);
     }
-    const json_t *list = field(gathering->read->document, "added_tokens");
+    json_t *by_id = field(gathering->read->config, "added_tokens_decoder");
+    const json_t *list = by_id && is_rebuilt(gathering->read->class)
+                             ? NULL
+                             : field(gathering->read->document, "added_tokens");
     is_added =
         is_added && (!list || read_list(gathering->read->document, "added_tokens", &list, error));
     for (size_t i = 0; is_added && i < json_array_size(list); i++) {
         is_added = put(tokens, make_token(NULL, json_array_get(list, i)), error);
     }
-    json_t *by_id = field(gathering->read->config, "added_tokens_decoder");
     for (void *at = json_object_iter(by_id); is_added && at;
          at = json_object_iter_next(by_id, at)) {
         json_t *id = json_integer(strtoll(json_object_iter_key(at), NULL, 10));

@@ -7,14 +7,6 @@
 #include <malloc.h>
 #include <stdlib.h>
 
-static bool within(const char *key, bool is_read, struct error *error)
-{
-    if (!is_read) {
-        error_add_context(error, "%s", key);
-    }
-    return is_read;
-}
-
 static bool read_components(struct tokenizer *tokenizer, const json_t *document,
                             struct error *error)
 {
@@ -46,12 +38,14 @@ struct tokenizer *tokenizer_read(const json_t *document, struct error *error)
         tokenizer_destroy(tokenizer);
         return NULL;
     }
-    tokenizer->max_length = INT64_MAX;
     return tokenizer;
 }
 
 static bool lower_case_first(json_t *document, struct error *error)
 {
+    if (find_normaliser_step(document, "Lowercase")) {
+        return true;
+    }
     json_t *steps = json_pack("{s:s, s:[{s:s}, O*]}", "type", "Sequence", "normalizers", "type",
                               "Lowercase", field(document, "normalizer"));
     if (json_object_set_new(document, "normalizer", steps) != 0) {
@@ -61,18 +55,34 @@ static bool lower_case_first(json_t *document, struct error *error)
     return true;
 }
 
-static struct tokenizer *create(const struct model_files *files, bool lowers_case,
-                                struct error *error)
+static void drop_added_tokens(struct token_template *layout)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < layout->item_count; i++) {
+        if (layout->items[i].id < 0) {
+            layout->items[count++] = layout->items[i];
+        }
+    }
+    layout->item_count = count;
+}
+
+struct tokenizer *tokenizer_create_with(const struct model_files *files,
+                                        const struct sentence_settings *settings,
+                                        struct error *error)
 {
     struct tokenizer_files read = {0};
     struct tokenizer *tokenizer = NULL;
-    if (tokenizer_files_read(&read, files, error) &&
-        (!lowers_case || lower_case_first(read.document, error))) {
+    if (tokenizer_files_read(&read, files, settings->tokenizer_arguments, error) &&
+        (!settings->lowers_case || lower_case_first(read.document, error))) {
         tokenizer = tokenizer_read(read.document, error);
         within(read.document_name, tokenizer != NULL, error);
     }
     if (tokenizer) {
-        tokenizer->max_length = read.max_length;
+        tokenizer->traits = read.traits;
+    }
+    if (tokenizer && settings->omits_special_tokens) {
+        drop_added_tokens(&tokenizer->post_processor.single);
+        drop_added_tokens(&tokenizer->post_processor.pair);
     }
     tokenizer_files_release(&read);
     /* A large vocabulary's JSON took a million small blocks, which glibc would keep. */
@@ -82,12 +92,8 @@ static struct tokenizer *create(const struct model_files *files, bool lowers_cas
 
 struct tokenizer *tokenizer_create(const struct model_files *files, struct error *error)
 {
-    return create(files, false, error);
-}
-
-struct tokenizer *tokenizer_create_lower_case(const struct model_files *files, struct error *error)
-{
-    return create(files, true, error);
+    static const struct sentence_settings none;
+    return tokenizer_create_with(files, &none, error);
 }
 
 void tokenizer_destroy(struct tokenizer *tokenizer)
@@ -102,7 +108,7 @@ void tokenizer_destroy(struct tokenizer *tokenizer)
     free(tokenizer);
 }
 
-int64_t tokenizer_max_length(const struct tokenizer *tokenizer)
+const struct tokenizer_traits *tokenizer_traits(const struct tokenizer *tokenizer)
 {
-    return tokenizer->max_length;
+    return &tokenizer->traits;
 }

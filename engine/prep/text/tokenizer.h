@@ -2,7 +2,7 @@
  * thread-safe. */
 #pragma once
 
-#include "engine/import/import.h"
+#include "engine/import/sentence_settings.h"
 
 struct tokenizer;
 
@@ -10,14 +10,31 @@ struct tokenizer;
  * has neither, and ERROR_UNSUPPORTED_OPERATION for a feature that Brine lacks. */
 struct tokenizer *tokenizer_create(const struct model_files *files, struct error *error);
 
-/* The same, but it first lowers the case, as sentence-transformers' do_lower_case does. */
-struct tokenizer *tokenizer_create_lower_case(const struct model_files *files, struct error *error);
+/* The same, as sentence-transformers would change it. */
+struct tokenizer *tokenizer_create_with(const struct model_files *files,
+                                        const struct sentence_settings *settings,
+                                        struct error *error);
 
 /* Accepts NULL. */
 void tokenizer_destroy(struct tokenizer *tokenizer);
 
-/* tokenizer_config.json's model_max_length; INT64_MAX if it gives none that is real. */
-int64_t tokenizer_max_length(const struct tokenizer *tokenizer);
+enum {
+    NO_TOKEN = -1,
+    TOKEN_ROLE_COUNT = 7 /* cls_token, pad_token and the like */
+};
+
+/* How transformers would lay the tokens out for a model. */
+struct tokenizer_traits {
+    int64_t max_length; /* model_max_length; INT64_MAX if there is none that is real */
+    bool names_padding;
+    int32_t padding_id; /* NO_TOKEN too if the vocabulary lacks the one that is named */
+    bool pads_left;
+    bool gives_token_types;
+    bool gives_mask;
+    int32_t role_ids[TOKEN_ROLE_COUNT]; /* or NO_TOKEN */
+};
+
+const struct tokenizer_traits *tokenizer_traits(const struct tokenizer *tokenizer);
 
 /* It need not end in a zero byte, and may hold some. */
 struct text {

@@ -1,50 +1,111 @@
+/* The lists of keys follow the source of transformers 5.17. */
 #include "engine/prep/text/tokenizer_files.h"
 
 #include "engine/core/allocate.h"
-#include "engine/import/patterns.h"
 #include "engine/import/side_file.h"
 #include "engine/prep/text/fields.h"
 
 #include <string.h>
 
-/* Each class's names, then the model types that use it. */
-static const char *const *const class_names[] = {
-    [CLASS_OTHER] = (const char *const[]){NULL},
-    [CLASS_BERT] =
-        (const char *const[]){"BertTokenizer", "BertTokenizerFast", "DistilBertTokenizer*",
-                              "ElectraTokenizer*", "MobileBertTokenizer*", "bert", "distilbert",
-                              "electra", "mobilebert", NULL},
-    [CLASS_MPNET] = (const char *const[]){"MPNetTokenizer*", "mpnet", NULL},
-    [CLASS_ROBERTA] =
-        (const char *const[]){"RobertaTokenizer*", "BartTokenizer*", "roberta", "bart", NULL},
-    [CLASS_XLM_ROBERTA] = (const char *const[]){"XLMRobertaTokenizer*", "xlm-roberta", NULL},
+/* Each, when it is set, makes transformers tokenize in a way that Brine does not follow. */
+static const char *const refused_keys[] = {
+    "split_special_tokens", "auto_map",       "fast_tokenizer_files", "init_inputs", "gguf_file",
+    "fix_mistral_regex",    "post_processor", "tokenizer_type",
 };
+
+/* Every other key that transformers reads for the classes that Brine rebuilds. */
+static const char *const listed_keys[] = {
+    /* Honoured. */
+    "tokenizer_class", "*_token", "*_special_tokens", "added_tokens_decoder", "model_max_length",
+    "max_len", "model_input_names", "padding_side", "truncation_side", "do_lower_case",
+    "strip_accents", "tokenize_chinese_chars", "add_prefix_space", "trim_offsets",
+    /* Each call sets these anew. */
+    "max_length", "stride", "truncation_strategy", "pad_to_multiple_of", "pad_token_type_id",
+    /* For decoding, for chats, or for the tokenizers that version 5 has dropped. */
+    "clean_up_tokenization_spaces*", "errors", "chat_template", "response_*", "do_basic_tokenize",
+    "never_split", "sp_model_kwargs", "legacy", "use_fast",
+    /* Where the files came from, and what saved them. */
+    "name_or_path", "is_local", "local_files_only", "backend", "processor_class", "verbose",
+    "*_file", "revision", "token", "cache_dir", "subfolder", "trust_remote_code", NULL};
+
+static const char *const special_token_keys[] = {"*_token", "*_special_tokens", NULL};
+
+/* What sentence-transformers may pass to a tokenizer of any class, and then to one that Brine
+ * rebuilds. In any other, tokenizer.json would not show the effect. */
+static const char *const common_arguments[] = {"model_max_length",
+                                               "model_input_names",
+                                               "padding_side",
+                                               "truncation_side",
+                                               "pad_token",
+                                               "use_fast",
+                                               "revision",
+                                               "token",
+                                               "cache_dir",
+                                               "subfolder",
+                                               "local_files_only",
+                                               "trust_remote_code",
+                                               "clean_up_tokenization_spaces",
+                                               NULL};
 
 static bool read_if_present(const struct model_files *files, const char *name, json_t **document,
                             struct error *error)
 {
-    struct region region = {0};
-    const char *path = NULL;
-    bool is_looked_for = model_files_find(files, name, &region, &path, error);
-    *document = is_looked_for && path ? side_file_read_json(path, JSON_ALLOW_NUL, error) : NULL;
-    region_release(&region);
-    return is_looked_for && (!path || *document);
+    return model_files_read_json(files, name, JSON_ALLOW_NUL, document, error);
 }
 
-static bool choose_class(struct tokenizer_files *read, struct error *error)
+static bool read_older_files(struct tokenizer_files *read, const struct model_files *files,
+                             struct error *error)
 {
-    read->class_name = "";
-    if (!read_name(read->model_config, "model_type", &read->class_name, error) ||
-        !read_name(read->model_config, "tokenizer_class", &read->class_name, error) ||
-        !read_name(read->config, "tokenizer_class", &read->class_name, error)) {
-        return false;
+    const char *name = "special_tokens_map.json";
+    return field(read->config, "added_tokens_decoder") ||
+           (read_if_present(files, name, &read->special_tokens, error) &&
+            within(name, check_keys_are_listed(read->special_tokens, special_token_keys, error),
+                   error) &&
+            read_if_present(files, "added_tokens.json", &read->added_ids, error));
+}
+
+/* They outrank every file. */
+static bool apply_arguments(struct tokenizer_files *read, const json_t *arguments,
+                            struct error *error)
+{
+    if (json_object_size(arguments) == 0) {
+        return true;
     }
-    for (size_t i = 0; i < COUNT_OF(class_names); i++) {
-        if (matches_any(read->class_name, class_names[i])) {
-            read->class = (enum tokenizer_class)i;
+    const char *const *allowed = is_rebuilt(read->class) ? listed_keys : common_arguments;
+    read->config = read->config ? read->config : json_object();
+    return within("tokenizer_args", check_keys_are_listed(arguments, allowed, error), error) &&
+           JSON_CHANGED(json_object_update(read->config, (json_t *)arguments) == 0 &&
+                            (!read->special_tokens ||
+                             json_object_update(read->special_tokens, (json_t *)arguments) == 0),
+                        error);
+}
+
+static bool is_set(const json_t *value)
+{
+    return json_is_true(value) ||
+           json_string_length(value) + json_array_size(value) + json_object_size(value) > 0;
+}
+
+/* The library only stores a key that it does not know, but a later one may know more. */
+static bool check_settings(const struct tokenizer_files *read, struct error *error)
+{
+    for (size_t i = 0; i < COUNT_OF(refused_keys); i++) {
+        if (is_set(field(read->config, refused_keys[i]))) {
+            return FAIL_UNSUPPORTED(error, "the tokenizer's setting %s", refused_keys[i]);
         }
     }
-    return true;
+    const char *key = find_unlisted_key(read->config, listed_keys);
+    if (key && is_after_listed_transformers(read->model_config)) {
+        return FAIL(error, ERROR_UNSUPPORTED_OPERATION,
+                    "tokenizer_config.json sets \"%.100s\", and was saved by a later transformers "
+                    "than Brine knows. Remove that key if it changes no token",
+                    key);
+    }
+    const char *side = "right";
+    return read_name(field(read->document, "truncation"), "direction", &side, error) &&
+           read_name(read->config, "truncation_side", &side, error) &&
+           (strcasecmp(side, "right") == 0 ||
+            FAIL_UNSUPPORTED(error, "the truncation_side \"%.100s\"", side));
 }
 
 static bool read_vocabulary_file(struct tokenizer_files *read, const struct model_files *files,
@@ -62,117 +123,63 @@ static bool read_vocabulary_file(struct tokenizer_files *read, const struct mode
     return is_read;
 }
 
-static bool set_flag(json_t *component, const char *key, bool flag, struct error *error)
-{
-    return JSON_CHANGED(json_object_set_new(component, key, json_boolean(flag)) == 0, error);
-}
-
-/* transformers puts the setting, or its class's default, over tokenizer.json's. A default that
- * contradicts the file is as likely a lost tokenizer_config.json as what was meant. */
-static bool override_flag(const struct tokenizer_files *read, const char *setting, bool fallback,
-                          json_t *component, const char *key, struct error *error)
-{
-    bool flag = fallback;
-    bool in_file = fallback;
-    if (!read_flag(read->config, setting, &flag, error) ||
-        !read_flag(component, key, &in_file, error)) {
-        return false;
-    }
-    if (flag != in_file && !json_object_get(read->config, setting)) {
-        return FAIL(error, ERROR_INVALID_ARGUMENT,
-                    "tokenizer.json sets %s to %s, but transformers would use %s: set %s in "
-                    "tokenizer_config.json",
-                    key, in_file ? "true" : "false", flag ? "true" : "false", setting);
-    }
-    return set_flag(component, key, flag, error);
-}
-
-static bool override_bert(const struct tokenizer_files *read, struct error *error)
-{
-    json_t *normaliser = field(read->document, "normalizer");
-    return !has_type(normaliser, "BertNormalizer") ||
-           (override_flag(read, "do_lower_case", true, normaliser, "lowercase", error) &&
-            override_flag(read, "tokenize_chinese_chars", true, normaliser, "handle_chinese_chars",
-                          error) &&
-            override_flag(read, "strip_accents", json_is_true(field(normaliser, "lowercase")),
-                          normaliser, "strip_accents", error));
-}
-
-static bool override_roberta(const struct tokenizer_files *read, struct error *error)
-{
-    json_t *splitter = field(read->document, "pre_tokenizer");
-    json_t *processor = field(read->document, "post_processor");
-    if (!has_type(splitter, "ByteLevel")) {
-        return true;
-    }
-    bool trims = true;
-    return override_flag(read, "add_prefix_space", false, splitter, "add_prefix_space", error) &&
-           read_flag(read->config, "trim_offsets", &trims, error) &&
-           (!has_type(processor, "RobertaProcessing") ||
-            (set_flag(processor, "trim_offsets", trims, error) &&
-             set_flag(processor, "add_prefix_space",
-                      json_is_true(field(splitter, "add_prefix_space")), error)));
-}
-
-static bool apply_settings(const struct tokenizer_files *read, struct error *error)
-{
-    switch (read->class) {
-    case CLASS_BERT:
-    case CLASS_MPNET:
-        return override_bert(read, error);
-    case CLASS_ROBERTA:
-        return override_roberta(read, error);
-    case CLASS_XLM_ROBERTA:
-        /* transformers 5 honours it, and transformers 4 does not. */
-        return !json_is_false(field(read->config, "add_prefix_space")) ||
-               FAIL_UNSUPPORTED(error, "%s without add_prefix_space", "XLM-RoBERTa's tokenizer");
-    default:
-        return true;
-    }
-}
-
-static bool refuse_unsupported_settings(const struct tokenizer_files *read, struct error *error)
-{
-    const char *side = "right";
-    bool splits_special_tokens = false;
-    return read_name(field(read->document, "truncation"), "direction", &side, error) &&
-           read_name(read->config, "truncation_side", &side, error) &&
-           read_flag(read->config, "split_special_tokens", &splits_special_tokens, error) &&
-           (strcasecmp(side, "right") == 0 ||
-            FAIL_UNSUPPORTED(error, "the truncation_side \"%.100s\"", side)) &&
-           (!splits_special_tokens || FAIL_UNSUPPORTED(error, "%s", "split_special_tokens"));
-}
-
 /* A tokenizer with no limit is saved with 10^30. */
 static int64_t find_max_length(const json_t *config)
 {
-    const json_t *value = field(config, "model_max_length");
+    const json_t *value = json_object_get(config, "model_max_length");
     int64_t length;
     bool is_real =
         json_read_integer(value ? value : field(config, "max_len"), &length) && length > 0;
     return is_real ? length : INT64_MAX;
 }
 
+static bool lists(const json_t *names, const char *name)
+{
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        if (strcmp(text_of(json_array_get(names, i)).bytes, name) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* The class has set its defaults. */
+static bool read_traits(struct tokenizer_files *read, struct error *error)
+{
+    struct tokenizer_traits *traits = &read->traits;
+    const json_t *padding = field(read->document, "padding");
+    const char *side = traits->pads_left ? "left" : "right";
+    const char *pad_token = special_token_text(read, "pad_token");
+    const json_t *names = field(read->config, "model_input_names");
+    if (!read_name(padding, "direction", &side, error) ||
+        !read_name(read->config, "padding_side", &side, error) ||
+        !(pad_token || read_name(padding, "pad_token", &pad_token, error)) ||
+        !(!names || read_list(read->config, "model_input_names", &names, error))) {
+        return false;
+    }
+    traits->max_length = find_max_length(read->config);
+    traits->names_padding = pad_token != NULL;
+    traits->padding_id = find_token_id(read, pad_token);
+    traits->pads_left = strcasecmp(side, "left") == 0;
+    traits->gives_token_types = names ? lists(names, "token_type_ids") : traits->gives_token_types;
+    traits->gives_mask = !names || lists(names, "attention_mask");
+    find_role_ids(read, traits->role_ids);
+    return traits->pads_left || strcasecmp(side, "right") == 0 ||
+           FAIL(error, ERROR_INVALID_ARGUMENT, "padding_side must be left or right");
+}
+
 bool tokenizer_files_read(struct tokenizer_files *read, const struct model_files *files,
-                          struct error *error)
+                          const json_t *arguments, struct error *error)
 {
     read->document_name = "tokenizer.json";
-    if (!read_if_present(files, read->document_name, &read->document, error) ||
-        !read_if_present(files, "tokenizer_config.json", &read->config, error) ||
-        !read_if_present(files, "config.json", &read->model_config, error) ||
-        !choose_class(read, error)) {
-        return false;
-    }
-    read->max_length = find_max_length(read->config);
-    bool has_older_files = !field(read->config, "added_tokens_decoder");
-    if (has_older_files &&
-        !(read_if_present(files, "special_tokens_map.json", &read->special_tokens, error) &&
-          read_if_present(files, "added_tokens.json", &read->added_ids, error))) {
-        return false;
-    }
-    return (read->document || read_vocabulary_file(read, files, error)) &&
-           refuse_unsupported_settings(read, error) && apply_settings(read, error) &&
-           merge_added_tokens(read, error);
+    return read_if_present(files, read->document_name, &read->document, error) &&
+           read_if_present(files, "tokenizer_config.json", &read->config, error) &&
+           read_if_present(files, "config.json", &read->model_config, error) &&
+           choose_class(read, error) && read_older_files(read, files, error) &&
+           apply_arguments(read, arguments, error) &&
+           (read->document || read_vocabulary_file(read, files, error)) &&
+           check_settings(read, error) && merge_added_tokens(read, error) &&
+           follow_class(read, error) && read_traits(read, error);
 }
 
 void tokenizer_files_release(struct tokenizer_files *read)

@@ -23,39 +23,13 @@ static bool add_lines(char *text, json_t *vocabulary, struct error *error)
     return true;
 }
 
-static bool find_token(const struct tokenizer_files *read, const json_t *vocabulary,
-                       const char *key, const char **token, struct error *error)
-{
-    *token = special_token_text(read, key);
-    return (*token && field(vocabulary, *token)) ||
-           FAIL(error, ERROR_INVALID_ARGUMENT, "vocab.txt lacks the %s \"%.100s\"", key,
-                *token ? *token : "");
-}
-
+/* The class fills in the rest. */
 static bool describe(struct tokenizer_files *read, json_t *vocabulary, struct error *error)
 {
-    const char *unknown;
-    const char *cls;
-    const char *sep;
-    if (!find_token(read, vocabulary, "unk_token", &unknown, error) ||
-        !find_token(read, vocabulary, "cls_token", &cls, error) ||
-        !find_token(read, vocabulary, "sep_token", &sep, error)) {
-        return false;
-    }
-    bool is_mpnet = read->class == CLASS_MPNET;
-    json_watch_memory();
-    json_t *model = json_pack("{ss ss ss sO}", "type", "WordPiece", "unk_token", unknown,
-                              "continuing_subword_prefix", "##", "vocab", vocabulary);
-    json_t *processor =
-        json_pack("{ss s[sO] s[sO] sO*}", "type", is_mpnet ? "RobertaProcessing" : "BertProcessing",
-                  "cls", cls, field(vocabulary, cls), "sep", sep, field(vocabulary, sep),
-                  "add_prefix_space", is_mpnet ? json_false() : NULL);
     read->document =
-        json_pack("{s{ss} s{ss} sO sO}", "normalizer", "type", "BertNormalizer", "pre_tokenizer",
-                  "type", "BertPreTokenizer", "model", model, "post_processor", processor);
-    json_decref(model);
-    json_decref(processor);
-    return JSON_HAD_MEMORY(error);
+        json_pack("{s{ss} s{ss} s{sO}}", "normalizer", "type", "BertNormalizer", "pre_tokenizer",
+                  "type", "BertPreTokenizer", "model", "vocab", vocabulary);
+    return JSON_CHANGED(read->document, error);
 }
 
 bool describe_vocabulary_file(struct tokenizer_files *read, const char *path, struct error *error)

@@ -1,0 +1,52 @@
+/* What sentence-transformers' files say about an embedder or a cross-encoder, besides its layers.
+ * Each key of them is honoured, known to be harmless, or named in `fault`. */
+#pragma once
+
+#include "engine/import/import.h"
+
+#include <jansson.h>
+
+#define SENTENCE_MODEL_FILE "config_sentence_transformers.json"
+
+/* A zeroed struct stands for a model with none of the files. */
+struct sentence_settings {
+    json_t *modules;          /* modules.json */
+    json_t *model;            /* SENTENCE_MODEL_FILE */
+    json_t *encoder;          /* sentence_bert_config.json */
+    const char *encoder_name; /* that, or one of its older names */
+    bool has_modules_file;    /* without it the library reads none of the others */
+    struct error fault;       /* why text cannot be served as the library would; or ERROR_NONE */
+
+    bool is_cross_encoder;
+    int64_t max_length; /* in tokens; 0 if they give none */
+    bool lowers_case;   /* before the tokenizer sees the text */
+    bool omits_special_tokens;
+    bool pads_to_max_length;
+    bool pools_without_prompt;
+    int64_t kept_dimension_count; /* truncate_dim, or 0 */
+
+    /* Borrowed from the files, or NULL. */
+    const json_t *config_arguments;    /* they override config.json */
+    const json_t *tokenizer_arguments; /* they override tokenizer_config.json */
+    const json_t *prompts;             /* strings or nulls, by name */
+    const char *default_prompt_name;
+    const char *activation_class; /* of a cross-encoder's scores */
+};
+
+/* Fails only for lack of memory. Release `settings` after that too. */
+bool sentence_settings_read(struct sentence_settings *settings, const struct model_files *files,
+                            struct error *error);
+
+void sentence_settings_release(struct sentence_settings *settings);
+
+/* The settings that hold for this model: the files', or else zeroed ones. They live with `files`.
+ */
+const struct sentence_settings *sentence_settings_of(const struct model_files *files,
+                                                     const struct model_definition *definition);
+
+/* The class's own name, if `object[key]` names one of `package`, which ends in a dot; else "".
+ * Libraries move their classes between modules. */
+const char *class_in_package(const json_t *object, const char *key, const char *package);
+
+/* The folder of an entry of modules.json: "" or one beside that file. NULL if it is neither. */
+const char *module_folder(const json_t *module);

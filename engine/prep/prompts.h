@@ -1,0 +1,28 @@
+/* sentence-transformers' prompts: texts that go before each input, chosen by name. */
+#pragma once
+
+#include "engine/prep/text/tokenizer.h"
+
+struct prompt {
+    const char *name;
+    struct text text;
+    int64_t unpooled_token_count; /* at the start of each input */
+};
+
+/* Starts zeroed. */
+struct prompts {
+    struct region region;
+    struct prompt *items;
+    size_t count;
+    const char *default_name; /* or NULL */
+};
+
+/* Release `prompts` after a failure too. */
+bool prompts_read(struct prompts *prompts, const struct sentence_settings *settings,
+                  const struct tokenizer *tokenizer, int64_t max_token_count, struct error *error);
+
+/* The default if `name` is NULL. That is empty for a model with none. */
+bool prompts_find(const struct prompts *prompts, const char *name, struct prompt *prompt,
+                  struct error *error);
+
+void prompts_release(struct prompts *prompts);
