@@ -7,7 +7,8 @@ add_library(brine_import STATIC
   exported/size_rules.c exported/tree.c
   families/bert.c families/bert_heads.c families/family.c families/layers.c families/resnet.c
   families/resnet_options.c families/timm.c families/transformers.c families/vit.c
-  families/sentence_embedding.c families/vit_options.c
+  families/sentence_embedding.c families/submodules.c families/vit_options.c
+  adapter.c companions.c neighbours.c
   modules/input_search.c modules/module.c modules/module_tree.c modules/pickled_config.c
   modules/spatial_layers.c modules/standard_layers.c
   triton/config.c triton/config_tensors.c triton/declared_shapes.c triton/proto_fields.c

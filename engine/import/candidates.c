@@ -105,9 +105,7 @@ static void find_modules(struct search *search, const struct object *object, con
     }
 }
 
-/* Follows a prefix through dicts, lists and modules for as long as it names objects. Returns the
- * last one reached, and how much of the prefix led there. */
-static const struct object *follow(const struct object *object, const char *prefix, size_t *length)
+const struct object *follow_prefix(const struct object *object, const char *prefix, size_t *length)
 {
     *length = 0;
     for (int depth = 0; prefix[*length] && depth < MAX_MODULE_DEPTH; depth++) {
@@ -243,7 +241,7 @@ static void account_for_surroundings(struct search *search, struct candidate *ch
 {
     struct importer *importer = search->importer;
     size_t dict_length;
-    follow(importer->files->checkpoint->root, chosen->prefix, &dict_length);
+    follow_prefix(importer->files->checkpoint->root, chosen->prefix, &dict_length);
     const char *example = NULL;
     size_t count = 0;
     for (size_t i = 0; i < importer->weights.count; i++) {
@@ -277,7 +275,8 @@ bool choose_candidate(struct importer *importer, struct region *scratch, struct 
     search.scope = join_prefix(&search, "", 0, key ? key : "");
 
     size_t length;
-    const struct object *start = follow(importer->files->checkpoint->root, search.scope, &length);
+    const struct object *start =
+        follow_prefix(importer->files->checkpoint->root, search.scope, &length);
     if (length == strlen(search.scope)) {
         find_modules(&search, start, search.scope, 0);
     }

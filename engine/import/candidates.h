@@ -21,3 +21,7 @@ bool choose_candidate(struct importer *importer, struct region *scratch, struct 
 
 /* Call it after building the model: its advice is of no use if the model itself is refused. */
 void refuse_stray_weight(struct importer *importer, const struct candidate *chosen);
+
+/* Follows a prefix through dicts, lists and modules for as long as it names objects. Returns the
+ * last one reached, and how much of the prefix led there. */
+const struct object *follow_prefix(const struct object *object, const char *prefix, size_t *length);

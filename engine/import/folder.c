@@ -31,7 +31,8 @@ static const struct extension extensions[] = {
 };
 
 static const char *const clutter_stems[] = {
-    "training_args", "optimizer", "scheduler", "scaler", "rng_state*", "openvino_*", NULL,
+    "training_args", "optimizer",     "scheduler",       "scaler", "rng_state*",
+    "openvino_*",    "adapter_model", "*.adapter_model", NULL,
 };
 
 static const char *const clutter_folders[] = {
@@ -43,7 +44,8 @@ static const char *const generic_stems[] = {
 };
 
 static const char *const shard_stems[] = {"*-[0-9]*-of-[0-9]*", NULL};
-static const char *const descriptions[] = {"config.json", "brine.json", "config.pbtxt", NULL};
+static const char *const descriptions[] = {"config.json", "brine.json", "config.pbtxt",
+                                           "adapter_config.json", NULL};
 
 static const struct extension *find_extension(const char *file_name)
 {
@@ -74,6 +76,12 @@ size_t stem_length(const char *file_name)
     return dot && dot != file_name ? (size_t)(dot - file_name) : strlen(file_name);
 }
 
+bool have_one_stem(const char *file_name, const char *other)
+{
+    size_t length = stem_length(file_name);
+    return length == stem_length(other) && strncmp(file_name, other, length) == 0;
+}
+
 bool stem_is_generic(const char *stem)
 {
     return matches_any(stem, generic_stems);
@@ -102,16 +110,18 @@ static bool add_file(struct folder *folder, const char *name, struct region *reg
 {
     folder->has_description |= matches_any(name, descriptions);
     struct weights_file file = {.name = name, .format = weights_format_of(name)};
-    if (file.format == FORMAT_NONE) {
-        return true;
-    }
     file.stem = region_format(region, error, "%.*s", (int)stem_length(name), name);
     if (!file.stem) {
         return false;
     }
-    if (matches_any(file.stem, shard_stems)) {
+    if (file.format == FORMAT_NONE || matches_any(file.stem, clutter_stems)) {
+        if (!REGION_GROW(region, folder->others, folder->other_count, error)) {
+            return false;
+        }
+        folder->others[folder->other_count++] = name;
+    } else if (matches_any(file.stem, shard_stems)) {
         folder->has_shards = true;
-    } else if (!matches_any(file.stem, clutter_stems)) {
+    } else {
         if (!REGION_GROW(region, folder->weights, folder->weights_count, error)) {
             return false;
         }
@@ -182,6 +192,20 @@ bool folder_read(struct folder *folder, const char *path, struct region *region,
         qsort(folder->weights, folder->weights_count, sizeof *folder->weights, compare_stems);
     }
     return succeeded;
+}
+
+bool folder_read_if_able(struct folder *folder, const char *path, struct region *region,
+                         struct error *error)
+{
+    struct error cause;
+    if (folder_read(folder, *path ? path : ".", region, &cause)) {
+        return true;
+    }
+    *folder = (struct folder){0};
+    if (cause.code == ERROR_ALLOCATION_FAILED) {
+        *error = cause;
+    }
+    return cause.code != ERROR_ALLOCATION_FAILED;
 }
 
 bool folder_read_child(const struct folder *parent, const char *name, struct folder *child,

@@ -18,20 +18,27 @@ struct weights_file {
     enum weights_format format;
 };
 
-/* Both lists are sorted: the weights by stem. Dot names and what trainers leave are in neither. */
+/* The lists are sorted: the weights by stem. Dot names and the folders that trainers leave are in
+ * none. */
 struct folder {
     const char *path;
     struct weights_file *weights;
     size_t weights_count;
+    const char **others; /* the files that are not a model's weights */
+    size_t other_count;
     const char **subfolders;
     size_t subfolder_count;
-    bool has_description; /* config.json, brine.json or config.pbtxt */
+    bool has_description; /* config.json, brine.json, config.pbtxt or adapter_config.json */
     bool has_shards;      /* they are not among the weights: their index stands for them */
 };
 
 /* Everything in `folder` lives in `region`. */
 bool folder_read(struct folder *folder, const char *path, struct region *region,
                  struct error *error);
+
+/* The same, but a folder that cannot be listed is empty, and "" is the current one. */
+bool folder_read_if_able(struct folder *folder, const char *path, struct region *region,
+                         struct error *error);
 
 bool folder_read_child(const struct folder *parent, const char *name, struct folder *child,
                        struct region *region, struct error *error);
@@ -49,6 +56,8 @@ enum weights_format weights_format_of(const char *file_name);
 
 /* The length of the name without its extension, which may have several parts (".pth.tar"). */
 size_t stem_length(const char *file_name);
+
+bool have_one_stem(const char *file_name, const char *other);
 
 /* True for the stems that say nothing about a model, such as "pytorch_model". */
 bool stem_is_generic(const char *stem);

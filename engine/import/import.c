@@ -4,11 +4,14 @@
 #include "engine/core/allocate.h"
 #include "engine/import/batching.h"
 #include "engine/import/candidates.h"
+#include "engine/import/companions.h"
 #include "engine/import/exported/exported.h"
+#include "engine/import/families/submodules.h"
 #include "engine/import/labels.h"
 #include "engine/import/modules/module_tree.h"
 #include "engine/import/modules/pickled_config.h"
 #include "engine/import/options.h"
+#include "engine/import/patterns.h"
 #include "engine/import/signature.h"
 #include "engine/import/triton/declared_shapes.h"
 
@@ -46,6 +49,7 @@ static void refuse_unused_weights(struct importer *importer, const struct weight
 
 static void refuse_unused_settings(struct importer *importer)
 {
+    importer->is_setting_used[SETTING_IGNORE] = true;
     /* It is read once the model is defined. */
     importer->is_setting_used[SETTING_PREPROCESSING] = model_takes_image(importer->definition);
     for (enum setting setting = 0; setting < SETTING_COUNT; setting++) {
@@ -66,14 +70,15 @@ static void build_family(struct importer *importer, const struct candidate *cand
     importer->backbone = candidate->backbone;
     importer->definition->architecture = candidate->family->name;
 
+    struct submodules submodules = find_submodules(importer, candidate);
+    importer->submodules = &submodules;
     candidate->family->build(importer, candidate->family->spelling);
     pass_over(importer, bookkeeping_buffers, NULL);
     pass_over(importer, loss_buffers, "the loss function's buffers");
     refuse_unused_weights(importer, &own);
-    if (importer->files->has_unread_config) {
-        add_note(importer, "the config.json beside the file was not read, as it may be another "
-                           "model's: to use it, serve the folder");
-    }
+    refuse_stray_weight(importer, candidate); /* before its submodules are met */
+    refuse_unknown_submodules(importer, candidate->family);
+    importer->submodules = NULL;
 }
 
 /* A pickled class brings no forward(), so its weights are taken for a family's only when it is the
@@ -101,7 +106,12 @@ static void build_candidate(struct importer *importer, const struct candidate *c
             "and serve model.pt2:",
             object_class_name(module), candidate->family->name);
     } else {
+        refuse_adapter(importer, "a pickled module");
         build_pickled_module(importer, module);
+        refuse_stray_weight(importer, candidate);
+        importer->definition->has_imagenet_statistics =
+            strcmp(object_class_name(module), "torchvision.models.resnet.ResNet") == 0 &&
+            has_standard_stem(importer, candidate->prefix);
     }
 }
 
@@ -130,14 +140,40 @@ static void define_interface(struct importer *importer)
     adopt_declared_outputs(importer, &declarations);
 }
 
+/* Each node names the classes of the modules that it was traced in, the outermost first. The
+ * packages of detection and the other tasks lie one level deeper. */
+static bool is_torchvision_classifier(const json_t *program)
+{
+    static const char outermost[] = "L__self__,,torchvision.models.";
+    const json_t *graph = json_object_get(json_object_get(program, "graph_module"), "graph");
+    const json_t *nodes = json_object_get(graph, "nodes");
+    const json_t *last = json_array_get(nodes, json_array_size(nodes) - 1);
+    const char *stack =
+        json_string_value(json_object_get(json_object_get(last, "metadata"), "nn_module_stack"));
+    if (!stack || !starts_with(stack, outermost)) {
+        return false;
+    }
+    struct name path =
+        name_of("%.*s", (int)strcspn(stack + strlen(outermost), ";"), stack + strlen(outermost));
+    return !matches_any(path.text,
+                        (const char *const[]){"*.*.*", "_*", "feature_extraction.*", NULL});
+}
+
 static void build_model(struct importer *importer, struct region *scratch)
 {
     struct candidate candidate;
     if (importer->files->checkpoint->program) {
-        build_exported_program(importer);
-    } else if (choose_candidate(importer, scratch, &candidate)) {
+        refuse_adapter(importer, "an exported program");
+        if (!has_failed(importer)) {
+            build_exported_program(importer);
+            importer->definition->has_imagenet_statistics =
+                is_torchvision_classifier(importer->files->checkpoint->program);
+        }
+        return;
+    }
+    adapter_apply(importer, scratch);
+    if (!has_failed(importer) && choose_candidate(importer, scratch, &candidate)) {
         build_candidate(importer, &candidate);
-        refuse_stray_weight(importer, &candidate);
     }
 }
 
@@ -154,6 +190,7 @@ static void define_model(struct importer *importer)
         import_batching(importer);
         report_passed_fields(importer);
         refuse_unused_settings(importer);
+        account_for_companions(importer);
     }
     region_release(&scratch);
 }

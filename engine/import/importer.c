@@ -139,7 +139,8 @@ struct value *take_weight(struct importer *importer, const char *name, int rank)
         return NULL;
     }
     weight->is_accounted_for = true;
-    return build_weight(&importer->builder, weight->tensor);
+    return weight->update.down ? build_updated_weight(importer, weight)
+                               : build_weight(&importer->builder, weight->tensor);
 }
 
 void pass_over(struct importer *importer, const char *const *patterns, const char *what)

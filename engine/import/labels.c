@@ -1,5 +1,7 @@
 #include "engine/import/labels.h"
 
+#include "engine/core/allocate.h"
+#include "engine/import/neighbours.h"
 #include "engine/import/options.h"
 
 #include <ctype.h>
@@ -60,33 +62,76 @@ static void read_label_lines(struct importer *importer, const char *text, size_t
     }
 }
 
-/* `labels` is a list, or an object keyed by class number. */
+/* `labels` is a list, or an object keyed by class number. Of a label that is a list of names, as
+ * in TorchServe's file for ImageNet, the last counts. */
 static const char *label_at(const json_t *labels, size_t index)
 {
-    return json_string_value(json_is_array(labels)
-                                 ? json_array_get(labels, index)
-                                 : json_object_get(labels, name_of("%zu", index).text));
+    const json_t *label = json_is_array(labels)
+                              ? json_array_get(labels, index)
+                              : json_object_get(labels, name_of("%zu", index).text);
+    return json_string_value(
+        json_is_array(label) ? json_array_get(label, json_array_size(label) - 1) : label);
+}
+
+static size_t count_members(const json_t *labels)
+{
+    return json_array_size(labels) + json_object_size(labels);
+}
+
+/* False unless `labels` names each class. */
+static bool adopt_labels(struct importer *importer, const json_t *labels, size_t class_count)
+{
+    for (size_t i = 0; i < class_count; i++) {
+        if (!label_at(labels, i)) {
+            return false;
+        }
+    }
+    if (reserve_labels(importer, class_count)) {
+        for (size_t i = 0; i < class_count; i++) {
+            importer->definition->labels[i] = keep_text(importer, "%s", label_at(labels, i));
+        }
+    }
+    return true;
 }
 
 static void read_config_labels(struct importer *importer, size_t class_count)
 {
-    struct option option =
-        option_or(config_option(importer, "id2label"), config_option(importer, "label_names"));
-    option = option_or(option, config_option(importer, "pretrained_cfg.label_names"));
-    if (!option.value) {
-        return;
+    struct option timm = option_or(config_option(importer, "label_names"),
+                                   config_option(importer, "pretrained_cfg.label_names"));
+    struct option option = option_or(config_option(importer, "id2label"), timm);
+    if (config_option(importer, "architecture").value) { /* "labels" is timm's older name */
+        option = option_or(option_or(timm, option), config_option(importer, "labels"));
     }
-    bool fits = json_array_size(option.value) + json_object_size(option.value) == class_count;
-    for (size_t i = 0; fits && i < class_count; i++) {
-        fits = label_at(option.value, i) != NULL;
-    }
-    if (!fits) {
+    if (option.value && (count_members(option.value) != class_count ||
+                         !adopt_labels(importer, option.value, class_count))) {
         add_note(importer, "passed over %s in config.json: it does not name classes 0 to %zu",
                  option.key, class_count - 1);
-    } else if (reserve_labels(importer, class_count)) {
-        for (size_t i = 0; i < class_count; i++) {
-            importer->definition->labels[i] = keep_text(importer, "%s", label_at(option.value, i));
+    }
+}
+
+static void read_labels(struct importer *importer, size_t class_count)
+{
+    const struct model_files *files = importer->files;
+    const json_t *list = json_object_get(files->class_names, "object_type_names");
+    const json_t *names = json_is_array(list) ? list : files->class_names;
+    const char *text = files->labels_text;
+    if (!text && !names) {
+        read_config_labels(importer, class_count);
+    } else if (!files->has_doubtful_labels) {
+        if (text) {
+            read_label_lines(importer, text, class_count);
+        } else if (!adopt_labels(importer, names, class_count)) {
+            REFUSE(importer, ERROR_INVALID_ARGUMENT,
+                   "index_to_name.json does not name each of the model's classes, 0 to %zu",
+                   class_count - 1);
         }
+    } else if ((text ? count_lines(text) : count_members(names)) == class_count) {
+        raise_side_file_in_doubt(files, files->labels_name, importer->builder.error);
+        importer->builder.failed = true;
+    } else {
+        add_note(importer, "passed over %s: it is not for %zu classes", files->labels_name,
+                 class_count);
+        read_config_labels(importer, class_count);
     }
 }
 
@@ -99,12 +144,22 @@ static int64_t count_classes(const struct tensor_signature *output)
 
 static enum problem read_problem(struct importer *importer)
 {
-    const char *name = option_text(importer, config_option(importer, "problem_type"), "");
-    if (strcmp(name, "regression") == 0) {
-        return PROBLEM_REGRESSION;
+    static const char *const names[] = {
+        [PROBLEM_SINGLE_LABEL] = "single_label_classification",
+        [PROBLEM_MULTI_LABEL] = "multi_label_classification",
+        [PROBLEM_REGRESSION] = "regression",
+    };
+    struct option option = config_option(importer, "problem_type");
+    const char *name = option_text(importer, option, names[PROBLEM_SINGLE_LABEL]);
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        if (strcmp(name, names[i]) == 0) {
+            return (enum problem)i;
+        }
     }
-    return strcmp(name, "multi_label_classification") == 0 ? PROBLEM_MULTI_LABEL
-                                                           : PROBLEM_SINGLE_LABEL;
+    refuse_option(
+        importer, ERROR_INVALID_ARGUMENT, option,
+        "it must be single_label_classification, multi_label_classification or regression");
+    return PROBLEM_SINGLE_LABEL;
 }
 
 void import_labels(struct importer *importer)
@@ -118,12 +173,9 @@ void import_labels(struct importer *importer)
     bool has_classes = class_count != FREE_DIMENSION;
     importer->definition->has_classes = has_classes;
     importer->definition->problem = read_problem(importer);
-    const char *text = importer->files->labels_text;
-    if (has_classes && text) {
-        read_label_lines(importer, text, (size_t)class_count);
-    } else if (has_classes) {
-        read_config_labels(importer, (size_t)class_count);
-    } else if (text) {
+    if (has_classes && !has_failed(importer)) {
+        read_labels(importer, (size_t)class_count);
+    } else if (importer->files->labels_text || importer->files->class_names) {
         add_note(importer, "passed over %.200s: the model has no classification head",
                  importer->files->labels_name);
     }

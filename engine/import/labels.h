@@ -2,6 +2,6 @@
 
 #include "engine/import/importer.h"
 
-/* Names the classes of the first output, from labels.txt or else from config.json. The signature
- * must be complete. */
+/* Names the classes of the first output, from a file of labels or else from config.json. The
+ * signature must be complete. */
 void import_labels(struct importer *importer);

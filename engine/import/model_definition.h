@@ -103,6 +103,8 @@ struct model_definition {
     size_t label_count;
     bool has_classes; /* the first output scores classes, with or without labels */
     enum problem problem;
+    bool has_imagenet_statistics; /* every published model of its layout was trained with them */
+    const char *handler_refusal;  /* why it can take no images or text, or NULL */
 };
 
 /* The most tokens that the position table can number. */

@@ -3,10 +3,22 @@
 #include "engine/checkpoint/byte_range.h"
 #include "engine/core/allocate.h"
 #include "engine/import/folder.h"
+#include "engine/import/neighbours.h"
 #include "engine/import/side_file.h"
 
 #include <stdlib.h>
 #include <string.h>
+
+bool model_files_ignore(const struct model_files *files, const char *name)
+{
+    const json_t *names = files->settings.values[SETTING_IGNORE];
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        if (strcmp(json_string_value(json_array_get(names, i)), name) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
 
 bool model_files_find(const struct model_files *files, const char *name, struct region *region,
                       const char **path, struct error *error)
@@ -18,9 +30,10 @@ bool model_files_find(const struct model_files *files, const char *name, struct 
         return false;
     }
     *path = NULL;
-    if (path_exists(specific)) {
+    bool is_ignored = model_files_ignore(files, name);
+    if (path_exists(specific) && (files->bare_name || !is_ignored)) {
         *path = specific;
-    } else if (prefixes->uses_general && path_exists(general)) {
+    } else if (prefixes->uses_general && !is_ignored && path_exists(general)) {
         *path = general;
     }
     return true;
@@ -38,7 +51,6 @@ bool model_files_read_json(const struct model_files *files, const char *name, si
     return is_read;
 }
 
-/* A bare file shares its folder's config.json only if its own name says nothing. */
 static bool locate_beside_file(struct model_files *files, const char *path,
                                struct side_prefixes *prefixes, struct error *error)
 {
@@ -46,15 +58,15 @@ static bool locate_beside_file(struct model_files *files, const char *path,
     const char *name = last_component(path);
     int folder_length = (int)(name - path);
     const char *stem = region_format(region, error, "%.*s", (int)stem_length(name), name);
-    const char *config = region_format(region, error, "%.*sconfig.json", folder_length, path);
-    if (!stem || !config) {
+    files->bare_name = region_format(region, error, "%s", name);
+    if (!stem || !files->bare_name) {
         return false;
     }
     prefixes->specific = region_format(region, error, "%.*s%s.", folder_length, path, stem);
     prefixes->general = region_format(region, error, "%.*s", folder_length, path);
     prefixes->uses_general = stem_is_generic(stem);
-    files->has_unread_config = !prefixes->uses_general && is_file(config);
-    return prefixes->specific && prefixes->general;
+    return prefixes->specific && prefixes->general &&
+           (prefixes->uses_general || claim_side_files(files, error));
 }
 
 static bool locate_in_folder(struct model_files *files, const struct model_location *location,
@@ -114,7 +126,9 @@ static const char *find_weights_in_folder(struct model_files *files,
               folder.has_shards
                   ? "shards but no index of them: add its .index.json file"
                   : "no PyTorch weights: add a .pt2, .safetensors, .pt, .pth, .ckpt or .bin file");
-        if (files->triton && !location->has_version_folder) {
+        if (files->adapter.checkpoint) {
+            error_append(error, ". An adapter needs its base model's files beside it");
+        } else if (files->triton && !location->has_version_folder) {
             error_append(error, ", in a version folder such as 1 (with no leading 0)");
         }
         return NULL;
@@ -156,37 +170,63 @@ static bool read_triton_config(struct model_files *files, const struct model_loc
     return true;
 }
 
+/* `is_shared` looks for one beside a bare file that may be another model's. */
+static bool find_labels(struct model_files *files, const char *name, const char **path,
+                        bool is_shared, struct error *error)
+{
+    files->labels_name = name;
+    files->has_doubtful_labels = is_shared;
+    if (!is_shared) {
+        return model_files_find(files, name, &files->region, path, error);
+    }
+    const char *shared =
+        region_format(&files->region, error, "%s%s", files->prefixes.general, name);
+    *path = shared && is_file(shared) && !model_files_ignore(files, name) ? shared : NULL;
+    return shared != NULL;
+}
+
 static bool read_labels(struct model_files *files, struct error *error)
 {
     const char *declared = files->triton ? files->triton->labels_file : NULL;
-    files->labels_name = declared ? declared : "labels.txt";
-    const char *path;
-    if (!model_files_find(files, files->labels_name, &files->region, &path, error)) {
-        return false;
+    for (int is_shared = 0; is_shared <= !files->prefixes.uses_general; is_shared++) {
+        const char *path;
+        if (!find_labels(files, declared ? declared : "labels.txt", &path, is_shared, error)) {
+            return false;
+        }
+        if (path) {
+            files->labels_text = side_file_read_text(path, &files->region, error);
+            return files->labels_text != NULL;
+        }
+        if (declared) {
+            return FAIL(error, ERROR_INVALID_ARGUMENT,
+                        "config.pbtxt sets label_filename to \"%.200s\", which is not in the "
+                        "model's folder",
+                        declared);
+        }
+        if (!find_labels(files, "index_to_name.json", &path, is_shared, error)) {
+            return false;
+        }
+        if (path) {
+            files->class_names = side_file_read_json(path, 0, error);
+            return files->class_names != NULL;
+        }
     }
-    if (!path) {
-        return !declared ||
-               FAIL(error, ERROR_INVALID_ARGUMENT,
-                    "config.pbtxt sets label_filename to \"%.200s\", which is not in the model's "
-                    "folder",
-                    declared);
-    }
-    files->labels_text = side_file_read_text(path, &files->region, error);
-    return files->labels_text != NULL;
+    return true;
 }
 
-static bool read_config(struct model_files *files, struct error *error)
+static bool read_config(struct model_files *files, const char **weights_file, struct error *error)
 {
-    const char *path;
-    if (!model_files_find(files, "config.json", &files->region, &path, error)) {
+    if (!model_files_read_json(files, "config.json", 0, &files->config, error)) {
         return false;
     }
-    if (!path) {
-        return true;
+    const char *named = json_string_value(json_object_get(files->config, "transformers_weights"));
+    if (named && strchr(named, '/')) {
+        return FAIL(error, ERROR_UNSUPPORTED_OPERATION,
+                    "config.json: Brine needs transformers_weights to name a file in the model's "
+                    "folder, not a path");
     }
-    files->has_unread_config = false;
-    files->config = side_file_read_json(path, 0, error);
-    return files->config != NULL;
+    *weights_file = *weights_file ? *weights_file : named;
+    return true;
 }
 
 static bool read_files(struct model_files *files, const struct model_location *location,
@@ -204,12 +244,15 @@ static bool read_files(struct model_files *files, const struct model_location *l
     const char *file_name = NULL;
     bool is_choice_sound = !location->failure && read_settings(files, &file_name, fault) &&
                            (is_bare_file || read_triton_config(files, location, &file_name, fault));
-    if (is_choice_sound && read_labels(files, fault)) {
-        read_config(files, fault);
-    }
+    bool is_sound = is_choice_sound && check_no_side_file_is_in_doubt(files, fault) &&
+                    read_labels(files, fault) && read_config(files, &file_name, fault) &&
+                    adapter_read(&files->adapter, files, fault);
     /* A file named on the command line outranks one named in brine.json. */
     const char *weights_path =
         is_bare_file ? location->path : find_weights_in_folder(files, location, file_name, error);
+    if (is_sound && weights_path && !is_bare_file) {
+        check_side_files_have_plain_names(files, weights_path, fault);
+    }
     files->checkpoint = weights_path ? checkpoint_open(weights_path, error) : NULL;
     if (!files->checkpoint && !is_choice_sound) {
         *error = *fault; /* the broken file may have named other weights */
@@ -232,6 +275,8 @@ void model_files_destroy(struct model_files *files)
     if (!files) {
         return;
     }
+    adapter_release(&files->adapter);
+    json_decref(files->class_names);
     checkpoint_destroy(files->checkpoint);
     settings_release(&files->settings);
     sentence_settings_release(&files->sentence);

@@ -1,6 +1,7 @@
 /* The inside of import.h's model_files, for this layer alone. */
 #pragma once
 
+#include "engine/import/adapter.h"
 #include "engine/import/import.h"
 #include "engine/import/sentence_settings.h"
 #include "engine/import/settings.h"
@@ -16,6 +17,8 @@ struct side_prefixes {
 struct model_files {
     struct region region;
     struct side_prefixes prefixes;
+    const char *bare_name; /* of a file that is served by itself; NULL for a folder */
+    struct adapter adapter;
     struct checkpoint *checkpoint;
     struct settings settings;
     struct sentence_settings sentence;
@@ -23,10 +26,14 @@ struct model_files {
     json_t *config;          /* config.json, or NULL */
     const struct triton_config *triton; /* config.pbtxt, or NULL */
     const char *labels_text;            /* labels.txt or config.pbtxt's label_filename, or NULL */
-    const char *labels_name;            /* which of those, for messages */
-    bool names_weights_twice;           /* brine.json's file was taken, and not config.pbtxt's */
-    bool has_unread_config; /* one lies beside a bare file, but may be another model's */
+    json_t *class_names;      /* failing those, TorchServe's index_to_name.json, or NULL */
+    const char *labels_name;  /* which of the three, for messages */
+    bool has_doubtful_labels; /* they lie beside several models' weights */
+    bool names_weights_twice; /* brine.json's file was taken, and not config.pbtxt's */
     /* A fault in any file but the weights, kept for import_model() so that the tensors can still be
      * listed. Its code is ERROR_NONE when there is none. */
     struct error side_file_error;
 };
+
+/* True if "ignore" in brine.json lists this name. */
+bool model_files_ignore(const struct model_files *files, const char *name);

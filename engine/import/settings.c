@@ -73,9 +73,10 @@ static bool is_delay(const json_t *value)
            delay_us <= (double)MAX_QUEUE_DELAY_US;
 }
 
-static bool is_object(const json_t *value)
+static bool is_recipe(const json_t *value)
 {
-    return json_is_object(value);
+    return json_is_object(value) ||
+           (json_is_string(value) && strcmp(json_string_value(value), "imagenet") == 0);
 }
 
 static bool is_image_size(const json_t *value)
@@ -115,8 +116,10 @@ static const struct rule rules[SETTING_COUNT] = {
     [SETTING_STEM_MAX_POOL] = {"stem_max_pool", is_flag, "true or false"},
     [SETTING_BATCHING] = {"batching", is_batching,
                           "false, or an object such as {\"max_batch_size\": 8}"},
-    [SETTING_PREPROCESSING] = {"preprocessing", is_object,
-                               "an object such as {\"size\": [28, 28], \"mean\": 0, \"std\": 1}"},
+    [SETTING_PREPROCESSING] = {"preprocessing", is_recipe,
+                               "an object such as {\"size\": [28, 28], \"mean\": 0, \"std\": 1}, "
+                               "or \"imagenet\""},
+    [SETTING_IGNORE] = {"ignore", is_name_list, "a list of different file names"},
 };
 
 static const struct rule batching_rules[] = {
@@ -193,7 +196,7 @@ static bool check_settings(json_t *root, struct error *error)
         return false;
     }
     json_t *recipe = json_object_get(root, setting_key(SETTING_PREPROCESSING));
-    if (recipe && !check_preprocessing(recipe, error)) {
+    if (json_is_object(recipe) && !check_preprocessing(recipe, error)) {
         error_add_context(error, "preprocessing");
         return false;
     }

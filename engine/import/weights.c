@@ -22,8 +22,13 @@ bool weights_index(struct weights *weights, const struct checkpoint *checkpoint,
         weights->items[i].name = checkpoint->tensors[i].name;
         weights->items[i].tensor = &checkpoint->tensors[i].tensor;
     }
-    qsort(weights->items, weights->count, sizeof *weights->items, compare_names);
+    weights_sort(weights);
     return true;
+}
+
+void weights_sort(struct weights *weights)
+{
+    qsort(weights->items, weights->count, sizeof *weights->items, compare_names);
 }
 
 const char *weights_name_at(const struct weights *weights, size_t index)

@@ -6,6 +6,10 @@
 struct weight {
     const char *name;
     const struct tensor *tensor;
+    struct {
+        const struct tensor *down;
+        const struct tensor *up;
+    } update; /* an adapter's two factors, or NULL */
     bool is_accounted_for;
 };
 
@@ -20,6 +24,9 @@ struct weights {
 /* Borrows the checkpoint. The list lives in `region`. */
 bool weights_index(struct weights *weights, const struct checkpoint *checkpoint,
                    struct region *region, struct error *error);
+
+/* For a list that was added to. */
+void weights_sort(struct weights *weights);
 
 /* Those whose names begin with the first `length` bytes of `prefix`. */
 struct weights weights_under(const struct weights *weights, const char *prefix, size_t length);

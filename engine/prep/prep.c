@@ -37,6 +37,9 @@ static int64_t vector_width(const struct shape *shape, int first_axis)
 static bool choose_output(struct prep *prep, struct error *error)
 {
     const struct model_definition *definition = prep->definition;
+    if (definition->handler_refusal) {
+        return FAIL(error, ERROR_UNSUPPORTED_OPERATION, "%s", definition->handler_refusal);
+    }
     bool takes_text = prep->input == TAKES_TEXT;
     prep->output = GIVES_EMBEDDING;
     if (find_output(prep, "sentence_embedding")) {

@@ -4,6 +4,7 @@
 #include <criterion/criterion.h>
 
 #define PROCESSOR "preprocessor_config.json"
+#define NESTING "processor_config.json"
 #define VIT "'image_processor_type': 'ViTImageProcessor'"
 #define CONVNEXT "'image_processor_type': 'ConvNextImageProcessor'"
 #define PLAIN "'mean': 0, 'std': 1"
@@ -53,10 +54,13 @@ Test(recipes, each_source_outranks_the_last_and_is_noted)
     struct path folder = copy_fixture("resnet_basic");
     expect_note(folder, "torchvision's ImageNet recipe (assumed");
     expect_note(folder, "short side to 256 (bilinear), crop 224x224, divide by 255, mean [0.485, ");
+    update_json(folder, PROCESSOR, "{" VIT "}");
+    update_json(folder, NESTING, "{'image_processor': null}");
+    expect_note(folder, PROCESSOR ": resize to 224x224 (bilinear), no crop");
+    update_json(folder, NESTING, "{'image_processor': {" VIT ", 'size': 32}}");
+    expect_note(folder, "follow " NESTING ": resize to 32x32");
     update_json(folder, "config.json", "{'pretrained_cfg': {'crop_pct': 0.95}}");
     expect_note(folder, "follow config.json: resize the short side to 235 (bicubic)");
-    update_json(folder, PROCESSOR, "{" VIT "}");
-    expect_note(folder, PROCESSOR ": resize to 224x224 (bilinear), no crop");
     update_json(folder, "brine.json", "{'preprocessing': {'size': [8, 9], " PLAIN "}}");
     expect_note(folder, "brine.json: resize to 8x9 (bilinear), no crop");
 }
@@ -75,6 +79,33 @@ Test(recipes, nothing_is_assumed_for_an_unusual_model)
     expect_no_recipe(fixture_path("resnet_cifar"), ERROR_UNSUPPORTED_OPERATION, key);
     expect_lacking("brine.json", "{'input_shape': [3, 224, 160]}", key);
     expect_lacking("brine.json", "{'input_shape': [3, 384, 384]}", key);
+}
+
+Test(recipes, imagenets_is_assumed_only_for_torchvisions_classifiers)
+{
+    expect_note(fixture_path("resnet_pickled"), "ImageNet recipe (assumed");
+    expect_note(fixture_path("exported_torchvision"), "ImageNet recipe (assumed");
+    const char *const others[] = {"resnet_timm_bare", "resnet_timm_pickled", "resnet_transformers",
+                                  "resnet_pickled_trunk"};
+    for (size_t i = 0; i < sizeof others / sizeof *others; i++) {
+        struct path folder = copy_fixture(others[i]);
+        expect_no_recipe(folder, ERROR_UNSUPPORTED_OPERATION, "{\"preprocessing\": \"imagenet\"}");
+        update_json(folder, "brine.json", "{'preprocessing': 'imagenet'}");
+        expect_note(folder,
+                    "short side to 256 (bilinear), crop 224x224, divide by 255, mean [0.485, ");
+    }
+    expect_no_recipe(with_file(GREY_MODEL, "brine.json", "{'preprocessing': 'imagenet'}"),
+                     ERROR_INVALID_ARGUMENT, "is for 3 channels");
+}
+
+Test(recipes, a_null_switch_is_off)
+{
+    expect_note(
+        with_file(
+            "resnet_basic", PROCESSOR,
+            "{'image_processor_type': 'DeiTImageProcessor', 'size': 9, 'default_to_square': null, "
+            "'do_center_crop': null, 'do_rescale': null, 'do_normalize': null}"),
+        "short side to 9 (bicubic), no crop, divide by 1, mean [0, 0, 0], std [1, 1, 1]");
 }
 
 Test(recipes, other_models_have_none)
@@ -141,5 +172,6 @@ Test(recipes, what_brine_lacks_is_refused)
                    "form of \"size\"");
     expect_lacking(PROCESSOR, "{" CONVNEXT ", 'size': 9, 'do_center_crop': true, 'crop_size': 8}",
                    "own crop");
+    expect_lacking("config.json", "{'pretrained_cfg': {'sharpen': 1}}", "\"sharpen\"");
     expect_lacking("config.json", "{'pretrained_cfg': {'crop_mode': 'rrc'}}", "\"rrc\"");
 }

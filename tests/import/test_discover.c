@@ -120,18 +120,3 @@ Test(discover, finding_nothing_is_explained)
     expect_refusal(scratch_path("bare"), ERROR_INVALID_CHECKPOINT, "no PyTorch weights");
     expect_refusal(scratch_path("part"), ERROR_INVALID_CHECKPOINT, "no index");
 }
-
-Test(discover, a_bare_file_shares_a_config_only_if_its_stem_is_generic)
-{
-    struct path folder = copy_fixture("bert_sequence");
-    expect_architecture(path_in(folder, "model.safetensors"), "with 2 heads");
-
-    struct path renamed = path_in(folder, "tuned.safetensors");
-    copy_file(path_in(folder, "model.safetensors").text, renamed.text);
-    expect_refusal(renamed, ERROR_INVALID_CHECKPOINT, "num_attention_heads");
-    update_json(folder, "tuned.brine.json", "{'num_attention_heads': 4}");
-    struct model_definition *definition = must_import(renamed);
-    cr_expect(strstr(definition->architecture, "with 4 heads"));
-    cr_expect(has_note(definition, "config.json beside the file was not read"));
-    model_definition_destroy(definition);
-}

@@ -86,6 +86,15 @@ Test(refusals, transformers_settings_that_change_the_result)
                           "\"relative_key\"");
     expect_config_refusal("bert_bare", "{'hidden_act': 'relu2'}", UNSUPPORTED, "\"relu2\"");
     expect_config_refusal("bert_bare", "{'pruned_heads': {'0': [1]}}", UNSUPPORTED, "pruned_heads");
+    expect_config_refusal("vit_transformers", "{'pruned_heads': {'0': [1]}}", UNSUPPORTED,
+                          "pruned_heads");
+    expect_refusal_with("pruned_heads", "brine.json", "{'num_attention_heads': 2}",
+                        "after pruning");
+    expect_config_refusal("bert_bare", "{'quantization_config': {'bits': 8}}", UNSUPPORTED,
+                          "quantization_config");
+    expect_config_refusal("vit_transformers", "{'qkv_bias': false}", UNSUPPORTED, "key.bias");
+    expect_config_refusal("bert_sequence", "{'problem_type': 'multi_label'}",
+                          ERROR_INVALID_ARGUMENT, "problem_type");
     expect_config_refusal("bert_bare", "{'auto_map': {'AutoModel': 'own.Model'}}", UNSUPPORTED,
                           "auto_map");
     expect_config_refusal("bert_bare", "{'model_type': 'electra'}", UNSUPPORTED, "\"electra\"");
@@ -102,11 +111,38 @@ Test(refusals, timm_variants_with_the_same_weights)
                           "output_stride to 8");
     expect_config_refusal("resnet_timm", "{'model_args': {'aa_layer': 'blur'}}", UNSUPPORTED,
                           "aa_layer");
+    expect_config_refusal("resnet_timm", "{'pretrained_cfg': {'label_offset': 1}}", UNSUPPORTED,
+                          "label_offset");
     expect_config_refusal("resnet_timm_d", "{'global_pool': 'avgmax'}", UNSUPPORTED, "avgmax");
     expect_config_refusal("vit_timm", "{'architecture': 'vit_base_patch16_rpn_224'}", UNSUPPORTED,
                           "rpn");
     expect_config_refusal("vit_timm", "{'model_args': {'norm_layer': 'rmsnorm'}}", UNSUPPORTED,
                           "norm_layer");
+}
+
+Test(refusals, a_state_dict_that_lists_other_submodules)
+{
+    expect_refusal(refused_path("blurred"), UNSUPPORTED, "submodule \"maxpool.0\"");
+    expect_refusal(refused_path("anti_aliased"), UNSUPPORTED, "anti-aliased");
+    expect_refusal(refused_path("unpooled"), UNSUPPORTED, "stem_max_pool");
+    expect_refusal(refused_path("normalising"), UNSUPPORTED, "submodule \"normalize\"");
+    expect_refusal(refused_path("softmax_after"), UNSUPPORTED, "submodule \"1\"");
+    expect_refusal_with("blurred", "config.json", "{'architecture': 'resnet18'}", "maxpool.0");
+
+    struct path folder = scratch_path("blurred");
+    update_json(folder, "brine.json", "{'architecture': 'resnet18'}");
+    model_definition_destroy(must_import(folder));
+}
+
+Test(refusals, an_unknown_key_counts_only_from_a_later_transformers)
+{
+    struct path folder = copy_fixture("bert_bare");
+    update_json(folder, "config.json", "{'sharpness': 2, 'transformers_version': '5.17.9'}");
+    model_definition_destroy(must_import(folder));
+    update_json(folder, "config.json", "{'transformers_version': '5.100.0'}");
+    expect_refusal(folder, UNSUPPORTED, "\"sharpness\"");
+    update_json(folder, "config.json", "{'sharpness': null, 'output_past': true}");
+    model_definition_destroy(must_import(folder));
 }
 
 Test(refusals, a_config_that_is_not_the_models)

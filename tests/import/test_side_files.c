@@ -103,6 +103,20 @@ Test(side_files, a_config_may_have_pythons_nan_and_infinity)
     expect_refusal(folder, ERROR_INVALID_ARGUMENT, "layer_norm_eps");
 }
 
+Test(side_files, a_config_may_name_the_weights_and_distilberts_heads_as_berts)
+{
+    struct path folder = copy_fixture("distilbert_bare");
+    cr_assert_eq(
+        rename(path_in(folder, "model.safetensors").text, path_in(folder, "b.safetensors").text),
+        0);
+    write_text(path_in(folder, "model.safetensors").text, "");
+    update_json(folder, "config.json",
+                "{'transformers_weights': 'b.safetensors', 'num_attention_heads': 4}");
+    struct model_definition *definition = must_import(folder);
+    cr_expect(strstr(definition->architecture, "with 4 heads"));
+    model_definition_destroy(definition);
+}
+
 /* `expected` joins the labels with commas. */
 static void expect_labels(struct path folder, const char *expected)
 {

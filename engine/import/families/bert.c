@@ -178,16 +178,15 @@ static void read_options(struct bert *bert, const struct model_type *type)
     const struct bert_names *names = bert->names;
     check_config_size(importer, names->width_key, bert->width);
     check_config_size(importer, names->depth_key, bert->depth);
-    if (json_object_size(config_option(importer, "pruned_heads").value) > 0) {
-        REFUSE(importer, ERROR_UNSUPPORTED_OPERATION,
-               "config.json lists pruned_heads, which Brine does not run: use the unpruned model");
-    }
     bool is_roberta = !bert->is_distilled && type != &bert_types[TYPE_BERT];
     if (is_roberta) {
         read_position_numbering(bert);
     }
 
-    struct option head_count = find_option(importer, SETTING_HEAD_COUNT, names->head_count_key);
+    /* DistilBERT takes BERT's name for it too, and prefers that. */
+    struct option head_count =
+        option_or(find_option(importer, SETTING_HEAD_COUNT, "num_attention_heads"),
+                  config_option(importer, names->head_count_key));
     struct option activation = find_option(importer, SETTING_ACTIVATION, names->activation_key);
     struct option epsilon = {0}; /* DistilBERT's cannot be changed */
     if (!bert->is_distilled) {
@@ -195,10 +194,14 @@ static void read_options(struct bert *bert, const struct model_type *type)
     }
     /* A config.json that is silent means the library's default, not the published RoBERTa's. */
     bool is_described = config_option(importer, "model_type").value != NULL;
-    bert->head_count =
-        bert->is_mpnet && !head_count.value
-            ? weight_shape(importer, bias_name(bert).text, 2).dims[1]
-            : find_head_count(importer, head_count, standard_sizes, bert->width, bert->depth);
+    if (!head_count.value && bert->is_mpnet) {
+        bert->head_count = weight_shape(importer, bias_name(bert).text, 2).dims[1];
+    } else if (!head_count.value && is_described && bert->width % DEFAULT_HEAD_COUNT == 0) {
+        bert->head_count = DEFAULT_HEAD_COUNT;
+    } else {
+        bert->head_count =
+            find_head_count(importer, head_count, standard_sizes, bert->width, bert->depth);
+    }
     bert->epsilon = option_number(importer, epsilon, is_roberta && !is_described ? 1e-5 : 1e-12);
     bert->activation =
         option_activation(importer, activation, (struct activation){.kind = ACTIVATION_GELU});
@@ -288,6 +291,8 @@ static struct value *add_and_normalise(struct bert *bert, struct value *branch, 
 static struct value *build_encoder_layer(struct bert *bert, struct value *x, const char *layer)
 {
     const struct bert_names *names = bert->names;
+    check_no_head_is_pruned(bert->importer, name_of("%s.%s", layer, names->projections[0]).text,
+                            bert->width);
     struct value *query = project(bert, x, layer, names->projections[0]);
     struct value *key = project(bert, x, layer, names->projections[1]);
     struct value *value = project(bert, x, layer, names->projections[2]);

@@ -4,17 +4,41 @@
 
 #include <string.h>
 
+static const char *const resnet_submodules[] = {
+    "*relu",      "*relu[0-9]",        "*act[0-9]",           "maxpool",
+    "avgpool",    "global_pool",       "global_pool.pool",    "conv1.[25]",
+    "layer*.aa",  "layer*.downsample", "layer*.downsample.0", "fc",
+    "layer[0-9]", "layer*.skip_add*",  "layer*.add_relu.*",   NULL,
+};
+
+static const char *const transformers_resnet_submodules[] = {
+    "*.activation", "*.shortcut", "*pooler", "classifier", "classifier.[01]", NULL,
+};
+
+/* timm puts an Identity in the place of each layer that a variant lacks. */
+static const char *const vit_submodules[] = {
+    "*norm", "norm_pre",  "*.ls[12]", "*.mlp.act",  "*.mlp.[124]", "pre_logits",
+    "head",  "head_dist", "heads",    "heads.head", "heads.act",   NULL,
+};
+
+static const char *const transformers_submodules[] = {
+    "*_act_fn",   "*activation", "*activation_fn", "pooler*", "classifier*", "pre_classifier",
+    "qa_outputs", "cls*",        "lm_head*",       "vocab_*", "decoder*",    NULL,
+};
+
 static const struct family families[] = {
     {
         .name = "ResNet",
         .build = build_resnet,
         .spelling = SPELLING_TORCHVISION,
+        .weightless_submodules = resnet_submodules,
         .telling_names = {"layer1.0.conv1.weight", "layer1.0.bn2.weight"},
     },
     {
         .name = "ResNet",
         .build = build_resnet,
         .spelling = SPELLING_TRANSFORMERS,
+        .weightless_submodules = transformers_resnet_submodules,
         .telling_names = {"embedder.embedder.convolution.weight",
                           "encoder.stages.0.layers.0.layer.0.convolution.weight"},
         .backbones = {"resnet."},
@@ -23,18 +47,21 @@ static const struct family families[] = {
         .name = "ViT",
         .build = build_vit,
         .spelling = SPELLING_TORCHVISION,
+        .weightless_submodules = vit_submodules,
         .telling_names = {"class_token", "encoder.pos_embedding"},
     },
     {
         .name = "ViT",
         .build = build_vit,
         .spelling = SPELLING_TIMM,
+        .weightless_submodules = vit_submodules,
         .telling_names = {"patch_embed.proj.weight", "blocks.0.attn.qkv.weight"},
     },
     {
         .name = "ViT",
         .build = build_vit,
         .spelling = SPELLING_TRANSFORMERS,
+        .weightless_submodules = transformers_submodules,
         .telling_names = {"embeddings.cls_token",
                           "encoder.layer.0.attention.attention.query.weight"},
         .backbones = {"vit."},
@@ -43,6 +70,7 @@ static const struct family families[] = {
         .name = "ViT",
         .build = build_vit,
         .spelling = SPELLING_TRANSFORMERS_5,
+        .weightless_submodules = transformers_submodules,
         .telling_names = {"embeddings.cls_token", "layers.0.attention.q_proj.weight"},
         .backbones = {"vit."},
     },
@@ -50,6 +78,7 @@ static const struct family families[] = {
         .name = "BERT",
         .build = build_bert,
         .spelling = SPELLING_TRANSFORMERS,
+        .weightless_submodules = transformers_submodules,
         .telling_names = {"embeddings.word_embeddings.weight",
                           "encoder.layer.0.attention.self.query.weight"},
         .backbones = {"bert.", "roberta."},
@@ -58,6 +87,7 @@ static const struct family families[] = {
         .name = "DistilBERT",
         .build = build_bert,
         .spelling = SPELLING_DISTILBERT,
+        .weightless_submodules = transformers_submodules,
         .telling_names = {"embeddings.word_embeddings.weight",
                           "transformer.layer.0.attention.q_lin.weight"},
         .backbones = {"distilbert."},
@@ -66,6 +96,7 @@ static const struct family families[] = {
         .name = "MPNet",
         .build = build_bert,
         .spelling = SPELLING_MPNET,
+        .weightless_submodules = transformers_submodules,
         .telling_names = {"encoder.relative_attention_bias.weight",
                           "encoder.layer.0.attention.attn.q.weight"},
         .backbones = {"mpnet."},

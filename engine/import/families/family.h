@@ -22,6 +22,9 @@ struct family {
     enum spelling spelling;
     const char *telling_names[2]; /* the backbone has both */
     const char *backbones[3];     /* the prefixes that heads give the backbone; ends with NULL */
+    /* Patterns for its library's submodules that have no weights, and for heads whose weights users
+     * delete. */
+    const char *const *weightless_submodules;
 };
 
 /* The family for which `name`, one of `weights`, is the first telling name, or NULL. Sets
@@ -35,3 +38,6 @@ const char *family_backbone_before(const struct family *family, const char *name
 void build_resnet(struct importer *importer, enum spelling spelling);
 void build_vit(struct importer *importer, enum spelling spelling);
 void build_bert(struct importer *importer, enum spelling spelling);
+
+/* True if the ResNet whose weights' names begin with `prefix` has torchvision's stem. */
+bool has_standard_stem(const struct importer *importer, const char *prefix);

@@ -2,6 +2,7 @@
  */
 #include "engine/import/families/layers.h"
 #include "engine/import/families/resnet_options.h"
+#include "engine/import/families/submodules.h"
 #include "engine/import/signature.h"
 
 #include <inttypes.h>
@@ -242,6 +243,48 @@ static void build_torchvision_head(struct resnet *resnet, struct value *x)
     declare_output(importer, "output", x);
 }
 
+bool has_standard_stem(const struct importer *importer, const char *prefix)
+{
+    const struct weight *stem =
+        weights_find(&importer->weights, name_of("%sconv1.weight", prefix).text);
+    return stem && stem->tensor->shape.rank == 4 &&
+           stem->tensor->shape.dims[2] == STANDARD_STEM_SIZE;
+}
+
+/* timm's ResNets have torchvision's names, and other recipes. Where no list of submodules tells
+ * them apart, only its ResNet-34 is published with this stem and another mean and std. That file
+ * counts batches, which torchvision's does not. */
+static bool is_torchvisions(const struct resnet *resnet)
+{
+    const struct importer *importer = resnet->importer;
+    bool may_be_timms =
+        importer->submodules->names
+            ? has_submodule(importer->submodules, "global_pool")
+            : resnet->layer_count == 34 && has_weight(importer, "bn1.num_batches_tracked");
+    return has_standard_stem(importer, "") && !may_be_timms &&
+           !importer->files->settings.values[SETTING_STEM_STRIDE];
+}
+
+/* A plain model has timm's place for anti-aliasing in every block or in none. */
+static void check_submodules(struct importer *importer)
+{
+    const struct submodules *submodules = importer->submodules;
+    const json_t *const *settings = importer->files->settings.values;
+    if (!submodules->names || settings[SETTING_ARCHITECTURE]) {
+        return;
+    }
+    if (has_submodule(submodules, "layer2.0.aa") && !has_submodule(submodules, "layer1.0.aa")) {
+        REFUSE(importer, ERROR_UNSUPPORTED_OPERATION,
+               "the state dict lists a submodule \"layer2.0.aa\", so the ResNet is anti-aliased: "
+               "export it");
+    }
+    if (!has_submodule(submodules, "maxpool") && !settings[SETTING_STEM_MAX_POOL]) {
+        REFUSE(importer, ERROR_UNSUPPORTED_OPERATION,
+               "the state dict lists no submodule \"maxpool\". Say whether max pooling follows the "
+               "ResNet's first convolution in brine.json, as in {\"stem_max_pool\": false}");
+    }
+}
+
 void build_resnet(struct importer *importer, enum spelling spelling)
 {
     struct resnet resnet = {
@@ -257,6 +300,8 @@ void build_resnet(struct importer *importer, enum spelling spelling)
         build_transformers_head(&resnet, features);
     } else {
         build_torchvision_head(&resnet, features);
+        check_submodules(importer);
+        importer->definition->has_imagenet_statistics = is_torchvisions(&resnet);
     }
     importer->definition->architecture =
         keep_text(importer, "%s-%d (%s)", resnet.title, resnet.layer_count, resnet.names->library);

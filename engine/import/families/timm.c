@@ -27,6 +27,13 @@ struct option timm_architecture(struct importer *importer)
                       "that is for the transformers library, but the weights have torchvision's or "
                       "timm's names. Remove config.json, or give the architecture in brine.json");
     }
+    struct option offset = config_option(importer, "pretrained_cfg.label_offset");
+    offset = option_or(offset, config_option(importer, "label_offset"));
+    if (option_integer(importer, offset, 0) > 0) {
+        refuse_option(importer, ERROR_UNSUPPORTED_OPERATION, offset,
+                      "timm drops that many classes as it loads the weights, and Brine does not. "
+                      "Save the loaded model, without that key");
+    }
     return name;
 }
 

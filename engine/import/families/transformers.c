@@ -3,8 +3,62 @@
 #include "engine/core/allocate.h"
 #include "engine/import/families/family.h"
 #include "engine/import/patterns.h"
+#include "engine/import/side_file.h"
 
+#include <inttypes.h>
 #include <string.h>
+
+/* Each changes the model in a way that Brine does not follow. */
+static const char *const refused_keys[] = {"quantization_config", "per_layer_config",
+                                           "configuration_files", "pruned_heads"};
+
+/* What transformers reads for the families' classes, up to the version that
+ * is_after_listed_transformers() names, and what it has left in published files. */
+static const char *const listed_keys[] = {
+    /* Honoured, or refused where they are read. */
+    "model_type", "architectures", "auto_map", "custom_pipelines", "transformers_weights",
+    "id2label", "problem_type", "hidden_act", "activation", "pooler_act", "layer_norm_eps",
+    "num_attention_heads", "n_heads", "head_dim", "pad_token_id", "image_size", "qkv_bias",
+    "downsample_in_*", "is_decoder", "is_causal", "add_cross_attention", "position_embedding_type",
+    "pruned_heads", "tokenizer_class", "image_processor_type", "sentence_transformers",
+    "sbert_ce_default_activation_function",
+    /* The weights show them. */
+    "hidden_size", "hidden_sizes", "dim", "hidden_dim", "intermediate_size", "embedding_size",
+    "num_hidden_layers", "n_layers", "depths", "layer_type", "num_channels", "patch_size",
+    "pooler_output_size", "vocab_size", "type_vocab_size", "max_position_embeddings",
+    "sinusoidal_pos_embds", "relative_attention_num_buckets", "num_labels", "label2id",
+    /* For training, or for heads and uses that are not served. */
+    "*dropout*", "initializer_range", "gradient_checkpointing", "tie_*", "encoder_stride",
+    "*_token_id*", "use_cache", "is_encoder_decoder", "out_features", "out_indices", "stage_names",
+    "task_specific_params",
+    /* How the same numbers are computed or returned. */
+    "dtype", "torch_dtype", "attn_implementation", "fusion_config", "chunk_size_feed_forward",
+    "output_attentions", "output_hidden_states", "return_dict",
+    /* Records of what saved the model, and leftovers. */
+    "_*", "transformers_version", "finetuning_task", "output_past", "directionality",
+    "pooler_fc_size", "pooler_num_*", "pooler_size_per_head", "pooler_type", "torchscript",
+    "use_bfloat16", NULL};
+
+/* The library only stores a key that it does not know, but a later one may know more. */
+static void check_config_keys(struct importer *importer)
+{
+    for (size_t i = 0; i < COUNT_OF(refused_keys); i++) {
+        struct option option = config_option(importer, refused_keys[i]);
+        if (option.value && !(json_is_object(option.value) && !json_object_size(option.value))) {
+            refuse_option(importer, ERROR_UNSUPPORTED_OPERATION, option,
+                          "Brine does not follow that. Save the plain model, or export this one");
+        }
+    }
+    const char *key = find_unlisted_key(importer->config, listed_keys);
+    if (key && is_after_listed_transformers(importer->config) &&
+        !importer->files->settings.values[SETTING_ARCHITECTURE]) {
+        REFUSE(importer, ERROR_UNSUPPORTED_OPERATION,
+               "config.json sets \"%.100s\", and was saved by a later transformers than Brine "
+               "knows. If that key does not change the result, remove it or give the "
+               "\"architecture\" in brine.json. Otherwise export the model",
+               key);
+    }
+}
 
 static const struct model_type *find_type(const struct model_type *types, const char *name)
 {
@@ -88,6 +142,9 @@ struct stated_class read_stated_class(struct importer *importer, const struct mo
         refuse_architecture(importer, override, types);
     }
     refuse_other_attention(importer);
+    check_config_keys(importer);
+    /* config.json is the base model's, and an adapter may have brought another head. */
+    stated.head = stated.head ? stated.head : importer->files->adapter.head;
 
     struct option saved_class = config_option(importer, "architectures");
     saved_class.value = json_array_get(saved_class.value, 0);
@@ -108,4 +165,15 @@ struct stated_class read_stated_class(struct importer *importer, const struct mo
 bool is_stated_head(struct stated_class stated, const char *head)
 {
     return stated.head && strcmp(stated.head, head) == 0;
+}
+
+void check_no_head_is_pruned(struct importer *importer, const char *layer, int64_t width)
+{
+    int64_t row_count = weight_shape(importer, name_of("%s.weight", layer).text, 2).dims[0];
+    if (row_count != width) {
+        REFUSE(importer, ERROR_UNSUPPORTED_OPERATION,
+               "%s has %" PRId64 " outputs where the heads take %" PRId64
+               ", as after pruning: export the model",
+               layer, row_count, width);
+    }
 }

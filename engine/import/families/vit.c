@@ -1,5 +1,6 @@
 /* The vision transformer: patches become tokens, and pass through pre-norm encoder blocks. */
 #include "engine/import/families/layers.h"
+#include "engine/import/families/transformers.h"
 #include "engine/import/families/vit_options.h"
 #include "engine/import/signature.h"
 
@@ -245,6 +246,10 @@ static struct value *build_attention(struct vit *vit, struct value *x, const cha
         for (size_t i = 0; i < 3; i++) {
             struct name layer = name_of("%s.%s", block, names->projections[i]);
             parts[i] = build_linear_layer_with(importer, x, layer.text, vit->has_qkv_bias);
+            int64_t head_width = option_integer(importer, config_option(importer, "head_dim"), 0);
+            check_no_head_is_pruned(importer, layer.text,
+                                    head_width ? head_width * vit->options.head_count
+                                               : vit->patch_weight.dims[0]);
         }
     }
     build_name_layer(vit->builder, "the attention of %s", block);
@@ -353,11 +358,12 @@ static void find_biases(struct vit *vit, const char *blocks, int depth)
     const struct vit_names *names = vit->names;
     struct name qkv = names->joint_projection ? name_of("%sbias", names->joint_projection)
                                               : name_of("%s.bias", names->projections[0]);
-    vit->has_qkv_bias = option_flag(vit->importer, config_option(vit->importer, "qkv_bias"), false);
+    bool has_any = false;
     for (int i = 0; i < depth; i++) {
-        vit->has_qkv_bias |=
-            has_weight(vit->importer, name_of("%s%d.%s", blocks, i, qkv.text).text);
+        has_any |= has_weight(vit->importer, name_of("%s%d.%s", blocks, i, qkv.text).text);
     }
+    const char *key = names->joint_projection ? "model_args.qkv_bias" : "qkv_bias";
+    vit->has_qkv_bias = option_flag(vit->importer, config_option(vit->importer, key), has_any);
     vit->has_other_biases =
         option_flag(vit->importer, config_option(vit->importer, "model_args.proj_bias"), true);
 }
@@ -387,6 +393,7 @@ void build_vit(struct importer *importer, enum spelling spelling)
     } else {
         build_plain_head(&vit, x, spelling == SPELLING_TIMM ? "head" : "heads.head");
     }
+    importer->definition->has_imagenet_statistics = spelling == SPELLING_TORCHVISION;
     pass_over(importer, pretraining_weights, "the weights for masked pre-training");
     importer->definition->architecture =
         keep_text(importer, "ViT (%s), %d layers of width %" PRId64 " with %" PRId64 " heads",

@@ -153,7 +153,9 @@ static bool read_transformers_options(struct importer *importer, int64_t width, 
     check_config_size(importer, "num_hidden_layers", depth);
     options->needs_classifier = is_stated_head(stated, "ForImageClassification");
     options->epsilon = 1e-12;
-    return config_option(importer, "model_type").value != NULL;
+    bool is_described = config_option(importer, "model_type").value != NULL;
+    options->head_count = is_described && width % DEFAULT_HEAD_COUNT == 0 ? DEFAULT_HEAD_COUNT : 0;
+    return is_described;
 }
 
 /* One number, or the last two of a list. */

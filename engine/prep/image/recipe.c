@@ -1,12 +1,12 @@
 /* Chooses where a model's recipe comes from, checks it against the model, and describes it. */
 #include "engine/core/allocate.h"
 #include "engine/import/exported/size_rules.h"
-#include "engine/import/side_file.h"
 #include "engine/prep/image/recipe_reader.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 /* The axes of the input. */
 enum {
@@ -24,6 +24,7 @@ enum {
 };
 
 #define PROCESSOR_FILE "preprocessor_config.json"
+#define NESTING_FILE "processor_config.json"
 #define SETTINGS_SOURCE "\"preprocessing\" in brine.json"
 
 /* An exported program's example shows what it was made for, even where the size is free. */
@@ -36,30 +37,61 @@ static int64_t usual_side(const struct model_definition *definition, int axis)
     return definition->size_rules ? definition->sample_shapes[0].dims[axis] : IMAGENET_SIDE;
 }
 
-static void assume_recipe(struct recipe_reader *reader, const struct model_files *files,
-                          const struct model_definition *definition)
+static bool is_usual_size(struct extent size)
 {
-    int64_t side = usual_side(definition, HEIGHT);
-    /* A ResNet with a stem of its own is one for small images. */
-    if (reader->recipe->channel_count == 1 || usual_side(definition, WIDTH) != side ||
-        side < SMALLEST_USUAL_SIDE || side > LARGEST_USUAL_SIDE ||
-        model_files_setting(files, "stem_stride")) {
-        REFUSE_RECIPE(reader, ERROR_UNSUPPORTED_OPERATION,
-                      "no file says how to prepare an image for this model, which takes %s and is "
-                      "not a usual ImageNet model. Give its size, mean and std as " SETTINGS_SOURCE,
-                      shape_text(&definition->signature.inputs[0].shape).text);
-        return;
+    return size.height == size.width && size.height >= SMALLEST_USUAL_SIDE &&
+           size.height <= LARGEST_USUAL_SIDE;
+}
+
+static struct extent usual_size(const struct model_definition *definition)
+{
+    return (struct extent){usual_side(definition, HEIGHT), usual_side(definition, WIDTH)};
+}
+
+/* An example of an odd size may have been chosen only to export quickly. */
+static struct extent stated_imagenet_size(const struct model_definition *definition)
+{
+    struct extent size = usual_size(definition);
+    const int64_t *declared = definition->signature.inputs[0].shape.dims;
+    bool is_free = declared[HEIGHT] == FREE_DIMENSION && declared[WIDTH] == FREE_DIMENSION;
+    return is_free && !is_usual_size(size) ? (struct extent){IMAGENET_SIDE, IMAGENET_SIDE} : size;
+}
+
+/* torchvision's, scaled to the model's size. */
+static void start_imagenet_recipe(struct recipe_reader *reader, struct extent size)
+{
+    if (reader->recipe->channel_count == 1) {
+        REFUSE_RECIPE(reader, ERROR_INVALID_ARGUMENT,
+                      "\"imagenet\" is for 3 channels, but the model takes 1");
     }
-    int64_t resized = side_before_crop(reader, side, USUAL_CROP_FRACTION);
+    int64_t resized = side_before_crop(reader, MAX(size.height, size.width), USUAL_CROP_FRACTION);
     start_recipe(reader, (struct image_recipe){
                              .rule = RESIZE_SHORT_SIDE,
                              .size = {resized, resized},
                              .filter = FILTER_BILINEAR,
-                             .crop = {side, side},
+                             .crop = size,
                              .centring = CENTRE_AS_TORCHVISION,
                              .scale = UNIT_SCALE,
                              IMAGENET_STATISTICS,
                          });
+}
+
+static void assume_recipe(struct recipe_reader *reader, const struct model_definition *definition)
+{
+    struct extent size = usual_size(definition);
+    bool is_grey = reader->recipe->channel_count == 1;
+    if (definition->has_imagenet_statistics && !is_grey && is_usual_size(size)) {
+        start_imagenet_recipe(reader, size);
+        return;
+    }
+    REFUSE_RECIPE(reader, ERROR_UNSUPPORTED_OPERATION,
+                  "no file says how to prepare an image for this model, which takes %s. Give its "
+                  "size, mean and std as " SETTINGS_SOURCE ", as in {\"preprocessing\": {\"size\": "
+                  "[%" PRId64 ", %" PRId64 "], \"mean\": 0.5, \"std\": 0.5}}%s",
+                  shape_text(&definition->signature.inputs[0].shape).text, size.height, size.width,
+                  is_grey ? ""
+                          : ". If it was trained with torchvision's ImageNet recipe, this is "
+                            "enough: {\"preprocessing\": \"imagenet\"}");
 }
 
 /* timm's older files have these keys at the top. */
@@ -73,26 +105,22 @@ static const json_t *find_timm_recipe(const json_t *config)
     return is_flat ? config : NULL;
 }
 
-/* False if there is no such file. */
-static bool read_processor_file(struct recipe_reader *reader, const struct model_files *files)
+/* Reads the recipe in a file, or under `key` in it. False if there is none. */
+static bool read_processor_file(struct recipe_reader *reader, const struct model_files *files,
+                                const char *name, const char *key)
 {
-    struct region region = {0};
-    const char *path = NULL;
-    bool is_searched = model_files_find(files, PROCESSOR_FILE, &region, &path, reader->error);
-    bool is_absent = is_searched && !path;
-    json_t *root = is_searched && path ? side_file_read_json(path, 0, reader->error) : NULL;
-    reader->has_failed = !is_absent && !root;
-    if (root) {
-        const json_t *model_type = json_object_get(model_files_config(files), "model_type");
-        reader->object = root;
-        read_transformers_recipe(reader, json_string_value(model_type));
+    json_t *root;
+    reader->has_failed = !model_files_read_json(files, name, 0, &root, reader->error);
+    reader->object = key ? json_object_get(root, key) : root;
+    bool is_found = reader->object && !json_is_null(reader->object);
+    if (is_found) {
+        read_transformers_recipe(reader, model_files_config(files));
         if (reader->has_failed) {
-            error_add_context(reader->error, PROCESSOR_FILE);
+            error_add_context(reader->error, "%s", name);
         }
     }
     json_decref(root);
-    region_release(&region);
-    return !is_absent;
+    return is_found || reader->has_failed;
 }
 
 static void read_object(struct recipe_reader *reader, const json_t *object,
@@ -110,19 +138,27 @@ static const char *read_recipe(struct recipe_reader *reader, const struct model_
                                const struct model_definition *definition)
 {
     const json_t *settings = model_files_setting(files, "preprocessing");
+    if (json_is_string(settings)) {
+        start_imagenet_recipe(reader, stated_imagenet_size(definition));
+        return SETTINGS_SOURCE;
+    }
     if (settings) {
         read_object(reader, settings, read_settings_recipe, SETTINGS_SOURCE);
         return SETTINGS_SOURCE;
     }
-    if (read_processor_file(reader, files)) {
-        return PROCESSOR_FILE;
-    }
+    /* For a timm model, neither timm nor transformers reads a processor's file. */
     const json_t *timm_recipe = find_timm_recipe(model_files_config(files));
     if (timm_recipe) {
         read_object(reader, timm_recipe, read_timm_recipe, "config.json");
         return "config.json";
     }
-    assume_recipe(reader, files, definition);
+    if (read_processor_file(reader, files, NESTING_FILE, "image_processor")) {
+        return NESTING_FILE;
+    }
+    if (read_processor_file(reader, files, PROCESSOR_FILE, NULL)) {
+        return PROCESSOR_FILE;
+    }
+    assume_recipe(reader, definition);
     return reader->recipe->crop.height == IMAGENET_SIDE
                ? "torchvision's ImageNet recipe (assumed, as there is no " SETTINGS_SOURCE ")"
                : "torchvision's ImageNet recipe, scaled to the model's size (assumed, as there is "

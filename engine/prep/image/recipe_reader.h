@@ -16,8 +16,8 @@ struct recipe_reader {
 /* Each overwrites the recipe but for its channel count. */
 void read_settings_recipe(struct recipe_reader *reader);
 void read_timm_recipe(struct recipe_reader *reader);
-/* `model_type` is config.json's, or NULL. */
-void read_transformers_recipe(struct recipe_reader *reader, const char *model_type);
+/* `config` is config.json, or NULL. */
+void read_transformers_recipe(struct recipe_reader *reader, const json_t *config);
 
 /* Raises an error, unless an earlier one stands. */
 #define REFUSE_RECIPE(reader, code, ...)                 \

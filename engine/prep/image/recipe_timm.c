@@ -1,8 +1,21 @@
 /* timm's pretrained_cfg, as its evaluation transform follows it. */
+#include "engine/import/side_file.h"
 #include "engine/prep/image/recipe_reader.h"
 
 #include <math.h>
 #include <string.h>
+
+/* The fields of timm's PretrainedCfg, which refuses any other. */
+static const char *const listed_keys[] = {
+    "input_size", "interpolation", "crop_pct", "crop_mode", "mean", "std",
+    /* Read with the model. */
+    "architecture", "global_pool", "label_names", "labels",
+    /* The evaluation transform does not use them unless asked. */
+    "test_*", "min_input_size", "fixed_input_size",
+    /* They describe the weights, or say where those came from. */
+    "num_classes", "num_features", "label_offset", "label_descriptions", "pool_size", "first_conv",
+    "classifier", "custom_load", "tag", "source", "url", "file", "hf_hub*", "license",
+    "description", "origin_url", "paper_*", "notes", NULL};
 
 static void read_input_size(struct recipe_reader *reader)
 {
@@ -63,6 +76,7 @@ void read_timm_recipe(struct recipe_reader *reader)
                          });
     struct image_recipe *recipe = reader->recipe;
     double crop_fraction = USUAL_CROP_FRACTION;
+    reader->has_failed |= !check_keys_are_listed(reader->object, listed_keys, reader->error);
     read_input_size(reader);
     read_positive(reader, "crop_pct", &crop_fraction);
     recipe->size.height = side_before_crop(reader, recipe->crop.height, crop_fraction);

@@ -1,4 +1,4 @@
-/* preprocessor_config.json, as transformers' Pillow back end follows it. */
+/* An image processor's settings, as transformers' Pillow back end follows it. */
 #include "engine/core/allocate.h"
 #include "engine/import/patterns.h"
 #include "engine/import/side_file.h"
@@ -97,9 +97,14 @@ static const char *const harmless_keys[] = {
     NULL,
 };
 
-static const struct processor *find_processor(struct recipe_reader *reader, const char *model_type)
+static const struct processor *find_processor(struct recipe_reader *reader, const json_t *config)
 {
-    const char *name = NULL;
+    const char *model_type = json_string_value(json_object_get(config, "model_type"));
+    const char *name = json_string_value(json_object_get(config, "image_processor_type"));
+    if (json_object_get(json_object_get(config, "auto_map"), "AutoImageProcessor")) {
+        REFUSE_RECIPE(reader, ERROR_UNSUPPORTED_OPERATION,
+                      "the auto_map of config.json names a processor with Python code of its own");
+    }
     read_string(reader, "feature_extractor_type", &name);
     read_string(reader, "image_processor_type", &name);
     for (size_t i = 0; i < COUNT_OF(processors); i++) {
@@ -136,6 +141,14 @@ static void refuse_other_keys(struct recipe_reader *reader, const struct process
                           processor->name);
         }
     }
+}
+
+/* The library takes null for off, whatever its class's default. */
+static bool is_on(struct recipe_reader *reader, const char *key, bool by_default)
+{
+    bool flag = by_default && !json_is_null(json_object_get(reader->object, key));
+    read_switch(reader, key, &flag);
+    return flag;
 }
 
 static void check_layout(struct recipe_reader *reader)
@@ -178,8 +191,7 @@ static void read_size(struct recipe_reader *reader, const struct processor *proc
     struct image_recipe *recipe = reader->recipe;
     const json_t *size = recipe_value(reader, "size");
     const json_t *short_side = json_object_get(size, "shortest_edge");
-    bool is_square = processor->is_one_size_square;
-    read_switch(reader, "default_to_square", &is_square);
+    bool is_square = is_on(reader, "default_to_square", processor->is_one_size_square);
     if (short_side && json_object_size(size) == 1) {
         recipe->rule = RESIZE_SHORT_SIDE;
         recipe->size.height = recipe->size.width = side_of(reader, "size", short_side);
@@ -220,12 +232,6 @@ static void apply_crop_fraction(struct recipe_reader *reader)
         recipe->size.height = side_before_crop(reader, recipe->crop.height, fraction);
         recipe->size.width = recipe->size.height;
     }
-}
-
-static bool is_on(struct recipe_reader *reader, const char *key, bool by_default)
-{
-    read_switch(reader, key, &by_default);
-    return by_default;
 }
 
 static void read_geometry(struct recipe_reader *reader, const struct processor *processor)
@@ -269,9 +275,12 @@ static void read_levels(struct recipe_reader *reader)
     }
 }
 
-void read_transformers_recipe(struct recipe_reader *reader, const char *model_type)
+void read_transformers_recipe(struct recipe_reader *reader, const json_t *config)
 {
-    const struct processor *processor = find_processor(reader, model_type);
+    if (!json_is_object(reader->object)) {
+        REFUSE_RECIPE(reader, ERROR_INVALID_ARGUMENT, "\"image_processor\" must be an object");
+    }
+    const struct processor *processor = find_processor(reader, config);
     if (processor) {
         start_recipe(reader, processor->defaults);
         refuse_other_keys(reader, processor);

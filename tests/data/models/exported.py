@@ -88,8 +88,10 @@ class Counter(nn.Module):
 
 def save(program: ExportedProgram, path: Path) -> None:
     for node in program.graph.nodes:
-        for key in ("stack_trace", "from_node", "source_fn_stack", "nn_module_stack"):
+        for key in ("stack_trace", "from_node", "source_fn_stack"):
             node.meta.pop(key, None)
+        if "torchvision" not in str(node.meta.get("nn_module_stack")):  # Brine looks for that
+            node.meta.pop("nn_module_stack", None)
     torch.export.save(program, path)
     assert str(SERVED.parent).encode() not in path.read_bytes()
 
@@ -268,6 +270,20 @@ def converted_torchscript() -> None:
     record("torchscript", model, program, (name, "output"), [(example,), (torch.randn(5, 3),)])
 
 
+def torchvision_classifier() -> None:
+    from torchvision.models import AlexNet
+
+    model = AlexNet(2)
+    model.features = nn.Conv2d(3, 2, 3, 2)
+    model.avgpool = nn.AdaptiveAvgPool2d(1)
+    model.classifier = nn.Linear(2, 2)
+    shapes = [dict.fromkeys((0, 2, 3), Dim.AUTO)]
+    program = export(model.eval(), (torch.zeros(2, 3, 224, 224),), dynamic_shapes=shapes)
+    program.example_inputs = None
+    requests = [(torch.randn(2, 3, 9, 9),), (torch.randn(3, 3, 12, 7),)]
+    record("torchvision", model, program, ("x", "output"), requests)
+
+
 def refused() -> None:
     from torch.export.experimental import _export_forward_backward
     from torch.testing._internal.two_tensor import TwoTensor
@@ -293,7 +309,7 @@ def main() -> None:
     groups: list[Callable[[], None]] = [this_release]
     if "--release-only" not in sys.argv:
         groups += [derived_sizes, guards, batches, other_types, changed_input]
-        groups += [no_zeros, required_mask, converted_torchscript, refused]
+        groups += [no_zeros, required_mask, converted_torchscript, torchvision_classifier, refused]
     for group in groups:
         torch.manual_seed(0)
         group()

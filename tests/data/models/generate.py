@@ -8,6 +8,7 @@ refused/ holds files that Brine must not serve. exported.py makes those named ex
 
 import shutil
 
+import adapters
 import checkpoints
 import embeddings
 import sequential
@@ -25,7 +26,7 @@ def main() -> None:
         for path in folder.iterdir():
             if not path.name.startswith("exported_"):
                 shutil.rmtree(path) if path.is_dir() else path.unlink()
-    modules = vision, text, embeddings, sequential, checkpoints
+    modules = vision, text, embeddings, sequential, checkpoints, adapters
     for group in [group for module in modules for group in module.GROUPS]:
         torch.manual_seed(0)
         group()

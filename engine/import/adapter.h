@@ -1,0 +1,30 @@
+/* A LoRA adapter that peft saved beside the weights, which is merged into them. */
+#pragma once
+
+#include "engine/import/weights.h"
+
+struct importer;
+struct model_files;
+
+/* Zeroed where there is none. */
+struct adapter {
+    struct checkpoint *checkpoint;
+    double alpha;
+    bool is_rank_stabilised;
+    const char *head; /* the ending of the class that it was trained in; NULL if it does not say */
+};
+
+/* Any other kind of adapter is an error that names its setting. */
+bool adapter_read(struct adapter *adapter, const struct model_files *files, struct error *error);
+
+void adapter_release(struct adapter *adapter);
+
+/* Gives importer->weights their updates, and the layers that were trained whole. The new list
+ * lives in `scratch`. */
+void adapter_apply(struct importer *importer, struct region *scratch);
+
+/* Refuses the model if it has an adapter. */
+void refuse_adapter(struct importer *importer, const char *kind_of_model);
+
+/* The constant for a weight that has an update. */
+struct value *build_updated_weight(struct importer *importer, const struct weight *weight);

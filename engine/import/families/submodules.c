@@ -1,0 +1,80 @@
+#include "engine/import/families/submodules.h"
+
+#include "engine/core/allocate.h"
+#include "engine/import/patterns.h"
+
+#include <string.h>
+
+/* What any model's class may hold for training, and what does nothing after eval(). */
+static const char *const idle_submodules[] = {
+    "*drop*",  "*loss*",      "*criterion*", "*metric*",    "*acc*",     "*f1*",    "*auc*",
+    "*auroc*", "*precision*", "*recall*",    "*confusion*", "*confmat*", "train_*", "val*_*",
+    "test_*",  "*mixup*",     "*flatten",    "quant",       "dequant",   NULL,
+};
+
+struct submodules find_submodules(const struct importer *importer,
+                                  const struct candidate *candidate)
+{
+    size_t length;
+    const char *prefix = candidate->prefix_of_family;
+    const struct object *dict = follow_prefix(importer->files->checkpoint->root, prefix, &length);
+    const struct object *names =
+        object_is(dict, OBJECT_DICT) ? object_get(dict->state, "_metadata") : NULL;
+    /* Renaming the keys in place leaves the list as it was, so its own prefix is looked for. */
+    const char *weight = candidate->family->telling_names[1];
+    struct name layer =
+        name_of("%s%.*s", candidate->backbone, (int)(strrchr(weight, '.') - weight), weight);
+    struct submodules found = {names, prefix + length};
+    static const char *const wrappers[] = {"", "module.", "model.", "_orig_mod."};
+    for (size_t i = 0; !has_submodule(&found, layer.text); i++) {
+        if (i == COUNT_OF(wrappers)) {
+            return (struct submodules){.prefix = ""};
+        }
+        found.prefix = wrappers[i];
+    }
+    return found;
+}
+
+bool has_submodule(const struct submodules *submodules, const char *name)
+{
+    return object_get(submodules->names, name_of("%s%s", submodules->prefix, name).text) != NULL;
+}
+
+static bool is_unknown(const struct importer *importer, const struct family *family,
+                       const char *name)
+{
+    const char *in_backbone =
+        starts_with(name, importer->backbone) ? name + strlen(importer->backbone) : name;
+    return *name && !has_layer(importer, name) && !matches_any(name, idle_submodules) &&
+           !matches_any(in_backbone, family->weightless_submodules);
+}
+
+/* Such as a wrapper's Normalize before the model, or its Softmax after. */
+static bool is_wrappers_own(const char *name, const char *prefix)
+{
+    return *name && !starts_with(prefix, name_of("%s.", name).text) &&
+           !matches_any(name, idle_submodules);
+}
+
+void refuse_unknown_submodules(struct importer *importer, const struct family *family)
+{
+    const struct model_files *files = importer->files;
+    const struct object *names = importer->submodules->names;
+    const char *prefix = importer->submodules->prefix;
+    if (!names || files->settings.values[SETTING_ARCHITECTURE]) {
+        return;
+    }
+    for (size_t i = 0; i < names->entry_count && !has_failed(importer); i++) {
+        const char *name = object_string(names->entries[i].key);
+        if (name &&
+            (starts_with(name, prefix) ? is_unknown(importer, family, name + strlen(prefix))
+                                       : !files->weights_key && is_wrappers_own(name, prefix))) {
+            REFUSE(importer, ERROR_UNSUPPORTED_OPERATION,
+                   "the weights are those of %s, but the state dict lists a submodule \"%.200s\" "
+                   "that has no place in it, so the model may compute something else. Export it; "
+                   "or if that submodule does not change the result, give the \"architecture\" "
+                   "in brine.json",
+                   importer->definition->architecture, name);
+        }
+    }
+}
