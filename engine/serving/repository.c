@@ -82,14 +82,25 @@ static void release_arenas(const struct repository *repository)
     warm_again(repository, NULL);
 }
 
-static struct statistics *statistics_so_far(const struct entry *entry, const char *version)
+static const struct model *find_loaded(const struct entry *entry, const char *version)
 {
     for (size_t i = 0; i < entry->versions.count; i++) {
         if (strcmp(entry->versions.items[i]->version, version) == 0) {
-            return entry->versions.items[i]->statistics;
+            return entry->versions.items[i];
         }
     }
     return NULL;
+}
+
+/* A model takes over the requests that name its version, and the latest those that name none. */
+static bool check_can_take_over(const struct entry *entry, const struct model *model,
+                                bool is_latest, struct error *error)
+{
+    const struct model_list *loaded = &entry->versions;
+    const struct model *namesake = find_loaded(entry, model->version);
+    return (!namesake || repository_check_successor(namesake, model, error)) &&
+           (!is_latest || loaded->count == 0 ||
+            repository_check_successor(loaded->items[loaded->count - 1], model, error));
 }
 
 /* Leaves what it has made in `versions`, whether or not it succeeds. */
@@ -101,12 +112,14 @@ static bool load_versions(const struct repository *repository, const struct entr
     versions->items = ALLOCATE(struct model *, found->version_count, error);
     while (versions->items && versions->count < found->version_count) {
         const struct model_location *location = &found->versions[versions->count];
+        const struct model *namesake = find_loaded(entry, location->version);
         struct model *model = model_create(location, scheduler_backends(scheduler),
-                                           statistics_so_far(entry, location->version), error);
+                                           namesake ? namesake->statistics : NULL, error);
         if (model) {
             versions->items[versions->count++] = model;
         }
         if (!model ||
+            !check_can_take_over(entry, model, versions->count == found->version_count, error) ||
             !model_prepare(scheduler, model, repository->options.preparation, fingerprint, error)) {
             if (found->version_count > 1 || strcmp(location->version, "1") != 0) {
                 error_add_context(error, "version %s", location->version);

@@ -38,8 +38,9 @@ bool repository_start_next(struct repository *repository, struct error *error);
 bool repository_has_started(const struct repository *repository);
 
 /* Reads a model's files again and warms up every version that its policy names, then swaps them in
- * at once. Returns when the old ones are freed. A failure leaves the old ones serving. The name is
- * only ever compared with those found under the sources. */
+ * at once. Returns when the old ones are freed. A failure leaves the old ones serving, and it is
+ * one if a new version cannot take what the old one took. The name is only ever compared with those
+ * found under the sources. */
 bool repository_load(struct repository *repository, const char *name, struct error *error);
 
 /* Returns when its requests have finished and its memory is free. */

@@ -38,3 +38,8 @@ struct entry *repository_find_entry(const struct repository *repository, const c
 /* Under either lock. Raises ERROR_NOT_FOUND. */
 void repository_raise_unknown(const struct repository *repository, const char *name,
                               struct error *error);
+
+/* Fails, saying why, if `next` would refuse the requests that `old` takes: its images or text, or
+ * where it takes neither, its tensors. */
+bool repository_check_successor(const struct model *old, const struct model *next,
+                                struct error *error);

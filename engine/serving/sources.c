@@ -3,6 +3,7 @@
 #include "engine/checkpoint/byte_range.h"
 #include "engine/core/allocate.h"
 #include "engine/import/folder.h"
+#include "engine/import/patterns.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -161,6 +162,35 @@ static bool add_files(const char *path, int depth_left, uint64_t *fingerprint)
     return had_memory;
 }
 
+/* A bare file's lie beside it, named after it or not. Logs and the like do not count. */
+static bool add_side_files(const char *path, uint64_t *fingerprint)
+{
+    static const char *const side_files[] = {
+        "brine.json",     "*config.json",  "labels.txt",      "index_to_name.json",
+        "tokenizer.json", "vocab.*",       "merges.txt",      "*_tokens*.json",
+        "modules.json",   "config_*.json", "adapter_model.*", NULL};
+    const char *name = last_component(path);
+    size_t length = stem_length(name);
+    struct region region = {0};
+    struct error error;
+    struct folder folder;
+    const char *prefix = region_format(&region, &error, "%.*s", (int)(name - path), path);
+    bool had_memory = prefix && folder_read_if_able(&folder, prefix, &region, &error);
+    for (size_t i = 0; had_memory && i < folder.other_count; i++) {
+        const char *other = folder.others[i];
+        bool is_own = strncmp(other, name, length) == 0 && other[length] == '.';
+        bool is_plain = strchr(other, '.') == strrchr(other, '.');
+        if (is_own ? matches_any(other + length + 1, side_files)
+                   : is_plain && matches_any(other, side_files)) {
+            char side_path[PATH_MAX];
+            snprintf(side_path, sizeof side_path, "%s%s", prefix, other);
+            add_files(side_path, 0, fingerprint);
+        }
+    }
+    region_release(&region);
+    return had_memory;
+}
+
 bool found_model_fingerprint(const struct found_model *model, uint64_t *fingerprint,
                              struct error *error)
 {
@@ -174,24 +204,15 @@ bool found_model_fingerprint(const struct found_model *model, uint64_t *fingerpr
     }
 
     enum {
-        VERSION_FILE_DEPTH = 2
+        MODULE_FILE_DEPTH = 3 /* 1/1_Pooling/config.json */
     };
     const char *path = model->versions->path;
-    const char *file_name = last_component(path);
-    if (!add_files(path, VERSION_FILE_DEPTH, fingerprint)) {
+    if (!add_files(path, MODULE_FILE_DEPTH, fingerprint) ||
+        (is_file(path) && !add_side_files(path, fingerprint))) {
         RAISE(error, ERROR_ALLOCATION_FAILED,
-              "cannot allocate memory on cpu:0 to list the files of %s", file_name);
+              "cannot allocate memory on cpu:0 to list the files of %s", last_component(path));
         error->device = (struct device_id){DEVICE_CPU, 0};
         return false;
-    }
-
-    /* A bare file's side files lie beside it. */
-    static const char *const side_files[] = {"brine.json", "config.json", "labels.txt"};
-    for (size_t i = 0; i < COUNT_OF(side_files); i++) {
-        char side_path[PATH_MAX];
-        snprintf(side_path, sizeof side_path, "%.*s.%s",
-                 (int)(file_name - path + stem_length(file_name)), path, side_files[i]);
-        add_files(side_path, 0, fingerprint);
     }
     return true;
 }

@@ -2,6 +2,7 @@
 #include "tests/server/connection.h"
 #include "tests/server/digits.h"
 #include "tests/server/program.h"
+#include "tests/server/tasks.h"
 
 #include <criterion/criterion.h>
 #include <string.h>
@@ -113,6 +114,52 @@ Test(repository, a_failed_reload_leaves_the_old_model_and_shows_no_path)
     cr_expect_neq(response->status, 200);
     expect_no_host_path(response);
     expect_digits(FETCH(.path = DIGITS_INFER, .body = digit_request()), 1);
+    server_stop();
+}
+
+static void add_task_file(const char *name, int version, const char *file_name)
+{
+    copy_file(source_path("tests/data/tasks/models/%s/%s", name, file_name).text,
+              scratch_path("models/%s/%d/%s", name, version, file_name).text);
+}
+
+static void add_weights(const char *name, int version)
+{
+    add_task_file(name, version, "config.json");
+    add_task_file(name, version, "model.safetensors");
+}
+
+static void expect_version_1_stays(const char *name, size_t row, const char *words)
+{
+    char text[64];
+    snprintf(text, sizeof text, "%s/load", name);
+    expect_error(change(text, ""), 400, "invalid_argument", words);
+    const json_t *listed = json_array_get(list("")->json, row);
+    cr_expect_str_eq(text_at(listed, "version"), "1");
+    expect_contains(text_at(listed, "reason"), words);
+    snprintf(text, sizeof text, "/predictions/%s", name);
+    const json_t *recorded = task_case(text);
+    expect_recorded_reply(fetch(task_request_of(recorded)), recorded);
+}
+
+Test(repository, a_version_that_takes_no_text_or_images_does_not_replace_one_that_does)
+{
+    add_weights("birds", 1);
+    add_task_file("birds", 1, "preprocessor_config.json");
+    add_weights("moods", 1);
+    add_task_file("moods", 1, "tokenizer.json");
+    add_task_file("moods", 1, "tokenizer_config.json");
+    SERVE(scratch_path("models").text, "--model-control");
+    add_weights("birds", 2);
+    add_weights("moods", 2);
+    expect_version_1_stays("birds", 0, "no file says how to prepare an image");
+    expect_version_1_stays("moods", 1, "tokenizer");
+
+    add_task_file("birds", 2, "preprocessor_config.json");
+    write_text(scratch_path("models/birds/2/handler.py").text, "");
+    expect_version_1_stays("birds", 0, "handler.py");
+    cr_assert_eq(remove(scratch_path("models/birds/2/handler.py").text), 0);
+    expect_changed("birds/load", "");
     server_stop();
 }
 

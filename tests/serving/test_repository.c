@@ -140,6 +140,35 @@ Test(repository, a_failed_reload_leaves_the_old_model_serving)
     expect_serving("m", "sequential_mlp");
 }
 
+Test(repository, a_model_that_cannot_take_the_old_ones_tensors_does_not_replace_it)
+{
+    rig_put("m", "sequential_mlp");
+    RIG_START(0);
+    update_json(scratch_path("models/m"), "brine.json", "{'input_names': ['renamed']}");
+    rescan();
+    expect_state("m", MODEL_READY, "has no input 'input'");
+    cr_assert_eq(remove(scratch_path("models/m/brine.json").text), 0);
+    rig_put("m", "sequential_shared");
+    rescan();
+    expect_state("m", MODEL_READY, "expected 5 features");
+    expect_serving("m", "sequential_mlp");
+
+    cr_assert(repository_unload(rig.repository, "m", &error));
+    cr_assert(repository_load(rig.repository, "m", &error));
+    expect_serving("m", "sequential_shared");
+}
+
+Test(repository, a_rescan_notices_the_side_files_of_a_bare_file)
+{
+    copy_file(fixture_path("sequential_mlp/model.pt").text, scratch_path("models/m.pt").text);
+    RIG_START(0);
+    write_text(scratch_path("models/labels.txt").text, "a\nb\nc");
+    rescan();
+    struct model *model = rig_acquire("m");
+    cr_expect_eq(model_definition(model)->label_count, 3);
+    model_release(model);
+}
+
 Test(repository, readiness_does_not_depend_on_later_loads)
 {
     rig_put("first", ECHO_FIXTURE);
@@ -182,7 +211,7 @@ Test(repository, a_rescan_follows_the_folder)
 {
     const char *const names[] = {"kept", "changed", "removed"};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
-        rig_put(names[i], "sequential_mlp");
+        rig_put(names[i], ECHO_FIXTURE);
     }
     RIG_START(0);
     struct model *kept = rig_acquire("kept"); /* a reload would wait for this reference for ever */
@@ -194,7 +223,7 @@ Test(repository, a_rescan_follows_the_folder)
 
     rescan();
     model_release(kept);
-    expect_serving("kept", "sequential_mlp");
+    expect_serving("kept", ECHO_FIXTURE);
     expect_serving("changed", "sequential_shared");
     expect_serving("new", "resnet_basic");
     expect_absent("removed", ERROR_NOT_FOUND);
@@ -202,7 +231,7 @@ Test(repository, a_rescan_follows_the_folder)
 
 Test(repository, a_rescan_leaves_what_was_unloaded_on_request)
 {
-    rig_put("loaded", "sequential_mlp");
+    rig_put("loaded", ECHO_FIXTURE);
     RIG_START(0);
     rig_put("never_loaded", "sequential_mlp");
     cr_assert(repository_unload(rig.repository, "loaded", &error));
