@@ -6,7 +6,7 @@ set(route_sources
 # The commands, and the way from a socket to a route and back.
 set(process_sources
   check.c check_answers.c connections.c default_path.c device.c exchange.c flag_values.c health.c http_server.c inspect.c
-  inspect_json.c inspect_table.c keys.c linger.c log.c main.c options.c query.c receive.c request_record.c
+  inspect_json.c inspect_table.c keys.c linger.c log.c log_writer.c main.c options.c query.c receive.c request_record.c
   respond.c secret_file.c serve.c service.c sockets.c tls.c traffic.c workers.c)
 
 add_executable(brine ${route_sources} ${process_sources})

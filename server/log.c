@@ -2,14 +2,17 @@
 
 #include "api/escape.h"
 #include "engine/core/allocate.h"
+#include "server/log_writer.h"
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 #include <time.h>
 
 enum {
     MESSAGE_BYTES = 2048,
     NUMBER_BYTES = 32,
+    LINE_BYTES = 3 * ESCAPE_MAX_GROWTH * MESSAGE_BYTES, /* more than any message and its fields */
 };
 
 /* What a JSON line has besides its message. */
@@ -19,63 +22,80 @@ struct field {
     bool is_number;
 };
 
+struct line {
+    size_t length;
+    char text[LINE_BYTES];
+};
+
 static enum log_format log_format = LOG_TEXT;
 
-void log_set_format(enum log_format format)
+void log_start(enum log_format format)
 {
     log_format = format;
-    /* A line is printed in pieces, but should reach the file in one. */
-    static char buffer[4 * ESCAPE_MAX_GROWTH * MESSAGE_BYTES];
-    setvbuf(stderr, buffer, _IOLBF, sizeof buffer);
+    log_writer_start();
 }
 
-static void print_escaped(const char *text, enum escape_style style)
+__attribute__((format(printf, 2, 3))) static void put(struct line *line, const char *format, ...)
 {
-    char escaped[ESCAPE_MAX_GROWTH * MESSAGE_BYTES];
-    escape_text(escaped, sizeof escaped, text, style);
-    fputs(escaped, stderr);
+    char *end = line->text + line->length;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(end, sizeof line->text - line->length, format, arguments);
+    va_end(arguments);
+    line->length += strlen(end);
 }
 
-static void print_time(void)
+static void put_escaped(struct line *line, const char *text, enum escape_style style)
+{
+    line->length +=
+        escape_text(line->text + line->length, sizeof line->text - line->length, text, style);
+}
+
+static void put_time(struct line *line)
 {
     struct timespec now;
     struct tm calendar;
     char date[32];
     clock_gettime(CLOCK_REALTIME, &now);
     strftime(date, sizeof date, "%Y-%m-%dT%H:%M:%S", gmtime_r(&now.tv_sec, &calendar));
-    fprintf(stderr, "%s.%03ldZ", date, now.tv_nsec / 1000000);
+    put(line, "%s.%03ldZ", date, now.tv_nsec / 1000000);
 }
 
-static void print_field(const struct field *field)
+static void put_field(struct line *line, const struct field *field)
 {
     if (field->text) {
         const char *quote = field->is_number ? "" : "\"";
-        fprintf(stderr, ",\"%s\":%s", field->name, quote);
-        print_escaped(field->text, ESCAPE_FOR_JSON);
-        fputs(quote, stderr);
+        put(line, ",\"%s\":%s", field->name, quote);
+        put_escaped(line, field->text, ESCAPE_FOR_JSON);
+        put(line, "%s", quote);
     }
 }
 
+/* `listing` is NULL, or lines to follow it. */
 static void write_line(const char *level, const char *message, const struct field *fields,
-                       size_t field_count)
+                       size_t field_count, const char *listing)
 {
-    flockfile(stderr);
+    struct line line;
+    line.length = 0;
     if (log_format == LOG_JSON) {
-        fputs("{\"time\":\"", stderr);
-        print_time();
-        fprintf(stderr, "\",\"level\":\"%s\"", level);
-        print_field(&(struct field){"message", .text = message});
+        put(&line, "{\"time\":\"");
+        put_time(&line);
+        put(&line, "\",\"level\":\"%s\"", level);
+        put_field(&line, &(struct field){"message", .text = message});
         for (size_t i = 0; i < field_count; i++) {
-            print_field(&fields[i]);
+            put_field(&line, &fields[i]);
         }
-        fputs("}\n", stderr);
+        put(&line, "}\n");
     } else {
-        print_time();
-        fprintf(stderr, " %s ", level);
-        print_escaped(message, ESCAPE_FOR_DISPLAY);
-        fputs("\n", stderr);
+        put_time(&line);
+        put(&line, " %s ", level);
+        put_escaped(&line, message, ESCAPE_FOR_DISPLAY);
+        put(&line, "\n");
     }
-    funlockfile(stderr);
+    if (listing) {
+        put(&line, "\n%s\n\n", listing);
+    }
+    log_writer_add(line.text, line.length, strcmp(level, "access") == 0);
 }
 
 void log_info(const char *format, ...)
@@ -85,7 +105,7 @@ void log_info(const char *format, ...)
     va_start(arguments, format);
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
-    write_line("info", message, NULL, 0);
+    write_line("info", message, NULL, 0, NULL);
 }
 
 void log_error(const struct error *error, const char *request_id)
@@ -105,12 +125,7 @@ void log_error(const struct error *error, const char *request_id)
         {"location", .text = location},
         {"request_id", .text = request_id},
     };
-    flockfile(stderr);
-    write_line("error", message, fields, COUNT_OF(fields));
-    if (listing) {
-        fprintf(stderr, "\n%s\n\n", listing);
-    }
-    funlockfile(stderr);
+    write_line("error", message, fields, COUNT_OF(fields), listing);
 }
 
 void log_access(const struct access_record *record)
@@ -135,5 +150,5 @@ void log_access(const struct access_record *record)
         {"duration_ms", duration_ms, .is_number = true},
         {"request_id", .text = record->request_id},
     };
-    write_line("access", message, fields, COUNT_OF(fields));
+    write_line("access", message, fields, COUNT_OF(fields), NULL);
 }

@@ -11,8 +11,8 @@ enum log_format {
     LOG_JSON,
 };
 
-/* Before any other thread starts. */
-void log_set_format(enum log_format format);
+/* With signals blocked, before any other thread starts. Call log_writer_flush() before exiting. */
+void log_start(enum log_format format);
 
 void log_info(const char *format, ...) __attribute__((format(printf, 1, 2)));
 

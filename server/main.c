@@ -5,6 +5,7 @@
 #include "server/commands.h"
 #include "server/device.h"
 #include "server/log.h"
+#include "server/log_writer.h"
 
 #include <gnutls/gnutls.h>
 #include <jansson.h>
@@ -82,13 +83,14 @@ int main(int argument_count, char **arguments)
     host_memory()->limit_bytes =
         options.memory_limit_bytes ? options.memory_limit_bytes : host_memory_bytes() / 5 * 4;
     bool has_passed = true;
-    if (run_command(&options, &has_passed, &error) && flush_output(&error)) {
-        return has_passed ? EXIT_SUCCESS : EXIT_FAILURE;
+    if (!run_command(&options, &has_passed, &error) || !flush_output(&error)) {
+        has_passed = false;
+        if (options.command == COMMAND_SERVE) {
+            log_error(&error, NULL);
+        } else {
+            report(&error, &options);
+        }
     }
-    if (options.command == COMMAND_SERVE) {
-        log_error(&error, NULL);
-    } else {
-        report(&error, &options);
-    }
-    return EXIT_FAILURE;
+    log_writer_flush();
+    return has_passed ? EXIT_SUCCESS : EXIT_FAILURE;
 }

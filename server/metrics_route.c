@@ -2,6 +2,7 @@
 
 #include "api/metrics.h"
 #include "engine/core/allocate.h"
+#include "server/log_writer.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -34,6 +35,8 @@ bool answer_metrics(struct exchange *exchange, struct error *error)
          connections->slow},
         {"brine_unauthorized_requests_total", "Requests without the right key.",
          connections->unauthorized},
+        {"brine_dropped_log_lines_total", "Lines that the log's reader did not take in time.",
+         log_writer_dropped_count()},
     };
     struct model_list models;
     if (!repository_acquire_all(service->repository, NULL, &models, error)) {

@@ -133,7 +133,7 @@ bool serve_command(const struct options *options, struct error *error)
     const sigset_t signals = all_signals();
     pthread_sigmask(SIG_BLOCK, &signals, NULL);
     signal(SIGPIPE, SIG_IGN);
-    log_set_format(options->log_format);
+    log_start(options->log_format);
 
     bool should_try_cpu;
     bool has_served = serve_on_devices(options, &should_try_cpu, error);

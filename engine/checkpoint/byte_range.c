@@ -42,6 +42,10 @@ bool byte_range_open(const char *path, struct byte_range *range, struct error *e
     *range = (struct byte_range){
         .descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK),
     };
+    if (range->descriptor < 0 && errno == EWOULDBLOCK) {
+        /* A regular file under a lease, such as a file server's, which the kernel now recalls. */
+        range->descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    }
     if (range->descriptor < 0) {
         return FAIL_WITH_ERRNO(error, "open");
     }

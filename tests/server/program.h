@@ -25,7 +25,7 @@ struct server {
     int port;
     char origin[64];         /* where fetch() goes, such as "http://127.0.0.1:8000" */
     struct path certificate; /* that fetch() trusts, or "" */
-    FILE *log;               /* a pipe of one page, so the server stalls if it logs much unread */
+    FILE *log;               /* a pipe of one page, so little that is unread fills it */
     char seen[64 * 1024];    /* what has been read from it */
 };
 

@@ -4,6 +4,7 @@
 #include "tests/server/program.h"
 
 #include <criterion/criterion.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -18,18 +19,23 @@ enum {
     HEAVY_COUNT = 20,
 };
 
-/* Their names overfill the log's pipe, so loading cannot end until the test reads the log. */
-static void spawn_with_stalled_loading(void)
+/* Returns a descriptor with a lease on a file of the first model. Until that is closed, the server
+ * cannot open the file. */
+static int spawn_with_stalled_loading(void)
 {
-    for (int i = 0; i < 40; i++) {
-        cr_assert_eq(symlink(DIGITS_FOLDER, scratch_path("models/m%0100d", i).text), 0);
-    }
-    server_spawn(ARGUMENTS(scratch_path("models").text, "last=" SOURCE_DIR "/examples/digits"));
+    copy_file(source_path("examples/digits/model.pt").text, scratch_path("first/model.pt").text);
+    write_text(scratch_path("first/brine.json").text, "{\"input_shape\": [-1, 1, 8, 8]}");
+    int lease = open(scratch_path("first/brine.json").text, O_RDWR | O_CLOEXEC);
+    signal(SIGIO, SIG_IGN);
+    cr_assert_eq(fcntl(lease, F_SETLEASE, F_WRLCK), 0);
+    server_spawn(ARGUMENTS(scratch_path("first").text, "last=" SOURCE_DIR "/examples/digits"));
+    server_await_log("first: loading");
+    return lease;
 }
 
 Test(lifecycle, health_answers_while_models_load)
 {
-    spawn_with_stalled_loading();
+    int lease = spawn_with_stalled_loading();
     cr_expect_eq(FETCH(.path = "/v2/health/live")->status, 200);
     expect_error(FETCH(.path = "/v2/health/ready"), 503, "invalid_state", "loading");
     expect_error(FETCH(.path = "/v2/models/last/ready"), 503, "invalid_state", "last");
@@ -37,6 +43,7 @@ Test(lifecycle, health_answers_while_models_load)
                  "invalid_state", "last");
     cr_expect_eq(server_health_status(), 1);
 
+    close(lease);
     server_await_log(" info ready");
     cr_expect_eq(server_health_status(), 0);
     expect_digits(FETCH(.path = "/v2/models/last/infer", .body = digit_request()), 1);
@@ -45,8 +52,9 @@ Test(lifecycle, health_answers_while_models_load)
 
 Test(lifecycle, a_signal_ends_loading_early)
 {
-    spawn_with_stalled_loading();
+    int lease = spawn_with_stalled_loading();
     kill(server.process, SIGINT);
+    close(lease);
     server_await_exit();
     cr_expect_null(strstr(server.seen, "last: loading"));
 }

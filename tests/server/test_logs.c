@@ -1,11 +1,14 @@
 #include "tests/server/connection.h"
 #include "tests/server/digits.h"
+#include "tests/server/metrics.h"
 #include "tests/server/program.h"
 
 #include <criterion/criterion.h>
 #include <microhttpd.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 TestSuite(logs, .fini = scratch_remove);
@@ -126,4 +129,24 @@ Test(logs, a_client_that_leaves_early_has_status_0)
     close(connection);
     expect_contains(server_await_log(" access "), "127.0.0.1 0 ");
     server_stop();
+}
+
+Test(logs, a_pipe_that_nobody_reads_costs_only_lines)
+{
+    SERVE(DIGITS_FOLDER, "--access-log");
+    char path[1600] = "/";
+    for (size_t i = 1; i + 4 < sizeof path; i += 3) {
+        memcpy(path + i, "%01", 4); /* which is logged as six bytes */
+    }
+    cr_expect_eq(metric("brine_dropped_log_lines_total"), 0);
+    for (int i = 0; i < 300; i++) {
+        cr_assert_eq(FETCH(.path = path)->status, 404);
+    }
+    expect_digits(FETCH(.path = DIGITS_INFER, .body = digit_request()), 1);
+    cr_expect_gt(metric("brine_dropped_log_lines_total"), 0);
+
+    int status;
+    cr_assert_eq(kill(server.process, SIGTERM), 0);
+    cr_assert_eq(waitpid(server.process, &status, 0), server.process);
+    cr_expect_eq(status, 0);
 }
