@@ -136,7 +136,8 @@ static void on_inference_done(struct inference *inference)
 static bool check_room(struct job *job, struct error *error)
 {
     const struct model *model = job->inference.model;
-    bool has_room = !model || scheduler_check_room(job->exchange->service->scheduler, model, error);
+    bool has_room = !model || scheduler_check_room(job->exchange->service->scheduler, model,
+                                                   (struct queue_limits){0}, error);
     job->inference.failure_reason = has_room ? FAILURE_OTHER : FAILURE_REJECTED;
     return has_room;
 }

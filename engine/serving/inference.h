@@ -4,6 +4,8 @@
 #include "engine/core/bundle.h"
 #include "engine/serving/model.h"
 
+#include <stdatomic.h>
+
 enum {
     DEFAULT_PRIORITY = 2
 };
@@ -18,11 +20,15 @@ struct inference {
     uint64_t unwanted_outputs;        /* a bit for each; those may come with no buffer */
     int64_t unpooled_token_count;     /* a prompt's, at the start of each row of a text model */
     uint64_t priority;                /* 1 is the most urgent; 0 means DEFAULT_PRIORITY */
-    uint64_t timeout_us; /* the longest that it may wait in the queue; 0 for no limit */
+    uint64_t timeout_us;              /* after which it neither waits nor runs; 0 for no limit */
+    uint64_t waited_ns;               /* how much of that had passed when it was submitted */
+    /* May be NULL. Once this is set it leaves the queue as overloaded, unless it has begun. */
+    const atomic_bool *is_displaced;
 
     /* Called once, on one of the scheduler's threads, so it should only pass the result on. */
     void (*on_done)(struct inference *inference);
-    /* Asked now and then during a long wait, under the scheduler's lock. May be NULL. */
+    /* Asked now and then during a long wait or run, at times under the scheduler's lock. May be
+     * NULL. */
     bool (*is_abandoned)(const struct inference *inference);
     void *context;
 
@@ -30,6 +36,7 @@ struct inference {
     struct error error;                 /* why `outputs` is NULL */
     enum failure_reason failure_reason; /* goes with that, and with a refusal to submit */
     struct inference_times times;
+    uint64_t device_ns; /* its share of its runs, as time on all the workers at once */
 
     /* The scheduler's. */
     struct inference *previous;
@@ -40,9 +47,21 @@ struct inference {
     int64_t row_count;           /* the length of axis 0, or 1 if that is not a batch */
     int64_t token_count;         /* that a text model will run; otherwise 0 */
     int64_t longest_token_count; /* of those, in one sequence */
+
+    /* If it runs in parts. */
+    int64_t part_row_count; /* of the run that it has been taken for; 0 for a whole one */
+    int64_t done_row_count;
+    struct bundle *done_rows; /* with room for all */
+    bool must_run_whole;
 };
 
 static inline bool inference_wants(const struct inference *inference, size_t output)
 {
     return !(inference->unwanted_outputs >> output & 1);
+}
+
+/* A measure of its work: tokens for a text model, and otherwise bytes of input. */
+static inline double inference_units(const struct inference *inference)
+{
+    return inference->token_count ? (double)inference->token_count : (double)inference->size_bytes;
 }

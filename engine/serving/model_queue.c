@@ -1,6 +1,7 @@
 #include "engine/serving/model_queue.h"
 
 #include "engine/serving/model_run.h"
+#include "engine/serving/row_parts.h"
 #include "engine/serving/signature_check.h"
 
 /* Unless the model sets its own maximum, a batch stops growing at about this much work. A larger
@@ -14,10 +15,16 @@ static uint64_t urgency_rank(const struct inference *inference)
     return inference->priority ? inference->priority : DEFAULT_PRIORITY;
 }
 
+static bool comes_before(const struct inference *left, const struct inference *right)
+{
+    return urgency_rank(left) != urgency_rank(right) ? urgency_rank(left) < urgency_rank(right)
+                                                     : left->submitted_ns < right->submitted_ns;
+}
+
 void queue_insert(struct model_queue *queue, struct inference *inference)
 {
     struct inference *previous = queue->last;
-    while (previous && urgency_rank(previous) > urgency_rank(inference)) {
+    while (previous && comes_before(inference, previous)) {
         previous = previous->previous;
     }
     inference->previous = previous;
@@ -89,11 +96,33 @@ static bool fits(const struct model *model, int64_t row_count, int64_t token_cou
            (has_own_maximum || cost_ns <= batch_time_ns);
 }
 
-struct inference *queue_take_batch(struct model_queue *queue, struct batch_span span)
+double queue_next_run_ns(const struct inference *inference)
 {
-    struct inference *batch = queue->first;
+    int64_t part_row_count = part_choose_row_count(inference);
+    double share = part_row_count ? (double)part_row_count / (double)inference->row_count : 1;
+    return share * inference_units(inference) * inference->model->queue.latest.ns;
+}
+
+struct inference *queue_next_up(const struct model_queue *queue)
+{
+    struct inference *first = queue->first;
+    struct inference *other = queue->has_just_run_part ? first : NULL;
+    while (other && part_choose_row_count(other) > 0) {
+        other = other->next;
+    }
+    return other && urgency_rank(other) == urgency_rank(first) ? other : first;
+}
+
+struct inference *queue_take_batch(struct model_queue *queue, struct inference *batch,
+                                   struct batch_span span)
+{
     const struct model *model = batch->model;
     queue_remove(queue, batch);
+    batch->part_row_count = part_choose_row_count(batch);
+    queue->has_just_run_part = batch->part_row_count > 0;
+    if (queue->has_just_run_part) {
+        return batch;
+    }
     struct inference *last = batch;
     int64_t row_count = batch->row_count;
     int64_t token_count = batch->token_count;
@@ -104,7 +133,7 @@ struct inference *queue_take_batch(struct model_queue *queue, struct batch_span 
          other && row_count < model->batching.max_batch_size && units < span.enough_units;
          other = following) {
         following = other->next;
-        if (!inferences_can_join(batch, other)) {
+        if (!inferences_can_join(batch, other) || part_choose_row_count(other) > 0) {
             continue;
         }
         row_count += other->row_count;
@@ -133,6 +162,25 @@ void queue_note_cost(struct model_queue *queue, const struct inference *batch, d
     }
     double cost_ns = run_ns / (double)unit_count;
     queue->unit_cost_ns = queue->unit_cost_ns > 0 ? (queue->unit_cost_ns + cost_ns) / 2 : cost_ns;
+}
+
+void queue_note_latest(struct model_queue *queue, const struct inference *batch,
+                       const struct worker *worker, double device_share)
+{
+    double units = 0;
+    for (const struct inference *member = batch; member; member = member->next) {
+        if (!member->outputs) {
+            return;
+        }
+        units += inference_units(member);
+    }
+    if (units > 0) {
+        queue->latest = (struct unit_costs){
+            .ns = (double)worker->compute_ns * device_share / units,
+            .arena_bytes = (double)worker->arena_bytes / units,
+            .weight_uses = worker->weight_uses / units,
+        };
+    }
 }
 
 void queue_note_if_trivial(struct model_queue *queue, const struct inference *batch)

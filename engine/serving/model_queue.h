@@ -5,6 +5,17 @@
 
 #include "engine/serving/solo_share.h"
 
+/* Each run reads all the weights. That is hidden behind the sums if it multiplies each about this
+ * often: one image for a ResNet, or as many tokens. */
+#define LEAST_WEIGHT_USES 128.0
+
+/* Of one of inference_units(). */
+struct unit_costs {
+    double ns; /* on the whole device */
+    double arena_bytes;
+    double weight_uses;
+};
+
 /* Starts zeroed. */
 struct model_queue {
     struct inference *first;
@@ -13,9 +24,10 @@ struct model_queue {
     size_t size_bytes;
     int64_t row_count;
     int64_t token_count;
-    double unit_cost_ns; /* of a token, or else a row, in recent runs; 0 before the first */
-    struct solo_costs solo_costs;
-    bool is_hurried; /* the model's delay no longer holds */
+    double unit_cost_ns;      /* of a token, or else a row, in recent runs; 0 before the first */
+    struct unit_costs latest; /* in the latest run, which may be the warm-up */
+    bool has_just_run_part;   /* so a short request has the next turn */
+    bool is_hurried;          /* the model's delay no longer holds */
     bool has_trivial_shapes;
     struct shape
         trivial_shapes[MAX_MODEL_INPUTS]; /* of a lone request that ran in next to no time */
@@ -35,11 +47,22 @@ uint64_t queue_due_ns(const struct model_queue *queue);
  * rank at which the graph was shown to keep rows apart. */
 bool inferences_can_join(const struct inference *first, const struct inference *other);
 
-/* Removes the first request and as many others as can run with it. */
-struct inference *queue_take_batch(struct model_queue *queue, struct batch_span span);
+/* About how long a waiting request would run if it were taken now: whole, or its next part. */
+double queue_next_run_ns(const struct inference *inference);
 
-/* Learns from a batch that has run on this share of the device. */
+/* The first request, except that short ones alternate with the parts of long ones. */
+struct inference *queue_next_up(const struct model_queue *queue);
+
+/* Removes `batch`, one of its requests, and as many others as can run with it. A long request
+ * goes alone, with its part_row_count set. */
+struct inference *queue_take_batch(struct model_queue *queue, struct inference *batch,
+                                   struct batch_span span);
+
+/* These learn from a batch that has run on this share of the device. Only the second is for
+ * warm-ups too. */
 void queue_note_cost(struct model_queue *queue, const struct inference *batch, double device_share);
+void queue_note_latest(struct model_queue *queue, const struct inference *batch,
+                       const struct worker *worker, double device_share);
 
 /* The same, after a run that would have suited any thread. */
 void queue_note_if_trivial(struct model_queue *queue, const struct inference *batch);

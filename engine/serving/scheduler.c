@@ -4,8 +4,8 @@
 #include "engine/core/host.h"
 #include "engine/serving/batch.h"
 #include "engine/serving/model_run.h"
-#include "engine/serving/solo_workers.h"
-#include "engine/serving/waiting_models.h"
+#include "engine/serving/row_parts.h"
+#include "engine/serving/scheduler_state.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -23,40 +23,6 @@ struct queued_errand {
     bool is_done;
 };
 
-struct worker_thread {
-    struct scheduler *scheduler;
-    pthread_t thread;
-    size_t backend_index;
-    struct worker worker;
-    struct solo_workers *solos; /* which only this thread gives batches to */
-    bool has_just_run_errand;   /* so the queues have the next turn */
-
-    /* Under the scheduler's lock. */
-    struct queued_errand *errands;
-    bool should_release_arena;
-    bool is_asleep;
-    bool is_lent; /* another thread is using `worker` */
-};
-
-struct scheduler {
-    struct backend_set backends;
-    struct queue_limits limits;
-    size_t thread_count;
-    pthread_t reviewer; /* answers what lapses while the workers are busy */
-    bool has_reviewer;
-
-    pthread_mutex_t lock; /* guards what follows */
-    pthread_cond_t has_work;
-    pthread_cond_t has_earlier_review;
-    pthread_cond_t has_obeyed; /* a thread has done what it was asked, or given a worker back */
-    struct waiting_models waiting;
-    uint64_t next_review_ns;
-    bool is_draining;
-    size_t running_count; /* of threads */
-
-    struct worker_thread threads[];
-};
-
 static void wait_until(struct scheduler *scheduler, pthread_cond_t *condition, uint64_t time_ns)
 {
     if (time_ns == NEVER_NS) {
@@ -67,16 +33,31 @@ static void wait_until(struct scheduler *scheduler, pthread_cond_t *condition, u
     pthread_cond_timedwait(condition, &scheduler->lock, &time);
 }
 
-/* Called with the lock, which it drops meanwhile. The inferences' model may be gone afterwards. */
-static void finish(struct scheduler *scheduler, struct inference *list)
+void scheduler_finish(struct scheduler *scheduler, struct inference *list)
 {
     pthread_mutex_unlock(&scheduler->lock);
     while (list) {
         struct inference *inference = list;
         list = list->next;
+        parts_release(inference);
         inference->on_done(inference);
     }
     pthread_mutex_lock(&scheduler->lock);
+}
+
+static void review_by(struct scheduler *scheduler, uint64_t review_ns)
+{
+    if (review_ns < scheduler->next_review_ns) {
+        scheduler->next_review_ns = review_ns;
+        pthread_cond_signal(&scheduler->has_earlier_review);
+    }
+}
+
+void scheduler_add_waiting(struct scheduler *scheduler, struct inference *inference,
+                           uint64_t review_ns)
+{
+    waiting_add(&scheduler->waiting, inference);
+    review_by(scheduler, review_ns);
 }
 
 static struct inference *take_lapsed(struct scheduler *scheduler, uint64_t now_ns)
@@ -105,7 +86,7 @@ static void *review(void *argument)
         uint64_t now_ns = host_monotonic_ns();
         struct inference *lapsed = take_lapsed(scheduler, now_ns);
         if (lapsed) {
-            finish(scheduler, lapsed);
+            scheduler_finish(scheduler, lapsed);
         } else {
             uint64_t soonest_ns = now_ns + LEAST_REVIEW_INTERVAL_NS;
             uint64_t next_ns = scheduler->next_review_ns;
@@ -116,50 +97,24 @@ static void *review(void *argument)
     return stop_thread(scheduler);
 }
 
-static const struct backend *backend_of(const struct worker_thread *self)
-{
-    return self->scheduler->backends.items[self->backend_index];
-}
-
-static void learn_from_run(const struct worker_thread *self, const struct worker *worker,
-                           const struct inference *batch, uint64_t duration_ns)
-{
-    size_t solo_count = backend_of(self)->solo_count;
-    bool is_solo = worker != &self->worker;
-    waiting_charge(batch, duration_ns, is_solo ? 1 / (double)solo_count : 1);
-    solo_share_learn(batch, worker, is_solo ? 1 : solo_count);
-    if (!is_solo && worker->suits_any_thread) {
-        queue_note_if_trivial(&batch->model->queue, batch);
-    }
-}
-
-/* On the thread's own worker or on one of its solo workers. Called with the lock, which it drops
- * meanwhile. */
-static void run(const struct worker_thread *self, struct worker *worker, struct inference *batch)
-{
-    struct scheduler *scheduler = self->scheduler;
-    if (scheduler->waiting.first && scheduler->thread_count > 1) {
-        pthread_cond_signal(&scheduler->has_work); /* another worker may take what is left */
-    }
-    pthread_mutex_unlock(&scheduler->lock);
-    uint64_t start_ns = host_monotonic_ns();
-    batch_run(batch, self->backend_index, worker, true);
-    uint64_t duration_ns = host_monotonic_ns() - start_ns;
-    pthread_mutex_lock(&scheduler->lock);
-    learn_from_run(self, worker, batch, duration_ns);
-    finish(scheduler, batch);
-}
-
 static void run_solo(void *context, struct worker *worker, struct inference *batch)
 {
-    run(context, worker, batch);
+    turn_run(context, worker, batch);
+}
+
+static void release_own_arenas(struct worker_thread *self)
+{
+    arena_release(&self->worker.arena);
+    for (size_t i = 0; i < MOST_NESTED_GUESTS; i++) {
+        arena_release(&self->guests[i].arena);
+    }
 }
 
 /* Called with the lock, which it drops meanwhile. */
 static void release_arenas(struct worker_thread *self)
 {
     pthread_mutex_unlock(&self->scheduler->lock);
-    arena_release(&self->worker.arena);
+    release_own_arenas(self);
     solo_workers_release_arenas(self->solos);
     pthread_mutex_lock(&self->scheduler->lock);
     self->should_release_arena = false;
@@ -197,10 +152,10 @@ static bool serve_queues(struct worker_thread *self, uint64_t *due_ns)
     bool has_assigned = false;
     struct inference *batch = queue ? assign_batch(self, queue, now_ns, &has_assigned) : NULL;
     if (lapsed) {
-        finish(scheduler, lapsed);
+        scheduler_finish(scheduler, lapsed);
     }
     if (batch) {
-        run(self, &self->worker, batch);
+        turn_run(self, &self->worker, batch);
     }
     return lapsed || has_assigned;
 }
@@ -281,6 +236,9 @@ static bool start_worker(struct worker_thread *worker, struct error *error)
 {
     struct scheduler *scheduler = worker->scheduler;
     struct solo_owner owner = {&scheduler->lock, &scheduler->has_work, run_solo, worker};
+    for (size_t i = 0; i < MOST_NESTED_GUESTS; i++) {
+        worker->guests[i] = worker->worker;
+    }
     worker->solos = solo_workers_create(backend_of(worker), owner, error);
     if (worker->solos && !start_thread(scheduler, &worker->thread, work, worker, error)) {
         solo_workers_destroy(worker->solos);
@@ -350,26 +308,28 @@ static bool check_open(const struct scheduler *scheduler, struct error *error)
 }
 
 static bool check_room(const struct scheduler *scheduler, const struct model *model,
-                       size_t size_bytes, struct error *error)
+                       struct queue_limits ahead, size_t size_bytes, struct error *error)
 {
-    const struct model_queue *queue = &model->queue;
     const struct queue_limits *limits = &scheduler->limits;
-    if (queue->count >= limits->request_count) {
+    size_t count = model->queue.count + ahead.request_count;
+    size_t waiting_bytes = model->queue.size_bytes + ahead.size_bytes;
+    if (count >= limits->request_count) {
         return FAIL(error, ERROR_OVERLOADED, "the queue of '%s' is full: %zu requests are waiting",
                     model->name, limits->request_count);
     }
-    return !queue->first || queue->size_bytes + size_bytes <= limits->size_bytes ||
+    return count == 0 || waiting_bytes + size_bytes <= limits->size_bytes ||
            FAIL(error, ERROR_OVERLOADED, "the queue of '%s' is full: %s of inputs are waiting",
-                model->name, size_text(queue->size_bytes).text);
+                model->name, size_text(waiting_bytes).text);
 }
 
 bool scheduler_check_room(struct scheduler *scheduler, const struct model *model,
-                          struct error *error)
+                          struct queue_limits ahead, struct error *error)
 {
     pthread_mutex_lock(&scheduler->lock);
     /* The next request is taken to be of the size of those that wait. */
-    size_t usual_bytes = model->queue.first ? model->queue.size_bytes / model->queue.count : 0;
-    bool has_room = check_room(scheduler, model, usual_bytes, error);
+    size_t count = model->queue.count + ahead.request_count;
+    size_t usual_bytes = count ? (model->queue.size_bytes + ahead.size_bytes) / count : 0;
+    bool has_room = check_room(scheduler, model, ahead, usual_bytes, error);
     pthread_mutex_unlock(&scheduler->lock);
     if (!has_room) {
         error_attribute(error, model_device(model));
@@ -381,6 +341,8 @@ static bool admit(struct inference *inference)
 {
     inference->outputs = NULL;
     inference->times = (struct inference_times){0};
+    inference->device_ns = 0;
+    inference->must_run_whole = false;
     inference->failure_reason = FAILURE_OTHER;
     return batch_admit(inference, &inference->error);
 }
@@ -390,16 +352,13 @@ static bool enqueue(struct scheduler *scheduler, struct inference *inference)
     struct error *error = &inference->error;
     pthread_mutex_lock(&scheduler->lock);
     bool is_accepted = check_open(scheduler, error) &&
-                       check_room(scheduler, inference->model, inference->size_bytes, error);
+                       check_room(scheduler, inference->model, (struct queue_limits){0},
+                                  inference->size_bytes, error);
     if (is_accepted) {
         inference->submitted_ns = host_monotonic_ns();
         inference->checked_ns = inference->submitted_ns;
-        waiting_add(&scheduler->waiting, inference);
-        uint64_t review_ns = waiting_review_ns(inference, inference->submitted_ns);
-        if (review_ns < scheduler->next_review_ns) {
-            scheduler->next_review_ns = review_ns;
-            pthread_cond_signal(&scheduler->has_earlier_review);
-        }
+        scheduler_add_waiting(scheduler, inference,
+                              waiting_review_ns(inference, inference->submitted_ns));
     } else {
         inference->failure_reason = FAILURE_REJECTED;
     }
@@ -460,18 +419,35 @@ bool scheduler_call(struct scheduler *scheduler, size_t worker_number, struct er
     return queued.is_done;
 }
 
-static void run_uncounted(void *inference, size_t backend_index, struct worker *worker)
+struct uncounted_run {
+    struct scheduler *scheduler;
+    struct inference *inference;
+};
+
+/* It shows what the model costs, so that even its first request can be split. */
+static void run_uncounted(void *context, size_t backend_index, struct worker *worker)
 {
-    batch_run(inference, backend_index, worker, false);
+    const struct uncounted_run *run = context;
+    batch_run(run->inference, backend_index, worker, false);
+    pthread_mutex_lock(&run->scheduler->lock);
+    queue_note_latest(&run->inference->model->queue, run->inference, worker, 1);
+    pthread_mutex_unlock(&run->scheduler->lock);
 }
 
 bool scheduler_run(struct scheduler *scheduler, size_t worker_number, struct inference *inference)
 {
     inference->next = NULL;
+    struct errand errand = {run_uncounted, &(struct uncounted_run){scheduler, inference}};
     return admit(inference) &&
-           scheduler_call(scheduler, worker_number, (struct errand){run_uncounted, inference},
-                          &inference->error) &&
+           scheduler_call(scheduler, worker_number, errand, &inference->error) &&
            inference->outputs != NULL;
+}
+
+void scheduler_review(struct scheduler *scheduler)
+{
+    pthread_mutex_lock(&scheduler->lock);
+    review_by(scheduler, 0);
+    pthread_mutex_unlock(&scheduler->lock);
 }
 
 void scheduler_hurry(struct scheduler *scheduler, struct model *model)
@@ -540,7 +516,7 @@ void scheduler_destroy(struct scheduler *scheduler)
     }
     for (size_t i = 0; i < scheduler->thread_count; i++) {
         pthread_join(scheduler->threads[i].thread, NULL);
-        arena_release(&scheduler->threads[i].worker.arena);
+        release_own_arenas(&scheduler->threads[i]);
         solo_workers_destroy(scheduler->threads[i].solos);
     }
     free(scheduler);

@@ -20,13 +20,13 @@ struct scheduler *scheduler_create(const struct backend_set *backends, struct qu
                                    struct error *error);
 
 /* Fails as scheduler_submit() would for a full queue, so that a request can be refused before any
- * work goes into reading it. */
+ * work goes into reading it. `ahead` is what is on its way to that queue. */
 bool scheduler_check_room(struct scheduler *scheduler, const struct model *model,
-                          struct error *error);
+                          struct queue_limits ahead, struct error *error);
 
 /* Fails, with inference->error and without calling on_done, on a value that the model cannot take,
  * with ERROR_OVERLOADED when its queue is full, and after scheduler_drain(). A request that times
- * out in the queue ends with ERROR_DEADLINE_EXCEEDED. */
+ * out, in the queue or in a long run, ends with ERROR_DEADLINE_EXCEEDED. */
 bool scheduler_submit(struct scheduler *scheduler, struct inference *inference);
 
 /* Runs the inference on the calling thread, if the worker is idle and such a run is known to take
@@ -48,6 +48,9 @@ bool scheduler_call(struct scheduler *scheduler, size_t worker_number, struct er
 /* Runs an inference so, alone and outside the statistics. False, with inference->error, if there
  * are no outputs. */
 bool scheduler_run(struct scheduler *scheduler, size_t worker_number, struct inference *inference);
+
+/* After setting a request's is_displaced, so that it leaves at once. */
+void scheduler_review(struct scheduler *scheduler);
 
 /* From now on the model's requests do not wait for batch mates. For a model that is leaving. */
 void scheduler_hurry(struct scheduler *scheduler, struct model *model);

@@ -10,6 +10,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t has_changed = PTHREAD_COND_INITIALIZER;
 static bool is_closed;
 static bool has_pass;
+static bool is_aged;
 static size_t standing_count;
 
 static atomic_int run_count;
@@ -74,6 +75,14 @@ static bool gated_run(struct backend *backend, struct executable *executable,
         ok = ok && check_not_fatal(execution->inputs.parts[i], error);
         row_count += execution->inputs.parts[i]->shape.dims[0];
     }
+    if (is_aged) {
+        /* Without the lock, since other runs may come between this one's steps. */
+        is_aged = false;
+        pthread_mutex_unlock(&lock);
+        ok = ok && cancellation_allows(execution->between_steps, error);
+        pthread_mutex_lock(&lock);
+    }
+    execution->between_steps = (struct cancellation){0};
     ok = ok && cpu->ops->run(cpu, executable, execution, error);
     pthread_mutex_unlock(&lock);
     execution->compute_ns = row_cost_ns * (uint64_t)row_count;
@@ -134,6 +143,15 @@ void gate_await_runs(size_t count)
     while (standing_count < count) {
         pthread_cond_wait(&has_changed, &lock);
     }
+    pthread_mutex_unlock(&lock);
+}
+
+void gate_age_run(void)
+{
+    gate_await_runs(1);
+    nanosleep(&(struct timespec){.tv_nsec = 110L * 1000 * 1000}, NULL);
+    pthread_mutex_lock(&lock);
+    is_aged = true;
     pthread_mutex_unlock(&lock);
 }
 

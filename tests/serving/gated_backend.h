@@ -21,5 +21,9 @@ void gate_await_runs(size_t count);
 /* The runs that have passed, whether or not they then failed. */
 int gate_run_count(void);
 
+/* Returns after a run that stands at the gate has become a long one. No other run pauses
+ * between its steps. */
+void gate_age_run(void);
+
 /* From now on, runs report this time for each row. At first it is 1. */
 void gate_set_row_cost_ns(uint64_t cost_ns);

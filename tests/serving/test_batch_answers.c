@@ -1,5 +1,6 @@
 /* A request's answer is PyTorch's, whatever it shares a run with. */
 #include "engine/core/allocate.h"
+#include "engine/serving/model_run.h"
 #include "tests/serving/rig.h"
 
 #include <math.h>
@@ -102,6 +103,20 @@ static void check_answers_among_mates(void)
     }
 }
 
+/* The model is made to seem so slow that a request's first part is as small as it allows. */
+static void check_in_parts(void)
+{
+    for (int i = 0; i < fixture_request_count(&fixture); i++) {
+        fixture.model->queue.latest = (struct unit_costs){.ns = 1e9, .weight_uses = INFINITY};
+        int earlier_count = gate_run_count();
+        struct test_request *request = submit(request_recorded(&fixture, i));
+        expect_recorded(request, &fixture, i);
+        if (request->inference.row_count > 1 && !model_definition(fixture.model)->size_rules) {
+            cr_expect_geq(request->run_number - earlier_count, 2, "request %d", i);
+        }
+    }
+}
+
 ParameterizedTestParameters(batch_answers, match_pytorch)
 {
     return fixture_parameters();
@@ -110,6 +125,7 @@ ParameterizedTestParameters(batch_answers, match_pytorch)
 ParameterizedTest(struct fixture *parameter, batch_answers, match_pytorch)
 {
     load(parameter->name);
+    check_in_parts();
     if (model_definition(fixture.model)->size_rules) {
         check_answers_among_mates();
         return;

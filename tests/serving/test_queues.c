@@ -33,9 +33,10 @@ Test(queues, are_bounded_in_requests_for_each_model)
     struct error error;
     rig_hold_worker();
     struct test_request *first = submit_rows(full, 1);
-    cr_expect(scheduler_check_room(rig.scheduler, full, &error));
+    cr_expect(scheduler_check_room(rig.scheduler, full, (struct queue_limits){0}, &error));
+    cr_expect_not(scheduler_check_room(rig.scheduler, full, (struct queue_limits){1, 0}, &error));
     struct test_request *second = submit_rows(full, 1);
-    cr_assert(!scheduler_check_room(rig.scheduler, full, &error));
+    cr_assert(!scheduler_check_room(rig.scheduler, full, (struct queue_limits){0}, &error));
     cr_expect_eq(error.code, ERROR_OVERLOADED);
     expect_overloaded(full, SHAPE(1, 4));
     struct test_request *elsewhere = submit_rows(other, 1);
@@ -125,6 +126,24 @@ Test(queues, abandoned_requests_are_dropped)
     expect_failure(abandoned, ERROR_DEADLINE_EXCEEDED, FAILURE_CANCELED);
     gate_open();
     expect_echo(kept);
+    cr_expect_eq(count_rows_run(echo), 1);
+}
+
+Test(queues, a_displaced_request_is_refused_unrun)
+{
+    RIG_START(0);
+    struct model *echo = rig_load("echo", ECHO_FIXTURE);
+    rig_hold_worker();
+    atomic_bool is_displaced = false;
+    struct test_request *old = request_of_shape(echo, SHAPE(2, 4));
+    old->inference.is_displaced = &is_displaced;
+    submit(old);
+    struct test_request *fresh = submit_rows(echo, 1);
+    is_displaced = true;
+    scheduler_review(rig.scheduler);
+    gate_open();
+    expect_failure(old, ERROR_OVERLOADED, FAILURE_REJECTED);
+    expect_echo(fresh);
     cr_expect_eq(count_rows_run(echo), 1);
 }
 

@@ -54,7 +54,7 @@ Test(solo_workers, leave_a_batch_that_reads_its_weights_few_times)
 
 Test(solo_workers, leave_a_request_that_would_take_one_too_long)
 {
-    gate_set_row_cost_ns(1000 * 1000);
+    gate_set_row_cost_ns(UINT64_C(220) * 1000); /* 0.44 s in all, so that it runs whole */
     struct model *echo = start_with(ECHO_FIXTURE, (struct batching){.max_batch_size = 4000});
     struct test_request *large = submit_rows(echo, 2000);
     expect_one_batch(large, submit_rows(echo, 1));
