@@ -68,6 +68,12 @@ class Connection:
             self.close()
         return Reply(int(status_line.split()[1]), headers, body)
 
+    def abort(self) -> None:
+        """Hangs up without sending what is left."""
+        if self.streams:
+            self.streams[1].transport.abort()
+        self.streams = None
+
     def close(self) -> None:
         if self.streams:
             self.streams[1].close()

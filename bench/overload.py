@@ -1,221 +1,313 @@
-"""What batching gains at 64 clients, and how the server behaves at ten times its capacity.
+"""How the server behaves under loads that could let one client hurt the others, with targets.
 
-Goodput counts the replies that match PyTorch's answer to their own request. This client keeps
-the last CPU to itself, as sending ten times the capacity takes much of one.
+Goodput is the rate of right answers that come in time, over the rate that steady clients get
+before and after the flood. During a flood this client keeps the last CPU to itself, as sending
+takes much of one. Exits with 1 if a target is missed.
 """
 
 import argparse
 import asyncio
-import collections
 import concurrent.futures
 import contextlib
+import functools
 import http.client
-import json
 import multiprocessing
 import os
+import pickle
 import random
+import re
 import resource
 import statistics
+import subprocess
+import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import client
-from http_load import Connection, is_close, post
+import numpy as np
+from http_load import REPLY_LIMIT_S, Connection
+from overload_clients import Case, Crowd, ask_once, time_answers_ms, time_health_ms
 
-CLIENT_COUNT = 64
-INPUT_COUNT = 64
-ROUND_COUNT = 3
-ROUND_S = 6
-OVERLOAD_FACTOR = 10
-OVERLOAD_S = 20
-SETTLE_S = 3  # left out of each count, while plans are made and the queue fills
-HEALTH_INTERVAL_S = 0.02
-QUEUE_LENGTHS = (1024, 128)  # the default, and a short one
-MOST_CONNECTIONS = 2 * max(QUEUE_LENGTHS)
 CPUS = sorted(os.sched_getaffinity(0))
+CAPACITY_S = 7
+FLOOD_S = 20
+PATIENCE_S = 2
+BURST_S = 4  # of work
+LOGGED_COUNT = 10_000
+LATENCY_S = 8
 
 
 @dataclass
-class Workload:
-    title: str
-    folder: Path
-    cases: list[tuple[bytes, client.Array]]  # each request, and PyTorch's answer
+class Row:
+    work: str
+    result: str
+    target: str
+    is_met: bool
 
 
-def make_case(folder: Path, name: str, values: Any, answer: Any) -> tuple[bytes, client.Array]:
-    request = client.encode({name: values.numpy()})
-    headers = {client.JSON_LENGTH_HEADER: str(request.json_bytes)}
-    return post(f"/v2/models/{folder.name}/infer", request.body, headers), answer.numpy()
+class Bench:
+    def __init__(self, program: Path, folder: Path, shares_cpus: bool) -> None:
+        self.program = program
+        self.folder = folder
+        self.shares_cpus = shares_cpus
+        if not (folder / "cases.pickle").exists():
+            # In another process, so that PyTorch's threads and memory are gone before any timing.
+            maker = Path(__file__).with_name("overload_models.py")
+            subprocess.run([sys.executable, maker, folder], check=True)
+        self.cases: dict[str, list[Case]] = pickle.loads((folder / "cases.pickle").read_bytes())
 
+    @contextlib.contextmanager
+    def serve(self, *flags: str, keeps_a_cpu: bool = False) -> Iterator[client.Server]:
+        is_apart = keeps_a_cpu and not self.shares_cpus and len(CPUS) > 1
+        os.sched_setaffinity(0, CPUS[:-1] if is_apart else CPUS)  # for the server to inherit
+        with client.serve(self.program, "--device", "cpu", *flags) as server:
+            os.sched_setaffinity(0, CPUS[-1:] if is_apart else CPUS)
+            yield server
+        os.sched_setaffinity(0, CPUS)
 
-def make_workloads(root: Path) -> list[Workload]:
-    # Not at the top, or the process that checks health would import them too.
-    import torch
-    import torchvision
-    import transformers
-
-    torch.manual_seed(0)
-    torch.set_grad_enabled(False)
-    transformers.logging.disable_progress_bar()
-    config = transformers.BertConfig(
-        hidden_size=384, num_hidden_layers=6, intermediate_size=1536, num_labels=8
-    )
-    bert = transformers.BertForSequenceClassification(config).eval()
-    text = Workload("MiniLM-L6's shape, 8 to 32 tokens", root / "text", [])
-    bert.save_pretrained(text.folder)
-    resnet = torchvision.models.resnet18().eval()
-    images = Workload("ResNet-18", root / "images", [])
-    images.folder.mkdir()
-    torch.save(resnet.state_dict(), images.folder / "model.pt")
-    for _ in range(INPUT_COUNT):
-        ids = torch.randint(config.vocab_size, (1, random.randint(8, 32)))
-        text.cases.append(make_case(text.folder, "input_ids", ids, bert(ids).logits))
-        image = torch.randn(1, 3, 224, 224)
-        images.cases.append(make_case(images.folder, "input", image, resnet(image)))
-    return [text, images]
-
-
-class Load:
-    """Counts the outcomes that fall between SETTLE_S and its end."""
-
-    def __init__(self, port: int, work: Workload, duration_s: float) -> None:
-        self.port = port
-        self.work = work
-        self.duration_s = duration_s
-        self.start_s = time.monotonic()
-        self.end_s = self.start_s + SETTLE_S + duration_s
-        self.counts: collections.Counter[int] = collections.Counter()
-        self.answer_times_s: list[float] = []
-        self.idle: list[Connection] = []
-        self.free_connections = asyncio.Semaphore(MOST_CONNECTIONS)
-
-    def goodput(self) -> float:
-        """Answers come a batch at a time, so this counts from the end of one to that of another."""
-        first_s, last_s = self.answer_times_s[0] + 0.05, self.answer_times_s[-1]
-        start_s = max(time_s for time_s in self.answer_times_s if time_s <= first_s)
-        return sum(time_s > start_s for time_s in self.answer_times_s) / (last_s - start_s)
-
-    async def ask(self) -> None:
-        message, answer = random.choice(self.work.cases)
-        async with self.free_connections:
-            connection = self.idle.pop() if self.idle else Connection(self.port)
-            reply = await connection.ask(message)
-            self.idle.append(connection)
-        document = reply.document()
-        if reply.status == 200:
-            is_right = is_close(reply.first_output(document), answer)
-        else:
-            is_right = document["code"] == "overloaded" and "retry-after" in reply.headers
-        if not is_right:
-            raise RuntimeError(f"a wrong reply: {reply}")
-        now_s = time.monotonic()
-        if self.start_s + SETTLE_S < now_s < self.end_s:
-            self.counts[reply.status] += 1
-            self.answer_times_s += [now_s] if reply.status == 200 else []
-
-    async def ask_in_turn(self) -> None:
-        while time.monotonic() < self.end_s:
-            await self.ask()
-
-    async def run_clients(self) -> None:
-        await asyncio.gather(*(self.ask_in_turn() for _ in range(CLIENT_COUNT)))
-        self.close()
-
-    async def run_at_rate(self, requests_per_s: float) -> None:
-        """Sends on schedule, whether or not earlier requests have been answered."""
-        sent_count = 0
-        async with asyncio.TaskGroup() as group:
-            while (now_s := time.monotonic()) < self.end_s:
-                while sent_count < (now_s - self.start_s) * requests_per_s:
-                    group.create_task(self.ask())
-                    sent_count += 1
-                await asyncio.sleep(0.01)
-        self.close()
-
-    def close(self) -> None:
-        for connection in self.idle:
-            connection.close()
-
-
-def time_health_ms(port: int, end_s: float) -> list[float]:
-    """Each on a new connection, as an orchestrator's is."""
-    times_ms = []
-    while (start_s := time.monotonic()) < end_s:
-        with contextlib.closing(http.client.HTTPConnection(client.HOST, port)) as connection:
-            connection.request("GET", "/v2/health/ready")
-            if connection.getresponse().status != 200:
-                raise RuntimeError("the server was not ready")
-        times_ms.append((time.monotonic() - start_s) * 1000)
-        time.sleep(HEALTH_INTERVAL_S)
-    return times_ms
+    def paths(self, *names: str) -> list[str]:
+        return [str(self.folder / name) for name in names]
 
 
 @contextlib.contextmanager
-def serve(program: Path, work: Workload, settings: dict[str, Any], *flags: str) -> Iterator[int]:
-    (work.folder / "brine.json").write_text(json.dumps(settings))
-    os.sched_setaffinity(0, CPUS[:-1] or CPUS)  # for the server to inherit
-    with client.serve(program, "--device", "cpu", *flags, str(work.folder)) as server:
-        os.sched_setaffinity(0, CPUS[-1:])
-        yield server.port
+def another_process() -> Iterator[concurrent.futures.Executor]:
+    with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        pool.submit(time_health_ms, 0, 0).result()  # so that it has started
+        yield pool
 
 
-def measure_clients(program: Path, work: Workload, settings: dict[str, Any]) -> float:
-    with serve(program, work, settings) as port:
-        load = Load(port, work, ROUND_S)
-        asyncio.run(load.run_clients())
-    return load.goodput()
+def p99(times_ms: list[float]) -> float:
+    return float(np.percentile(times_ms, 99))
 
 
-def measure_overload(program: Path, work: Workload, peak_per_s: float, queue_length: int) -> None:
-    context = multiprocessing.get_context("spawn")
-    with (
-        serve(program, work, {}, f"--max-queue-requests={queue_length}") as port,
-        concurrent.futures.ProcessPoolExecutor(1, context) as pool,
+def measure_capacity(port: int, cases: list[Case], client_count: int) -> float:
+    crowd = Crowd(port, cases, CAPACITY_S, REPLY_LIMIT_S)
+    asyncio.run(crowd.run_in_turn(client_count))
+    return crowd.steady_rate()
+
+
+def flood(
+    port: int,
+    cases: list[Case],
+    factor: float,
+    patience_s: float,
+    probe: Callable[[], list[float]],
+    client_count: int = 8,
+) -> tuple[float, str, list[float]]:
+    """Returns the goodput, a description of it, and what `probe` timed meanwhile."""
+    before = measure_capacity(port, cases, client_count)
+    with another_process() as pool:
+        crowd = Crowd(port, cases, FLOOD_S, patience_s)
+        times_ms = pool.submit(probe)
+        asyncio.run(crowd.run_at_rate(factor * before))
+    time.sleep(3)  # for the server to see that the flood is over
+    capacity = statistics.mean([before, measure_capacity(port, cases, client_count)])
+    share = crowd.goodput() / capacity
+    counts = ", ".join(f"{crowd.counts[kind]:,} {kind}" for kind in ("answered", "refused", "late"))
+    return share, f"Goodput {share:.0%} of {capacity:.1f}/s: {counts}", times_ms.result()
+
+
+def flood_with_photographs(bench: Bench) -> Iterator[Row]:
+    with bench.serve(*bench.paths("images", "text"), keeps_a_cpu=True) as server:
+        sentence = bench.cases["sentence"][0]
+        probe = functools.partial(time_answers_ms, server.port, sentence, FLOOD_S, 0.5)
+        share, text, times_ms = flood(server.port, bench.cases["photographs"], 6, PATIENCE_S, probe)
+    work = "12-megapixel JPEGs at six times capacity, clients waiting 2 s"
+    yield Row(work, text, "Goodput 90%", share >= 0.9)
+    slowest_ms = max(times_ms)
+    work = "A text to another model meanwhile"
+    yield Row(work, f"{slowest_ms:.0f} ms at most", "500 ms", slowest_ms <= 500)
+
+
+def flood_with_tensors(bench: Bench) -> Iterator[Row]:
+    with bench.serve(*bench.paths("images"), keeps_a_cpu=True) as server:
+        share, text, _ = flood(server.port, bench.cases["tensors"], 6, PATIENCE_S, list)
+    work = "600 KB tensors at six times capacity, clients waiting 2 s"
+    yield Row(work, text, "Goodput 90%", share >= 0.9)
+
+
+def probe_health(bench: Bench) -> Iterator[Row]:
+    for title, model, name, client_count in (
+        ("600 KB tensors", "images", "tensors", 8),
+        ("8 to 32 tokens", "text", "short", 64),
     ):
-        load = Load(port, work, OVERLOAD_S)
-        health = pool.submit(time_health_ms, port, load.end_s)
-        asyncio.run(load.run_at_rate(OVERLOAD_FACTOR * peak_per_s))
-    health_ms = health.result()
-    print(
-        f"  A queue of {queue_length}, {load.counts.total() / OVERLOAD_S:.0f}/s offered: "
-        f"goodput {load.goodput():.1f}/s, {load.goodput() / peak_per_s:.0%} of the peak; "
-        f"{len(health_ms)} health checks took {statistics.median(health_ms):.1f} ms at the median "
-        f"and {max(health_ms):.1f} ms at most",
-        flush=True,
+        with bench.serve(*bench.paths(model), keeps_a_cpu=True) as server:
+            probe = functools.partial(time_health_ms, server.port, FLOOD_S)
+            _, text, times_ms = flood(
+                server.port, bench.cases[name], 10, REPLY_LIMIT_S, probe, client_count
+            )
+        yield Row(
+            f"{title} at ten times capacity, patient clients",
+            f"Health {p99(times_ms):.0f} ms at p99, {max(times_ms):.0f} at most. {text}",
+            "Health 100 ms at p99",
+            p99(times_ms) <= 100,
+        )
+
+
+def send_burst(bench: Bench) -> Iterator[Row]:
+    cases = bench.cases["tensors"]
+    with bench.serve(*bench.paths("images"), keeps_a_cpu=True) as server:
+        count = min(1000, round(BURST_S * measure_capacity(server.port, cases, 8)))
+        crowd = Crowd(server.port, cases, REPLY_LIMIT_S, REPLY_LIMIT_S)
+        asyncio.run(crowd.run_at_once(count))
+    answered_count = crowd.counts["answered"]
+    work = f"{BURST_S} s of those tensors at once"
+    yield Row(work, f"{answered_count} of {count} answered", "All", answered_count == count)
+
+
+def cpu_time_s(process_id: int) -> float:
+    fields = Path(f"/proc/{process_id}/stat").read_text().rsplit(")", 1)[1].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+async def time_others_beside(port: int, large: Case, others: list[Case]) -> tuple[float, float]:
+    """Returns the large request's time and the slowest of the others', in seconds."""
+    slowest_s = 0.0
+    start_s = time.monotonic()
+    with contextlib.closing(Connection(port)) as own, contextlib.closing(Connection(port)) as other:
+        answer = asyncio.create_task(ask_once(own, large))
+        while not answer.done():
+            for case in others:
+                await asyncio.sleep(0.05)
+                sent_s = time.monotonic()
+                if await ask_once(other, case) != 200:
+                    raise RuntimeError("a small request was refused")
+                slowest_s = max(slowest_s, time.monotonic() - sent_s)
+        if await answer != 200:
+            raise RuntimeError("the large request was refused")
+    return time.monotonic() - start_s, slowest_s
+
+
+def time_until_idle_s(process_id: int) -> float:
+    start_s = time.monotonic()
+    while True:
+        idle_from_s, used_s = time.monotonic(), cpu_time_s(process_id)
+        time.sleep(0.05)
+        if cpu_time_s(process_id) == used_s:
+            return idle_from_s - start_s
+
+
+def send_large_request(bench: Bench) -> Iterator[Row]:
+    large = bench.cases["large"]
+    others = [bench.cases["tensors"][0], bench.cases["short"][0]]
+    with bench.serve(*bench.paths("images", "text")) as server:
+        own_s, slowest_s = asyncio.run(time_others_beside(server.port, large[0], others))
+        asyncio.run(Crowd(server.port, large, REPLY_LIMIT_S, min(1, own_s / 4)).run_at_once(1))
+        idle_s = time_until_idle_s(server.process.pid)
+    yield Row(
+        "One request of 96 rows of 512 tokens",
+        f"It takes {own_s:.1f} s. Others, to its model or another, {slowest_s:.2f} s at most",
+        "Half a second",
+        slowest_s <= 0.5,
+    )
+    work = "The same, once its client has gone"
+    yield Row(work, f"The work stops in {idle_s:.2f} s", "Half a second", idle_s <= 0.5)
+
+
+def get(connection: http.client.HTTPConnection, path: str) -> str:
+    connection.request("GET", path)
+    return connection.getresponse().read().decode()
+
+
+def log_into_unread_pipe(bench: Bench) -> Iterator[Row]:
+    port = client.free_port()
+    command = [str(bench.program), "serve", "--device=cpu", f"--port={port}", "--access-log"]
+    answered_count = dropped_count = 0
+    with subprocess.Popen([*command, *bench.paths("images")], stderr=subprocess.PIPE) as process:
+        assert process.stderr
+        next(line for line in process.stderr if b" info ready" in line)
+        with (
+            contextlib.closing(http.client.HTTPConnection(client.HOST, port, 5)) as connection,
+            contextlib.suppress(TimeoutError),
+        ):
+            while answered_count < LOGGED_COUNT:
+                answered_count += "ready" in get(connection, "/v2/health/ready")
+            metrics = get(connection, "/metrics")
+            dropped_count = int(re.findall(r"\nbrine_dropped_log_lines_total (\d+)", metrics)[0])
+        start_s = time.monotonic()
+        process.terminate()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            process.wait(10)
+        has_ended = process.returncode == 0
+        ending = f"ends it in {time.monotonic() - start_s:.1f} s" if has_ended else "fails"
+        process.kill()
+    yield Row(
+        "`--access-log` into a pipe that nobody reads",
+        f"{answered_count:,} of {LOGGED_COUNT:,} answered, {dropped_count:,} lines counted as "
+        f"dropped. SIGTERM {ending}",
+        "Lines are dropped and counted",
+        has_ended and dropped_count > 0,
     )
 
 
-def measure(program: Path, work: Workload) -> None:
-    rounds = [
-        (measure_clients(program, work, {"batching": False}), measure_clients(program, work, {}))
-        for _ in range(ROUND_COUNT)
-    ]
-    alone, batched = (statistics.median(column) for column in zip(*rounds, strict=True))
-    peak = max(map(max, rounds))
-    print(
-        f"{work.title}\n"
-        f"  {CLIENT_COUNT} clients: {alone:.1f}/s unbatched, {batched:.1f}/s batched, "
-        f"a gain of {batched / alone:.2f}; peak {peak:.1f}/s",
-        flush=True,
+def send_many_lengths(bench: Bench) -> Iterator[Row]:
+    async def count_refused(port: int) -> int:
+        with contextlib.closing(Connection(port)) as connection:
+            return sum([await ask_once(connection, case) != 200 for case in cases])
+
+    cases = bench.cases["lengths"]
+    with bench.serve("--memory-limit=384M", *bench.paths("distances")) as server:
+        refused_count = asyncio.run(count_refused(server.port))
+    work = f"{len(cases)} lengths, one at a time, under a 384M limit"
+    yield Row(work, f"{refused_count} refused", "None", refused_count == 0)
+
+
+def run_beside_busy_process(bench: Bench) -> Iterator[Row]:
+    case = bench.cases["medium"][0]
+    with bench.serve(*bench.paths("text")) as server:
+        time_answers_ms(server.port, case, 2, 0)
+        alone_ms = p99(time_answers_ms(server.port, case, LATENCY_S, 0))
+        spin = f"import time\nwhile time.process_time() < {2 * LATENCY_S}: pass"
+        with subprocess.Popen([sys.executable, "-c", spin]) as neighbour:
+            beside_ms = p99(time_answers_ms(server.port, case, LATENCY_S, 0))
+            neighbour.kill()
+    yield Row(
+        "One busy process beside the server",
+        f"p99 goes from {alone_ms:.1f} to {beside_ms:.1f} ms",
+        "Within twice",
+        beside_ms <= 2 * alone_ms,
     )
-    for queue_length in QUEUE_LENGTHS:
-        measure_overload(program, work, peak, queue_length)
+
+
+ROWS = {
+    "jpegs": flood_with_photographs,
+    "tensors": flood_with_tensors,
+    "health": probe_health,
+    "burst": send_burst,
+    "large": send_large_request,
+    "log": log_into_unread_pipe,
+    "lengths": send_many_lengths,
+    "neighbour": run_beside_busy_process,
+}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"of {', '.join(ROWS)}")
     parser.add_argument("--program", type=Path, required=True)
-    program = parser.parse_args().program
+    parser.add_argument("--models", type=Path, help="a folder in which to keep the models")
+    parser.add_argument("--share-cpus", action="store_true", help="keep no CPU for the client")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.rows) - set(ROWS):
+        parser.error(f"there is no row {unknown.pop()}: choose from {', '.join(ROWS)}")
     random.seed(0)
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-    with tempfile.TemporaryDirectory() as folder:
-        for work in make_workloads(Path(folder)):
-            measure(program, work)
+    are_met = True
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = arguments.models or Path(scratch)
+        folder.mkdir(parents=True, exist_ok=True)
+        bench = Bench(arguments.program, folder, arguments.share_cpus)
+        print("| Work | Result | Target | Met |\n|---|---|---|---|", flush=True)
+        for name in arguments.rows or ROWS:
+            for row in ROWS[name](bench):
+                verdict = "Yes" if row.is_met else "**No**"
+                print(f"| {row.work} | {row.result} | {row.target} | {verdict} |", flush=True)
+                are_met &= row.is_met
+    sys.exit(0 if are_met else 1)
 
 
 if __name__ == "__main__":

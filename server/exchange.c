@@ -43,9 +43,10 @@ bool exchange_suspend(struct exchange *exchange, exchange_step *next_step, struc
     return true;
 }
 
-void exchange_give_to_workers(struct exchange *exchange, void (*run)(void *context), void *context)
+void exchange_give_to_workers(struct exchange *exchange, const void *group,
+                              void (*run)(void *context), void *context)
 {
-    exchange->task = (struct task){.run = run, .context = context};
+    exchange->task = (struct task){.run = run, .context = context, .group = group};
     workers_submit(exchange->service->workers, &exchange->task);
 }
 

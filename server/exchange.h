@@ -74,7 +74,7 @@ const char *exchange_header(const struct exchange *exchange, const char *name);
 
 int exchange_socket(const struct exchange *exchange);
 
-/* For a suspended exchange, from any thread. */
+/* From the thread that has the exchange, or any while it is suspended. */
 bool exchange_client_has_gone(const struct exchange *exchange);
 
 /* A reference to the model that the path names, for model_release(). Drop it before waiting for the
@@ -85,8 +85,9 @@ struct model *exchange_acquire_model(struct exchange *exchange, struct error *er
  * Call this before handing out the work. */
 bool exchange_suspend(struct exchange *exchange, exchange_step *next_step, struct error *error);
 
-/* For a suspended exchange, from any thread. */
-void exchange_give_to_workers(struct exchange *exchange, void (*run)(void *context), void *context);
+/* For a suspended exchange, from any thread. `group` is the task's. */
+void exchange_give_to_workers(struct exchange *exchange, const void *group,
+                              void (*run)(void *context), void *context);
 
 /* The exchange may be gone when this returns. */
 void exchange_resume(struct exchange *exchange);

@@ -157,7 +157,7 @@ struct http_server *http_server_start(struct service *service, struct error *err
         return NULL;
     }
     server->service = service;
-    server->linger_workers = workers_create(LINGER_THREAD_COUNT, error);
+    server->linger_workers = workers_create(LINGER_THREAD_COUNT, 0, error);
     if (!server->linger_workers || !tls_identity_read(&server->identity, service->options, error) ||
         !open_ports(server, error)) {
         http_server_stop(server);

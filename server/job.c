@@ -3,20 +3,53 @@
 #include "engine/core/allocate.h"
 #include "engine/core/host.h"
 
+#include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 
 enum {
     LEAST_COMPRESSED_BYTES = 1024,
     /* As in the queue: a client that has only closed its sending side gets a quick answer. */
     LEAST_ABANDONED_NS = 100 * 1000 * 1000,
+    CHECK_INTERVAL_NS = 10 * 1000 * 1000,
+    URGENT_PRIORITY = 1,
 };
+
+static bool has_lost_client(const struct job *job, uint64_t now_ns)
+{
+    return now_ns >= job->body_end_ns + LEAST_ABANDONED_NS &&
+           exchange_client_has_gone(job->exchange);
+}
+
+static enum ticket_outcome outcome_of(const struct job *job, bool has_succeeded, uint64_t now_ns)
+{
+    if (has_succeeded) {
+        return has_lost_client(job, now_ns) ? TICKET_GIVEN_UP : TICKET_ANSWERED;
+    }
+    enum error_code code = job->inference.error.code;
+    if (job->inference.failure_reason == FAILURE_CANCELED || code == ERROR_DEADLINE_EXCEEDED) {
+        return TICKET_GIVEN_UP;
+    }
+    return code == ERROR_OVERLOADED ? TICKET_REFUSED : TICKET_ANSWERED;
+}
+
+/* The pool and the device work side by side. Where they share CPUs, each one's time shows it. */
+static double cost_ns(const struct job *job)
+{
+    int thread_count = workers_count_for_one_group(job->exchange->service->workers);
+    return fmax((double)job->pool_ns / thread_count, (double)job->device_ns);
+}
 
 static void count_request(struct job *job, bool has_succeeded)
 {
     if (!job->statistics) {
         return;
     }
-    uint64_t duration_ns = host_monotonic_ns() - job->exchange->arrival_ns;
+    uint64_t now_ns = host_monotonic_ns();
+    admission_leave(job->exchange->service->admission, &job->ticket,
+                    outcome_of(job, has_succeeded, now_ns), has_succeeded ? cost_ns(job) : 0,
+                    now_ns);
+    uint64_t duration_ns = now_ns - job->exchange->arrival_ns;
     if (has_succeeded) {
         statistics_add_success(job->statistics, &job->exchange->times, duration_ns);
     } else {
@@ -39,6 +72,12 @@ static void release_inputs(struct job *job)
     }
 }
 
+static void release_outputs(struct job *job)
+{
+    bundle_release(job->inference.outputs);
+    job->inference.outputs = NULL;
+}
+
 static void release_model(struct job *job)
 {
     model_release(job->inference.model);
@@ -50,8 +89,7 @@ static void release_work(struct job *job)
 {
     job->kind->release(job);
     release_inputs(job);
-    bundle_release(job->inference.outputs);
-    job->inference.outputs = NULL;
+    release_outputs(job);
     byte_builder_release(&job->exchange->body);
     release_model(job);
 }
@@ -73,8 +111,6 @@ static void write_outputs(struct job *job)
     bool is_written = job->kind->write(job, &job->inference.error);
     job->has_next_run &= is_written;
     job->is_printed = is_written && !job->has_next_run;
-    bundle_release(job->inference.outputs);
-    job->inference.outputs = NULL;
 }
 
 static bool is_abandoned(const struct inference *inference)
@@ -83,19 +119,50 @@ static bool is_abandoned(const struct inference *inference)
     return exchange_client_has_gone(job->exchange);
 }
 
-static bool check_client(struct job *job, struct error *error)
+static bool check_wanted(void *context, struct error *error)
 {
-    uint64_t age_ns = host_monotonic_ns() - job->exchange->arrival_ns;
-    if (age_ns < LEAST_ABANDONED_NS || !exchange_client_has_gone(job->exchange)) {
+    struct job *job = context;
+    uint64_t now_ns = host_monotonic_ns();
+    if (now_ns < job->next_check_ns) {
         return true;
     }
-    job->inference.failure_reason = FAILURE_CANCELED;
-    return FAIL(error, ERROR_INVALID_STATE, "the client hung up between two runs of its request");
+    job->next_check_ns = now_ns + CHECK_INTERVAL_NS;
+    struct inference *inference = &job->inference;
+    if (has_lost_client(job, now_ns)) {
+        inference->failure_reason = FAILURE_CANCELED;
+        return FAIL(error, ERROR_DEADLINE_EXCEEDED, "the request's client hung up");
+    }
+    if (inference->timeout_us > 0 && (now_ns - job->body_end_ns) / 1000 >= inference->timeout_us) {
+        inference->failure_reason = FAILURE_REJECTED;
+        return FAIL(error, ERROR_DEADLINE_EXCEEDED,
+                    "the request's timeout of %" PRIu64 " microseconds ran out",
+                    inference->timeout_us);
+    }
+    if (job->ticket.is_displaced && !job->has_run) {
+        inference->failure_reason = FAILURE_REJECTED;
+        return FAIL(error, ERROR_OVERLOADED,
+                    "'%s' is overloaded: the request gave way to newer ones",
+                    model_name(inference->model));
+    }
+    return true;
+}
+
+struct cancellation job_cancellation(struct job *job)
+{
+    return (struct cancellation){check_wanted, job};
 }
 
 static void submit_or_resume(struct job *job, bool has_inputs)
 {
-    if (!has_inputs || !scheduler_submit(job->exchange->service->scheduler, &job->inference)) {
+    struct service *service = job->exchange->service;
+    struct inference *inference = &job->inference;
+    if (has_inputs) {
+        admission_note_inputs(service->admission, &job->ticket,
+                              inference->priority == URGENT_PRIORITY);
+        inference->is_displaced = job->has_run ? NULL : &job->ticket.is_displaced;
+        inference->waited_ns = host_monotonic_ns() - job->body_end_ns;
+    }
+    if (!has_inputs || !scheduler_submit(service->scheduler, inference)) {
         exchange_resume(job->exchange);
     }
 }
@@ -103,8 +170,14 @@ static void submit_or_resume(struct job *job, bool has_inputs)
 static void write_and_go_on(void *context)
 {
     struct job *job = context;
-    write_outputs(job);
-    submit_or_resume(job, job->has_next_run && check_client(job, &job->inference.error));
+    uint64_t start_ns = host_monotonic_ns();
+    job->has_next_run = false;
+    if (check_wanted(job, &job->inference.error)) {
+        write_outputs(job);
+    }
+    release_outputs(job);
+    job->pool_ns += host_monotonic_ns() - start_ns;
+    submit_or_resume(job, job->has_next_run);
 }
 
 static void add_times(struct inference_times *total, const struct inference_times *run)
@@ -126,10 +199,12 @@ static void on_inference_done(struct inference *inference)
 {
     struct job *job = inference->context;
     add_times(&job->exchange->times, &inference->times);
+    job->device_ns += inference->device_ns;
+    job->has_run = true;
     if (is_quick_to_finish(job)) {
         exchange_resume(job->exchange);
     } else {
-        exchange_give_to_workers(job->exchange, write_and_go_on, job);
+        exchange_give_to_workers(job->exchange, NULL, write_and_go_on, job);
     }
 }
 
@@ -157,21 +232,27 @@ static bool inflate_body(struct job *job, struct error *error)
 static bool read_inputs(struct job *job)
 {
     struct error *error = &job->inference.error;
-    return check_room(job, error) &&
+    return check_wanted(job, error) && check_room(job, error) &&
            (job->body_coding == CODING_IDENTITY || inflate_body(job, error)) &&
            job->kind->read(job, error);
 }
 
 static void read_and_submit(void *context)
 {
-    submit_or_resume(context, read_inputs(context));
+    struct job *job = context;
+    uint64_t start_ns = host_monotonic_ns();
+    bool has_inputs = read_inputs(job);
+    job->pool_ns += host_monotonic_ns() - start_ns;
+    submit_or_resume(job, has_inputs);
 }
 
 /* Without the memory for it the reply goes as it is, which every client accepts. */
 static void compress_and_resume(void *context)
 {
     struct job *job = context;
-    infer_reply_compress(&job->exchange->tensors, job->reply_coding, &job->inference.error);
+    if (!has_lost_client(job, host_monotonic_ns())) {
+        infer_reply_compress(&job->exchange->tensors, job->reply_coding, &job->inference.error);
+    }
     exchange_resume(job->exchange);
 }
 
@@ -199,7 +280,7 @@ static bool finish_job(struct exchange *exchange, struct error *error)
         !exchange_suspend(exchange, count_success, &job->inference.error)) {
         return count_success(exchange, error);
     }
-    exchange_give_to_workers(exchange, compress_and_resume, job);
+    exchange_give_to_workers(exchange, NULL, compress_and_resume, job);
     return true;
 }
 
@@ -212,10 +293,30 @@ static void set_model(struct job *job, struct model *model)
     job->statistics = statistics_share(model_statistics(model));
 }
 
+static void note_body(struct job *job)
+{
+    admission_note_body(job->exchange->service->admission, &job->ticket,
+                        job->exchange->received_bytes, job->body_end_ns);
+}
+
 bool job_take_model(struct job *job, struct model *model, struct error *error)
 {
+    const struct exchange *exchange = job->exchange;
     set_model(job, model);
-    return check_room(job, error);
+    size_t body_bytes = job->body_end_ns ? exchange->received_bytes : exchange->body.promised_bytes;
+    if (body_bytes > exchange->service->options->max_body_bytes) {
+        return true; /* it is about to be refused for that */
+    }
+    if (!admission_enter(exchange->service->admission, &job->ticket, model, body_bytes,
+                         host_monotonic_ns(), error)) {
+        job->inference.failure_reason =
+            error->code == ERROR_OVERLOADED ? FAILURE_REJECTED : FAILURE_OTHER;
+        return false;
+    }
+    if (job->body_end_ns) {
+        note_body(job);
+    }
+    return true;
 }
 
 static bool suspend(struct job *job, struct error *error)
@@ -253,6 +354,8 @@ static bool start_here(struct job *job, struct error *error)
 bool job_start(struct exchange *exchange, struct error *error)
 {
     struct job *job = exchange->route_state;
+    job->body_end_ns = host_monotonic_ns();
+    note_body(job);
     if (exchange->model.name[0]) {
         struct model *model = exchange_acquire_model(exchange, error);
         if (!model) {
@@ -268,7 +371,9 @@ bool job_start(struct exchange *exchange, struct error *error)
     if (!suspend(job, error)) {
         return false;
     }
-    exchange_give_to_workers(exchange, read_and_submit, job);
+    /* Each model's bodies take turns with the others', and with replies. */
+    const void *group = job->ticket.lane ? (const void *)job->ticket.lane : exchange->route;
+    exchange_give_to_workers(exchange, group, read_and_submit, job);
     return true;
 }
 
@@ -286,6 +391,7 @@ static struct job *create_job(struct exchange *exchange, const struct job_kind *
     job->inference.on_done = on_inference_done;
     job->inference.is_abandoned = is_abandoned;
     job->inference.context = job;
+    job->inference.failure_reason = FAILURE_OTHER;
     exchange->route_state = job;
     exchange->release_route_state = release_job;
     return job;

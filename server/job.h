@@ -3,6 +3,7 @@
  * does all compression. */
 #pragma once
 
+#include "engine/core/cancellation.h"
 #include "server/exchange.h"
 
 /* Whichever thread has the job may use it; the last one to have it resumes the exchange. It holds
@@ -15,6 +16,12 @@ struct job {
     enum content_coding reply_coding;
     /* The job releases its inputs after each run. Its error is the job's, whatever failed. */
     struct inference inference;
+    struct ticket ticket;
+    uint64_t body_end_ns; /* from which its timeout counts; 0 until then */
+    uint64_t next_check_ns;
+    uint64_t pool_ns;   /* that the workers have spent on it */
+    uint64_t device_ns; /* over all its runs */
+    bool has_run;
     bool has_next_run;
     bool is_printed;
 };
@@ -42,5 +49,8 @@ bool job_check(struct exchange *exchange, const struct job_kind *kind, struct er
 /* The route's answer. */
 bool job_start(struct exchange *exchange, struct error *error);
 
-/* Takes the reference, whether or not it succeeds. Fails if the model's queue is full. */
+/* Takes the reference, whether or not it succeeds. Fails if the model is overloaded. */
 bool job_take_model(struct job *job, struct model *model, struct error *error);
+
+/* For long work of a kind's. It stops once the client has gone or the timeout has passed. */
+struct cancellation job_cancellation(struct job *job);

@@ -71,6 +71,9 @@ static const struct flag flags[] = {
     {"--client-timeout", "BRINE_CLIENT_TIMEOUT", "SECONDS", FOR_SERVE, parse_timeout,
      FIELD(client_timeout_seconds),
      "For a client to send its headers, to send its body, and to read the reply (120 each)"},
+    {"--max-queue-wait", "BRINE_MAX_QUEUE_WAIT", "SECONDS", FOR_SERVE, parse_timeout,
+     FIELD(max_queue_wait_seconds),
+     "A request that would wait longer gets 503; in a flood, a tenth of this (10)"},
     {"--max-queue-requests", "BRINE_MAX_QUEUE_REQUESTS", "N", FOR_SERVE, parse_count,
      FIELD(max_queue_request_count), "The most requests that may wait for one model (1024)"},
     {"--max-queue-size", "BRINE_MAX_QUEUE_SIZE", "SIZE", FOR_SERVE, parse_size,
@@ -249,6 +252,7 @@ bool options_parse(struct options *options, int argument_count, char **arguments
         .max_connection_count = 4096,
         .client_timeout_seconds = 120,
         .max_queue_request_count = 1024,
+        .max_queue_wait_seconds = 10,
         .metrics_port = NO_PORT,
         .prints_json = has_argument(arguments, "--json"),
     };

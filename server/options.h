@@ -48,6 +48,7 @@ struct options {
     size_t max_body_bytes;
     size_t max_queue_bytes; /* 0 for a quarter of the host's memory limit */
     int max_queue_request_count;
+    int max_queue_wait_seconds;
     int max_connection_count;
     int client_timeout_seconds;
     int grace_seconds;

@@ -80,13 +80,13 @@ static enum MHD_Result receive_headers(const struct port *port, struct exchange 
 {
     struct error *error = &exchange->error;
     size_t promised_bytes = content_length(exchange);
+    exchange->body.promised_bytes = promised_bytes;
     route_find(exchange, path);
     connection_enter(exchange->client, AWAITING_BODY);
     if (check_seat(exchange, error) && check_access(port, exchange, error) &&
         route_check(exchange, method, path, error) && admit(exchange, error) &&
         check_body_size(exchange, promised_bytes, error)) {
         exchange->body.purpose = "a request's body";
-        exchange->body.promised_bytes = promised_bytes;
         exchange->next_step = exchange->route->answer;
         return MHD_YES;
     }
@@ -130,7 +130,7 @@ static bool keep_bytes(struct exchange *exchange, const char *bytes, size_t size
     }
     if (is_slow) {
         exchange->offered_bytes = size_bytes;
-        exchange_give_to_workers(exchange, grow_body_and_resume, exchange);
+        exchange_give_to_workers(exchange, NULL, grow_body_and_resume, exchange);
     }
     return !is_slow;
 }

@@ -36,10 +36,10 @@ static struct MHD_Response *error_response(struct exchange *exchange)
         return with_header(response, MHD_HTTP_HEADER_ALLOW, exchange->route->methods);
     case ERROR_UNAUTHORIZED:
         return with_header(response, MHD_HTTP_HEADER_WWW_AUTHENTICATE, "Bearer");
-    case ERROR_OVERLOADED:
-        return with_header(response, MHD_HTTP_HEADER_RETRY_AFTER, "1");
     default:
-        return response;
+        return error_http_status(error->code) == MHD_HTTP_SERVICE_UNAVAILABLE
+                   ? with_header(response, MHD_HTTP_HEADER_RETRY_AFTER, "1")
+                   : response;
     }
 }
 

@@ -15,6 +15,7 @@
 enum {
     CPUS_PER_WORKER = 4,
     LEAST_WORKER_COUNT = 2, /* so that one huge body does not hold up the other large ones */
+    SPARE_WORKER_COUNT = 1, /* so that one model's images do not hold up another's text */
 };
 
 /* `argument` is PATH or NAME=PATH. A path that exists wins, as trainers write "epoch=3.ckpt". */
@@ -125,9 +126,11 @@ bool service_open(struct service *service, const struct options *options,
     if (!service->repository) {
         return false;
     }
-    service->manager = workers_create(1, error);
-    service->workers = workers_create(count_workers(backends), error);
-    return service->manager && service->workers;
+    service->admission =
+        admission_create(service->scheduler, options->max_queue_wait_seconds * 1e9, error);
+    service->manager = workers_create(1, 0, error);
+    service->workers = workers_create(count_workers(backends), SPARE_WORKER_COUNT, error);
+    return service->admission && service->manager && service->workers;
 }
 
 void service_close(struct service *service)
@@ -138,6 +141,7 @@ void service_close(struct service *service)
     workers_destroy(service->manager);
     workers_destroy(service->workers);
     repository_destroy(service->repository);
+    admission_destroy(service->admission);
     scheduler_destroy(service->scheduler);
     for (int i = 0; service->sources && i < service->source_count; i++) {
         free((char *)service->sources[i].name);

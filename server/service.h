@@ -1,6 +1,7 @@
 /* What all requests share. */
 #pragma once
 
+#include "engine/serving/admission/admission.h"
 #include "engine/serving/repository.h"
 #include "server/connections.h"
 #include "server/keys.h"
@@ -16,6 +17,7 @@ struct service {
     char *default_path; /* or NULL */
     struct repository *repository;
     struct scheduler *scheduler;
+    struct admission *admission;
     struct workers *workers; /* for large bodies and replies */
     struct workers *manager; /* one thread, for loads and unloads */
     struct traffic traffic;

@@ -129,6 +129,7 @@ static bool read_request(struct job *job, struct error *error)
 {
     struct task_job *task = (struct task_job *)job;
     task->request.body = upload_of(job->exchange);
+    task->request.prediction.cancellation = job_cancellation(job);
     if (!job->inference.model && !take_model_of_body(task, error)) {
         return false;
     }

@@ -8,7 +8,7 @@
 #include <sys/param.h>
 
 enum {
-    /* With padding. A run is never interrupted, so this bounds how long others wait for one. */
+    /* With padding. This bounds the memory of a run, and how long others queue behind one. */
     MAX_PART_TOKENS = 4096
 };
 
@@ -65,7 +65,8 @@ bool prediction_add_text(struct prediction *prediction, struct text first,
     const struct text_inputs *inputs = &prediction->prep->text;
     struct prediction_item *item = add_item(prediction);
     item->text = first;
-    if (!encode_after_prompt(prediction, first, second, &item->encoding, error)) {
+    if (!cancellation_allows(prediction->cancellation, error) ||
+        !encode_after_prompt(prediction, first, second, &item->encoding, error)) {
         return false;
     }
     if (item->encoding.is_truncated && inputs->has_no_limit) {

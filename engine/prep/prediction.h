@@ -15,7 +15,7 @@ struct prediction_item {
 /* Starts zeroed. Release it after any failure too. */
 struct prediction {
     const struct prep *prep;
-    struct cancellation cancellation; /* its owner may set this, to stop an image's decoding */
+    struct cancellation cancellation; /* its owner may set this, to stop decoding or tokenizing */
     struct prompt prompt;             /* its owner may set this, before it adds texts */
     struct prediction_item *items;
     size_t item_count;

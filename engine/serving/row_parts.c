@@ -7,9 +7,6 @@
 #include <string.h>
 #include <sys/param.h>
 
-/* Splitting costs a copy of the outputs, so a request that takes less than this runs whole. */
-static const double split_from_ns = 500e6;
-
 static bool can_be_split(const struct inference *whole)
 {
     return whole->row_count > 1 && !whole->must_run_whole && inferences_can_join(whole, whole);
@@ -39,7 +36,7 @@ int64_t part_choose_row_count(const struct inference *whole)
     const struct unit_costs *costs = &whole->model->queue.latest;
     double units = inference_units(whole);
     bool has_begun = whole->done_row_count > 0;
-    if (!has_begun && (units * costs->ns <= split_from_ns || !can_be_split(whole))) {
+    if (!has_begun && (units * costs->ns <= LONG_RUN_NS || !can_be_split(whole))) {
         return 0;
     }
     double part_units = fmax(PART_NS / costs->ns, LEAST_WEIGHT_USES / costs->weight_uses);

@@ -4,6 +4,9 @@
 
 #include "engine/serving/inference.h"
 
+/* Splitting costs a copy of the outputs, so a request that takes no longer than this runs whole. */
+#define LONG_RUN_NS 500e6
+
 /* About how long a part takes. */
 #define PART_NS 200e6
 

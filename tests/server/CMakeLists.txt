@@ -19,5 +19,6 @@ brine_test(clients
   LIBRARIES brine_checkpoint brine_test_server PkgConfig::ZLIB)
 
 brine_test(tasks
-  SOURCES test_built_in_files.c test_embeddings.c test_predictions.c test_text_settings.c
+  SOURCES test_built_in_files.c test_embeddings.c test_pool.c test_predictions.c
+          ${PROJECT_SOURCE_DIR}/server/workers.c test_text_settings.c
   LIBRARIES brine_test_model_folder brine_test_server PkgConfig::GNUTLS PkgConfig::ZLIB)

@@ -121,7 +121,7 @@ Test(errors, a_full_queue_refuses_some_and_serves_the_rest)
     files.rlim_cur = files.rlim_max;
     cr_assert(files.rlim_max > MOST_CONNECTIONS && setrlimit(RLIMIT_NOFILE, &files) == 0);
 
-    SERVE(DIGITS_FOLDER);
+    SERVE(DIGITS_FOLDER, "--max-queue-wait=3600");
     const float *pixels = digit_pixels(BATCH_SIZE);
     int connections[MOST_CONNECTIONS];
     for (int i = 0; i < MOST_CONNECTIONS; i++) {

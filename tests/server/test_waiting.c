@@ -32,7 +32,9 @@ Test(waiting, a_request_whose_timeout_passes_is_not_run)
 {
     serve_in_pairs(NULL);
     const char *body = digit_request_with("'parameters': {'timeout': 2000}");
-    expect_error(FETCH(.path = DIGITS_INFER, .body = body), 503, "deadline_exceeded", "2000");
+    const struct response *response = FETCH(.path = DIGITS_INFER, .body = body);
+    expect_error(response, 503, "deadline_exceeded", "2000");
+    expect_contains(response->headers, "Retry-After: 1");
     cr_expect_eq(metric(FAILURES("REJECTED")), 1);
     cr_expect_eq(metric("nv_inference_exec_count" DIGITS_LABELS "}"), 0);
     server_stop();
@@ -58,11 +60,8 @@ Test(waiting, an_urgent_request_goes_first)
 Test(waiting, a_full_queue_refuses_unread_and_a_hang_up_makes_room)
 {
     serve_in_pairs("--max-queue-requests=1");
-    int late = connection_begin_post(DIGITS_INFER, 1, NULL);
-    connection_await_delivery(late);
     int waiting = enqueue_one_digit();
-    connection_send(late, "{", 1);
-    expect_contains(connection_finish(late, 503), "\"overloaded\"");
+    expect_error(FETCH(.path = DIGITS_INFER, .body = "{"), 503, "overloaded", "is full");
     int unsent = connection_begin_post(DIGITS_INFER, DIGIT_BYTES, "Expect: 100-continue");
     expect_contains(connection_finish(unsent, 503), "\"overloaded\"");
     cr_expect_eq(metric(FAILURES("REJECTED")), 2);

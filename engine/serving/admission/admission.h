@@ -1,0 +1,58 @@
+/* Decides whether to take a request before any work goes into it, by the wait that it would have.
+ * Requests count from then until they are answered: while they upload, decode, queue and run. In a
+ * flood, the oldest give way to fresh ones. Thread-safe. Its lock is taken before the scheduler's.
+ */
+#pragma once
+
+#include "engine/serving/scheduler.h"
+
+#include <sys/queue.h>
+
+struct admission;
+struct lane; /* the requests to one name, through all its versions */
+
+/* One admitted request. Its owner zeroes it, and keeps it in place until admission_leave(). */
+struct ticket {
+    struct lane *lane;        /* NULL unless it is admitted */
+    atomic_bool is_displaced; /* it should be refused, unless it has begun to run */
+
+    /* Under the admission's lock. */
+    size_t body_bytes;
+    size_t held_bytes; /* 0 until the body is whole, so that a promise alone fills no queue */
+    uint64_t arrival_ns;
+    uint64_t listed_ns;
+    struct ticket_list *list;
+    TAILQ_ENTRY(ticket) link;
+    bool is_in_backlog;
+    bool is_ahead_of_queue;
+};
+
+enum ticket_outcome {
+    TICKET_ANSWERED, /* or failed by its own fault */
+    TICKET_GIVEN_UP, /* its client left, or its time ran out */
+    TICKET_REFUSED,
+};
+
+/* Borrows the scheduler. */
+struct admission *admission_create(struct scheduler *scheduler, double most_wait_ns,
+                                   struct error *error);
+
+/* Accepts NULL. */
+void admission_destroy(struct admission *admission);
+
+/* Fails with ERROR_OVERLOADED. `body_bytes` is what the headers promise. */
+bool admission_enter(struct admission *admission, struct ticket *ticket, const struct model *model,
+                     size_t body_bytes, uint64_t now_ns, struct error *error);
+
+/* The rest do nothing for a ticket that is not admitted. */
+
+void admission_note_body(struct admission *admission, struct ticket *ticket, size_t body_bytes,
+                         uint64_t now_ns);
+
+/* Before it goes to the scheduler. An urgent one is not displaced from then on. */
+void admission_note_inputs(struct admission *admission, struct ticket *ticket, bool is_urgent);
+
+/* `cost_ns` is how long it kept the busiest of the server's stages from other work; 0 if unknown.
+ */
+void admission_leave(struct admission *admission, struct ticket *ticket,
+                     enum ticket_outcome outcome, double cost_ns, uint64_t now_ns);

@@ -1,0 +1,246 @@
+/* Clients and a server on a clock of their own. The server runs one request at a time, in order. */
+#include "engine/core/allocate.h"
+#include "engine/serving/admission/admission.h"
+#include "tests/serving/rig.h"
+
+enum {
+    COST_MS = 20,
+    BODY_BYTES = 600 * 1000,
+    MOST_WAIT_MS = 10 * 1000,
+    FLOOD_MS = 30 * 1000,
+    ENDLESS_MS = INT32_MAX,
+};
+
+static const uint64_t ns_per_ms = UINT64_C(1000) * 1000;
+
+struct request {
+    struct ticket ticket;
+    int arrival_ms;
+};
+
+static struct admission *admission;
+static struct model *model;
+static struct error error;
+static struct request requests[20000];
+static size_t admitted_count;
+static size_t first_waiting; /* no earlier request is still admitted */
+static int now_ms = 1;
+static int run_ms; /* of the first waiting request */
+static int patience_ms = ENDLESS_MS;
+
+static struct tally {
+    int answered, refused, displaced, given_up, slowest_ms;
+} tally;
+
+static void stop(void)
+{
+    admission_destroy(admission);
+    rig_stop();
+}
+
+TestSuite(admission, .fini = stop, .timeout = HANG_SECONDS);
+
+static struct ticket *begin_upload(const struct model *wanted, size_t body_bytes)
+{
+    cr_assert_lt(admitted_count, COUNT_OF(requests));
+    struct request *request = &requests[admitted_count];
+    request->arrival_ms = now_ms;
+    if (!admission_enter(admission, &request->ticket, wanted, body_bytes, now_ms * ns_per_ms,
+                         &error)) {
+        cr_assert_eq(error.code, ERROR_OVERLOADED);
+        tally.refused++;
+        return NULL;
+    }
+    admitted_count++;
+    return &request->ticket;
+}
+
+static struct ticket *send_to(const struct model *wanted, size_t body_bytes)
+{
+    struct ticket *ticket = begin_upload(wanted, body_bytes);
+    if (ticket) {
+        admission_note_body(admission, ticket, body_bytes, now_ms * ns_per_ms);
+        admission_note_inputs(admission, ticket, false);
+    }
+    return ticket;
+}
+
+static void send_many(int count)
+{
+    for (int i = 0; i < count; i++) {
+        send_to(model, BODY_BYTES);
+    }
+}
+
+static void leave(struct ticket *ticket, enum ticket_outcome outcome, int cost_ms)
+{
+    admission_leave(admission, ticket, outcome, (double)(cost_ms * ns_per_ms), now_ms * ns_per_ms);
+}
+
+static void teach_cost(const struct model *taught, size_t body_bytes, int cost_ms)
+{
+    leave(send_to(taught, body_bytes), TICKET_ANSWERED, cost_ms);
+}
+
+/* True if it has answered one. The work on a request whose client leaves is wasted. */
+static bool serve_for_a_ms(void)
+{
+    now_ms++;
+    for (; first_waiting < admitted_count; first_waiting++, run_ms = 0) {
+        struct request *first = &requests[first_waiting];
+        int waited_ms = now_ms - first->arrival_ms;
+        if (!first->ticket.lane) {
+            continue;
+        }
+        if (waited_ms > patience_ms) {
+            tally.given_up++;
+            leave(&first->ticket, TICKET_GIVEN_UP, 0);
+        } else if (first->ticket.is_displaced && run_ms == 0) {
+            tally.displaced++;
+            leave(&first->ticket, TICKET_REFUSED, 0);
+        } else if (++run_ms < COST_MS) {
+            return false;
+        } else {
+            tally.answered++;
+            tally.slowest_ms = waited_ms > tally.slowest_ms ? waited_ms : tally.slowest_ms;
+            leave(&first->ticket, TICKET_ANSWERED, COST_MS);
+            return true;
+        }
+    }
+    return false;
+}
+
+/* `load` is the rate of requests over the server's. */
+static void offer(double load, int duration_ms)
+{
+    double due_count = 0;
+    for (int i = 0; i < duration_ms; i++) {
+        due_count += load / COST_MS;
+        send_many((int)due_count);
+        due_count -= (int)due_count;
+        serve_for_a_ms();
+    }
+}
+
+static void start(size_t most_request_count)
+{
+    RIG_START(.limits.request_count = most_request_count);
+    model = rig_load("echo", ECHO_FIXTURE);
+    admission = admission_create(rig.scheduler, (double)(MOST_WAIT_MS * ns_per_ms), &error);
+    cr_assert_not_null(admission);
+    teach_cost(model, BODY_BYTES, COST_MS);
+}
+
+Test(admission, a_burst_gets_through_whole_among_other_traffic)
+{
+    start(0);
+    offer(0.5, 3000);
+    offer(9, 1000);
+    offer(0.5, 20000);
+    cr_expect_gt(tally.slowest_ms, 7000);
+    cr_expect_eq(tally.refused + tally.displaced, 0);
+}
+
+Test(admission, a_burst_that_is_too_large_loses_only_its_excess)
+{
+    start(0);
+    send_many(600);
+    offer(0, 2 * MOST_WAIT_MS);
+    cr_expect_eq(tally.answered, 1 + MOST_WAIT_MS / COST_MS);
+    cr_expect_eq(tally.refused, 600 - tally.answered);
+}
+
+Test(admission, clients_that_wait_for_their_answers_are_never_refused)
+{
+    start(0);
+    send_many(400);
+    while (now_ms < FLOOD_MS) {
+        send_many(serve_for_a_ms());
+    }
+    cr_expect_geq(tally.slowest_ms, 400 * COST_MS);
+    cr_expect_eq(tally.refused + tally.displaced, 0);
+}
+
+Test(admission, a_flood_of_clients_that_give_up_keeps_the_server_useful)
+{
+    const struct {
+        double load;
+        int patience_ms;
+    } floods[] = {{6, 2000}, {2, 2000}, {1.25, 2000}, {10, 1000}, {3, 300}};
+    start(0);
+    for (size_t i = 0; i < COUNT_OF(floods); i++) {
+        tally = (struct tally){0};
+        patience_ms = floods[i].patience_ms;
+        offer(floods[i].load, FLOOD_MS);
+        cr_expect_geq(tally.answered, FLOOD_MS / COST_MS * 95 / 100, "%zu: %d", i, tally.answered);
+        cr_expect_gt(tally.refused, tally.given_up, "flood %zu", i);
+        offer(0, 5000);
+    }
+}
+
+Test(admission, a_flood_shortens_the_queue_until_it_is_over)
+{
+    start(0);
+    offer(6, FLOOD_MS);
+    cr_expect_geq(tally.answered, FLOOD_MS / COST_MS - 1);
+    cr_expect_gt(tally.displaced, 0);
+    cr_expect_leq(tally.slowest_ms, 2000);
+
+    offer(0.5, 4000);
+    tally = (struct tally){0};
+    send_many(400);
+    offer(0, MOST_WAIT_MS);
+    cr_expect_eq(tally.refused + tally.displaced, 0);
+}
+
+Test(admission, an_urgent_request_does_not_give_way)
+{
+    start(0);
+    offer(6, 1000);
+    struct ticket *usual = send_to(model, BODY_BYTES);
+    struct ticket *urgent = send_to(model, BODY_BYTES);
+    admission_note_inputs(admission, urgent, true);
+    offer(6, 2000);
+    cr_expect(usual->is_displaced);
+    cr_expect_not(urgent->is_displaced);
+}
+
+Test(admission, uploads_and_decoding_count_but_stalled_uploads_do_not)
+{
+    start(2);
+    struct ticket *decoding = begin_upload(model, BODY_BYTES);
+    admission_note_body(admission, decoding, BODY_BYTES, now_ms * ns_per_ms);
+    struct ticket *stalled = begin_upload(model, BODY_BYTES);
+    cr_expect_null(begin_upload(model, BODY_BYTES));
+
+    now_ms += 1001;
+    struct ticket *next = begin_upload(model, BODY_BYTES);
+    cr_assert_not_null(next);
+    cr_expect_null(begin_upload(model, BODY_BYTES));
+    leave(next, TICKET_GIVEN_UP, 0);
+    admission_note_body(admission, stalled, BODY_BYTES, now_ms * ns_per_ms);
+    cr_expect_null(begin_upload(model, BODY_BYTES), "it counts again once it is whole");
+}
+
+Test(admission, long_requests_keep_out_only_long_ones)
+{
+    const size_t long_bytes = (size_t)100 * BODY_BYTES;
+    start(0);
+    teach_cost(model, long_bytes, 2 * MOST_WAIT_MS);
+    cr_expect_not_null(send_to(model, long_bytes));
+    cr_expect_null(send_to(model, long_bytes));
+    cr_expect_not_null(send_to(model, BODY_BYTES));
+}
+
+Test(admission, a_full_model_slows_another_but_does_not_close_it)
+{
+    start(0);
+    struct model *other = rig_load("other", ECHO_FIXTURE);
+    teach_cost(other, BODY_BYTES, COST_MS);
+    send_many(600);
+    int count = 0;
+    while (send_to(other, BODY_BYTES)) {
+        count++;
+    }
+    cr_expect_eq(count, 1 + MOST_WAIT_MS / COST_MS / 2);
+}
