@@ -239,8 +239,8 @@ void account_for_companions(struct importer *importer)
     }
     read_manifest(importer);
     survey_folder(&survey, prefixes->general);
-    if (is_folder(prefixes->specific)) {
-        survey_folder(&survey, prefixes->specific);
+    if (prefixes->version && is_folder(prefixes->version)) {
+        survey_folder(&survey, prefixes->version);
     }
     region_release(&survey.scratch);
 }

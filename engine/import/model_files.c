@@ -24,17 +24,19 @@ bool model_files_find(const struct model_files *files, const char *name, struct 
                       const char **path, struct error *error)
 {
     const struct side_prefixes *prefixes = &files->prefixes;
-    const char *specific = region_format(region, error, "%s%s", prefixes->specific, name);
-    const char *general = region_format(region, error, "%s%s", prefixes->general, name);
-    if (!specific || !general) {
-        return false;
-    }
-    *path = NULL;
     bool is_ignored = model_files_ignore(files, name);
-    if (path_exists(specific) && (files->bare_name || !is_ignored)) {
-        *path = specific;
-    } else if (prefixes->uses_general && !is_ignored && path_exists(general)) {
-        *path = general;
+    const char *const places[] = {
+        prefixes->own,
+        is_ignored ? NULL : prefixes->version,
+        is_ignored || !prefixes->uses_general ? NULL : prefixes->general,
+    };
+    *path = NULL;
+    for (size_t i = 0; !*path && i < COUNT_OF(places); i++) {
+        const char *place = places[i] ? region_format(region, error, "%s%s", places[i], name) : "";
+        if (!place) {
+            return false;
+        }
+        *path = path_exists(place) ? place : NULL;
     }
     return true;
 }
@@ -62,21 +64,32 @@ static bool locate_beside_file(struct model_files *files, const char *path,
     if (!stem || !files->bare_name) {
         return false;
     }
-    prefixes->specific = region_format(region, error, "%.*s%s.", folder_length, path, stem);
+    prefixes->own = region_format(region, error, "%.*s%s.", folder_length, path, stem);
     prefixes->general = region_format(region, error, "%.*s", folder_length, path);
     prefixes->uses_general = stem_is_generic(stem);
-    return prefixes->specific && prefixes->general &&
+    return prefixes->own && prefixes->general &&
            (prefixes->uses_general || claim_side_files(files, error));
 }
 
 static bool locate_in_folder(struct model_files *files, const struct model_location *location,
                              struct side_prefixes *prefixes, struct error *error)
 {
-    prefixes->specific =
-        region_format(&files->region, error, "%s/%s/", location->path, location->version);
-    prefixes->general = region_format(&files->region, error, "%s/", location->path);
+    struct region *region = &files->region;
+    prefixes->version = region_format(region, error, "%s/%s/", location->path, location->version);
+    prefixes->general = region_format(region, error, "%s/", location->path);
     prefixes->uses_general = true;
-    return prefixes->specific && prefixes->general;
+    const char *place = location->has_version_folder ? prefixes->version : prefixes->general;
+    struct folder folder;
+    if (!prefixes->version || !prefixes->general ||
+        !folder_read_if_able(&folder, place, region, error)) {
+        return false;
+    }
+    size_t count = folder.weights_count;
+    if (count == 0 || strcmp(folder.weights[0].stem, folder.weights[count - 1].stem) != 0) {
+        return true;
+    }
+    prefixes->own = region_format(region, error, "%s%s.", place, folder.weights[0].stem);
+    return prefixes->own != NULL;
 }
 
 /* "weights" is FILE, KEY or FILE:KEY. Sets `file_name` only if it names a file. */
@@ -250,7 +263,7 @@ static bool read_files(struct model_files *files, const struct model_location *l
     /* A file named on the command line outranks one named in brine.json. */
     const char *weights_path =
         is_bare_file ? location->path : find_weights_in_folder(files, location, file_name, error);
-    if (is_sound && weights_path && !is_bare_file) {
+    if (is_sound && weights_path && !files->prefixes.own) {
         check_side_files_have_plain_names(files, weights_path, fault);
     }
     files->checkpoint = weights_path ? checkpoint_open(weights_path, error) : NULL;

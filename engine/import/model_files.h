@@ -9,8 +9,9 @@
 
 /* Where config.json and its like are looked for: a file's name is appended to each in turn. */
 struct side_prefixes {
-    const char *specific; /* "model/2/", or "folder/stem." for a bare file */
-    const char *general;  /* "model/", or "folder/" */
+    const char *own;     /* "folder/stem."; NULL for a folder of weights with several stems */
+    const char *version; /* "folder/2/"; NULL for a bare file */
+    const char *general; /* "folder/" */
     bool uses_general;
 };
 

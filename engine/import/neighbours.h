@@ -16,6 +16,7 @@ bool check_no_side_file_is_in_doubt(struct model_files *files, struct error *err
 void raise_side_file_in_doubt(const struct model_files *files, const char *name,
                               struct error *error);
 
-/* For a folder that is served as one model: fails if a side file is named after the weights. */
+/* For a model's folder that holds several weights: fails if a side file is named after the chosen
+ * ones, as the choice depends on the side files. */
 bool check_side_files_have_plain_names(struct model_files *files, const char *weights_path,
                                        struct error *error);

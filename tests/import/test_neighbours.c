@@ -71,10 +71,13 @@ Test(neighbours, a_side_file_beside_several_models_needs_an_owner)
     expect_refusal(other, WRONG, "brine.json lies beside churn.pt");
 }
 
-Test(neighbours, a_folders_side_file_is_not_named_after_the_weights)
+Test(neighbours, a_folders_side_file_may_be_named_after_its_only_weights)
 {
-    expect_refusal(with_text("resnet_basic", "model.labels.txt", FIVE_LABELS), WRONG,
-                   "rename it to labels.txt");
+    struct path folder = with_text("resnet_basic", "model.labels.txt", FIVE_LABELS);
+    expect_first_label(folder, "a");
+    write_text(path_in(folder, "last.pt").text, "");
+    update_json(folder, "brine.json", "{'weights': 'model.pt'}");
+    expect_refusal(folder, WRONG, "rename it to labels.txt");
 }
 
 Test(neighbours, torchserves_names_of_classes_are_read_in_every_form)

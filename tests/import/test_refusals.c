@@ -124,7 +124,6 @@ Test(refusals, a_state_dict_that_lists_other_submodules)
 {
     expect_refusal(refused_path("blurred"), UNSUPPORTED, "submodule \"maxpool.0\"");
     expect_refusal(refused_path("anti_aliased"), UNSUPPORTED, "anti-aliased");
-    expect_refusal(refused_path("unpooled"), UNSUPPORTED, "stem_max_pool");
     expect_refusal(refused_path("normalising"), UNSUPPORTED, "submodule \"normalize\"");
     expect_refusal(refused_path("softmax_after"), UNSUPPORTED, "submodule \"1\"");
     expect_refusal_with("blurred", "config.json", "{'architecture': 'resnet18'}", "maxpool.0");

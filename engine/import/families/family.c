@@ -5,10 +5,11 @@
 #include <string.h>
 
 static const char *const resnet_submodules[] = {
-    "*relu",      "*relu[0-9]",        "*act[0-9]",           "maxpool",
-    "avgpool",    "global_pool",       "global_pool.pool",    "conv1.[25]",
-    "layer*.aa",  "layer*.downsample", "layer*.downsample.0", "fc",
-    "layer[0-9]", "layer*.skip_add*",  "layer*.add_relu.*",   NULL,
+    "*relu",     "*relu[0-9]",        "*act[0-9]",           "maxpool",
+    "avgpool",   "global_pool",       "global_pool.pool",    "conv1.[25]",
+    "layer*.aa", "layer*.downsample", "layer*.downsample.0", "fc",
+    "head",      "layer[0-9]",        "layer*.skip_add*",    "layer*.add_relu.*",
+    NULL,
 };
 
 static const char *const transformers_resnet_submodules[] = {
@@ -17,8 +18,8 @@ static const char *const transformers_resnet_submodules[] = {
 
 /* timm puts an Identity in the place of each layer that a variant lacks. */
 static const char *const vit_submodules[] = {
-    "*norm", "norm_pre",  "*.ls[12]", "*.mlp.act",  "*.mlp.[124]", "pre_logits",
-    "head",  "head_dist", "heads",    "heads.head", "heads.act",   NULL,
+    "*norm",     "norm_pre", "*.ls[12]", "*.mlp.act",  "*.mlp.[124]", "pre_logits", "head",
+    "head_dist", "fc",       "heads",    "heads.head", "heads.act",   NULL,
 };
 
 static const char *const transformers_submodules[] = {

@@ -266,22 +266,14 @@ static bool is_torchvisions(const struct resnet *resnet)
 }
 
 /* A plain model has timm's place for anti-aliasing in every block or in none. */
-static void check_submodules(struct importer *importer)
+static void refuse_anti_aliasing(struct importer *importer)
 {
-    const struct submodules *submodules = importer->submodules;
-    const json_t *const *settings = importer->files->settings.values;
-    if (!submodules->names || settings[SETTING_ARCHITECTURE]) {
-        return;
-    }
-    if (has_submodule(submodules, "layer2.0.aa") && !has_submodule(submodules, "layer1.0.aa")) {
+    if (has_submodule(importer->submodules, "layer2.0.aa") &&
+        !has_submodule(importer->submodules, "layer1.0.aa") &&
+        !importer->files->settings.values[SETTING_ARCHITECTURE]) {
         REFUSE(importer, ERROR_UNSUPPORTED_OPERATION,
                "the state dict lists a submodule \"layer2.0.aa\", so the ResNet is anti-aliased: "
                "export it");
-    }
-    if (!has_submodule(submodules, "maxpool") && !settings[SETTING_STEM_MAX_POOL]) {
-        REFUSE(importer, ERROR_UNSUPPORTED_OPERATION,
-               "the state dict lists no submodule \"maxpool\". Say whether max pooling follows the "
-               "ResNet's first convolution in brine.json, as in {\"stem_max_pool\": false}");
     }
 }
 
@@ -300,7 +292,7 @@ void build_resnet(struct importer *importer, enum spelling spelling)
         build_transformers_head(&resnet, features);
     } else {
         build_torchvision_head(&resnet, features);
-        check_submodules(importer);
+        refuse_anti_aliasing(importer);
         importer->definition->has_imagenet_statistics = is_torchvisions(&resnet);
     }
     importer->definition->architecture =

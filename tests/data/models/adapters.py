@@ -85,12 +85,9 @@ def look_alikes() -> None:
     torch.save(plain.state_dict(), record("resnet_timm_bare", plain, tensors(*IMAGES)) / "model.pt")
     strided_only = narrow("resnet18")
     strided_only.layer1[0].aa = None
-    unpooled = small_resnet()
-    del unpooled.maxpool
     for name, model in {
         "blurred": narrow("resnetblur18"),
         "anti_aliased": strided_only,
-        "unpooled": unpooled,
         "normalising": Normalising(),
         "softmax_after": nn.Sequential(small_resnet(), nn.Softmax(1)),
     }.items():
