@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+import drawn_images
 import drawn_text
 import torch
 import transformers
@@ -22,6 +23,7 @@ from drawn_case import MODEL_NAME, Case, LibraryRefusedError
 
 DRAWERS: dict[str, Callable[[random.Random, Path], Case]] = {
     "text": drawn_text.draw,
+    "images": drawn_images.draw,
 }
 TOLERANCE = 1e-4
 # Refusing everything would pass otherwise.
