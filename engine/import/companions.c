@@ -237,6 +237,9 @@ void account_for_companions(struct importer *importer)
             "config.json has custom_pipelines, whose Python code Brine does not run. If that does "
             "only what the model's other files say, remove the key";
     }
+    if (!prefixes->general) {
+        return;
+    }
     read_manifest(importer);
     survey_folder(&survey, prefixes->general);
     if (prefixes->version && is_folder(prefixes->version)) {

@@ -11,7 +11,7 @@
 struct side_prefixes {
     const char *own;     /* "folder/stem."; NULL for a folder of weights with several stems */
     const char *version; /* "folder/2/"; NULL for a bare file */
-    const char *general; /* "folder/" */
+    const char *general; /* "folder/"; NULL for files that were made in memory */
     bool uses_general;
 };
 
