@@ -108,7 +108,7 @@ static bool write_rows(struct writer *writer, struct score *scores)
     const struct tensor *tensor = writer->classification->scores;
     struct shape shape = classification_shape(writer->classification);
     int64_t length = row_length(writer->classification);
-    int64_t row_count = shape_product(&shape, 0, shape.rank - 1);
+    int64_t row_count = length > 0 ? shape_product(&shape, 0, shape.rank - 1) : 0;
     const char *element = tensor_data(tensor);
     for (int64_t row = 0; row < row_count; row++) {
         for (int64_t i = 0; i < length; i++) {

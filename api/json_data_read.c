@@ -219,6 +219,9 @@ bool json_data_nesting_agrees(const struct shape *nesting, const struct shape *s
     int axis = 0;
     for (int depth = 1; depth <= nesting->rank; depth++) {
         int64_t array_count = shape_product(nesting, 0, depth);
+        if (array_count == 0) {
+            break;
+        }
         while (axis < shape->rank && shape_product(shape, 0, axis) < array_count) {
             axis++;
         }

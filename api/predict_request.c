@@ -39,7 +39,7 @@ static bool measure_row(struct row_walk *walk, size_t input, int64_t row)
     if (!json_data_scan(&layout, walk->text, &walk->cursor, NULL, &shape, walk->error)) {
         return false;
     }
-    if (shape_element_count(&shape) == 0) {
+    if (parser->is_for_text && shape_element_count(&shape) == 0) {
         return FAIL(walk->error, ERROR_INVALID_DIMENSION, "the row is empty");
     }
     struct shape *usual = &parser->row_shapes[input];

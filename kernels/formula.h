@@ -10,7 +10,8 @@ enum function {
     FUNCTION_CONSTANT,
 
     /* Of one operand. From FUNCTION_ACTIVATION on, it is a float. */
-    FUNCTION_CAST, /* a float is rounded toward zero */
+    FUNCTION_CAST,    /* a float is rounded toward zero */
+    FUNCTION_REQUIRE, /* a truth value, for which it is an error to be false */
     FUNCTION_ABS,
     FUNCTION_ACTIVATION,
     FUNCTION_EXP,
@@ -25,7 +26,9 @@ enum function {
     FUNCTION_ACOS,
     FUNCTION_ERF,
     FUNCTION_FLOOR,
-    FUNCTION_ROUND, /* halves go to the even side */
+    FUNCTION_ROUND, /* in these three, halves go to the even side */
+    FUNCTION_ROUND_TO_FP16,
+    FUNCTION_ROUND_TO_BF16,
 
     /* Of two floats. */
     FUNCTION_POWER,
@@ -79,6 +82,8 @@ static inline int function_operand_count(enum function function)
     X(FUNCTION_ERF,      erff(a))                   \
     X(FUNCTION_FLOOR,    floorf(a))                 \
     X(FUNCTION_ROUND,    rintf(a))                  \
+    X(FUNCTION_ROUND_TO_FP16, round_to_fp16(a))     \
+    X(FUNCTION_ROUND_TO_BF16, round_to_bf16(a))     \
     X(FUNCTION_POWER,    powf(a, b))                \
     X(FUNCTION_ATAN2,    atan2f(a, b))              \
     X(FUNCTION_ADD,      (a + b))                   \
@@ -98,6 +103,7 @@ static inline int function_operand_count(enum function function)
 #define INTEGER_FUNCTIONS(X)                                                               \
     X(FUNCTION_CAST,          (a))                                                         \
     X(FUNCTION_ABS,           (a < 0 ? (int64_t)-(uint64_t)a : a))                         \
+    X(FUNCTION_REQUIRE,       (a))                                                         \
     X(FUNCTION_ADD,           (int64_t)((uint64_t)a + (uint64_t)b))                        \
     X(FUNCTION_SUBTRACT,      (int64_t)((uint64_t)a - (uint64_t)b))                        \
     X(FUNCTION_MULTIPLY,      (int64_t)((uint64_t)a * (uint64_t)b))                        \
@@ -138,10 +144,13 @@ struct instruction {
     };
 };
 
-static inline bool instruction_divides_integers(const struct instruction *instruction)
+/* True if a zero in its last operand is an error. */
+static inline bool instruction_refuses_zero(const struct instruction *instruction)
 {
+    enum function function = instruction->function;
     return instruction->type != SCALAR_FLOAT &&
-           (instruction->function == FUNCTION_DIVIDE || instruction->function == FUNCTION_MODULO);
+           (function == FUNCTION_DIVIDE || function == FUNCTION_MODULO ||
+            function == FUNCTION_REQUIRE);
 }
 
 enum {

@@ -4,7 +4,7 @@ target_link_libraries(brine_backend_common PUBLIC brine_graph)
 
 add_library(brine_backend STATIC
   cuda_module.c
-  cpu/cpu_backend.c cpu/onednn.c cpu/onednn_convolution.c cpu/packed_weights.c cpu/product.c
-  cpu/steps.c cpu/team.c cpu/zero_padding.c)
+  cpu/cpu_backend.c cpu/narrow_groups.c cpu/onednn.c cpu/onednn_convolution.c
+  cpu/packed_weights.c cpu/product.c cpu/steps.c cpu/team.c cpu/zero_padding.c)
 target_compile_definitions(brine_backend PRIVATE BRINE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(brine_backend PUBLIC brine_backend_common brine_kernels onednn ${CMAKE_DL_LIBS})

@@ -33,7 +33,7 @@ struct execution {
     uint64_t compute_ns;        /* set by the run: the time of the steps, without the copies */
     uint64_t *step_ns;          /* NULL, or for the run to set each step's time in */
     bool suits_any_thread;      /* set by a run that needed no thread but its caller's */
-    bool has_extreme_input;     /* set by the run, if the back end scans_inputs */
+    bool has_extreme_input;     /* set by the run, if the back end may_lose_nan */
     struct probe *probe;        /* NULL but for the self-check */
     /* Set by a run that failed only because its kernels have been chosen anew: compile again. */
     bool is_outdated;
@@ -80,7 +80,7 @@ struct backend {
     struct memory *output_memory; /* host memory; release every bundle before the back end */
     enum precision precision;
     bool sums_in_place;      /* products are fastest when they write over their residual */
-    bool scans_inputs;       /* a run looks for extreme values while it copies the inputs */
+    bool may_lose_nan;       /* in a fused activation; so a run looks for extreme inputs */
     bool may_split_products; /* into products on tensor cores, where the self-check allows */
     size_t worker_count;
     /* Further workers, numbered from worker_count. Each has one of the threads of a lone worker's

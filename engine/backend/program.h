@@ -54,5 +54,5 @@ struct program {
     size_t output_count;
     size_t arena_bytes;          /* a multiple of ARENA_ALIGNMENT_BYTES */
     int64_t max_sequence_length; /* for attention on packed sequences */
-    bool preserves_nan; /* a value may not be finite, and must reach only what it does in PyTorch */
+    bool preserves_nan;          /* as in struct plan_options */
 };

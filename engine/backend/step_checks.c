@@ -9,16 +9,25 @@ bool step_checks_values(const struct step *step)
     if (step->op != OP_ELEMENTWISE) {
         return step->op == OP_GATHER || step->op == OP_TAKE || step->op == OP_PUT;
     }
-    bool divides = false;
+    bool checks = false;
     for (int place = 0; place < step->formula->instruction_count; place++) {
-        divides |= instruction_divides_integers(&step->formula->instructions[place]);
+        checks |= instruction_refuses_zero(&step->formula->instructions[place]);
     }
-    return divides;
+    return checks;
+}
+
+/* The planner joins no division with a requirement. */
+static bool is_requirement(const struct formula *formula)
+{
+    return formula->instructions[formula->instruction_count - 1].function == FUNCTION_REQUIRE;
 }
 
 void raise_bad_value(struct error *error, const struct step *step, struct code_location location)
 {
-    if (step->op == OP_ELEMENTWISE) {
+    if (step->op == OP_ELEMENTWISE && is_requirement(step->formula)) {
+        error_raise(error, ERROR_INVALID_ARGUMENT, location,
+                    "the inputs' values do not meet this condition of the model");
+    } else if (step->op == OP_ELEMENTWISE) {
         error_raise(error, ERROR_INVALID_ARGUMENT, location, "an integer is divided by zero");
     } else if (step->op == OP_GATHER && step->inputs[2].place != OPERAND_ABSENT) {
         error_raise(error, ERROR_INVALID_ARGUMENT, location, "an index is outside its table");

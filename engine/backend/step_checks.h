@@ -3,7 +3,7 @@
 
 #include "engine/backend/program.h"
 
-/* True if the step reads indices, or divides integers. */
+/* True if the step reads indices, divides integers, or requires something to be true. */
 bool step_checks_values(const struct step *step);
 
 /* Raises that step's ERROR_INVALID_ARGUMENT and evaluates to false. */

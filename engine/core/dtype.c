@@ -1,5 +1,6 @@
 #include "engine/core/dtype.h"
 
+#include <math.h>
 #include <string.h>
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "files and the wire are little-endian");
@@ -67,6 +68,45 @@ static float fp16_to_float(uint16_t bits)
         value.fp32 *= 0x1p112F;
     }
     return bits & 0x8000 ? -value.fp32 : value.fp32;
+}
+
+/* Drops the low bits. Halves go to the even side. */
+static uint32_t shift_to_nearest(uint32_t bits, int dropped_count)
+{
+    return (bits + (1U << (dropped_count - 1)) - 1 + (bits >> dropped_count & 1)) >> dropped_count;
+}
+
+static uint16_t float_to_fp16(float number)
+{
+    union element value = {.fp32 = fabsf(number)};
+    uint32_t bits = isnan(number) ? 0x7e00 : 0x7c00;
+    if (value.fp32 < 0x1p-14F) {
+        value.fp32 += 0.5F; /* whose last bit is worth the least subnormal */
+        bits = value.uint32 & 0x7ff;
+    } else if (value.fp32 < 0x1p16F) {
+        bits = shift_to_nearest(value.uint32 - ((127U - 15) << 23), 13);
+    }
+    return (uint16_t)(signbit(number) ? bits | 0x8000 : bits);
+}
+
+void dtype_write_float(enum dtype dtype, void *element, float number)
+{
+    union element value = {.fp32 = number};
+    if (dtype == DTYPE_FP64) {
+        value.fp64 = number;
+    } else if (dtype == DTYPE_FP16) {
+        value.uint16 = float_to_fp16(number);
+    } else if (dtype == DTYPE_BF16) {
+        value.uint16 = isnan(number) ? 0x7fc0 : (uint16_t)shift_to_nearest(value.uint32, 16);
+    }
+    memcpy(element, &value, dtype_size_bytes(dtype));
+}
+
+double dtype_round_float(enum dtype dtype, float number)
+{
+    union element value;
+    dtype_write_float(dtype, &value, number);
+    return dtype_read_double(dtype, &value);
 }
 
 double dtype_read_double(enum dtype dtype, const void *element)

@@ -32,5 +32,11 @@ bool dtype_is_float(enum dtype dtype);
 /* Any element as a double. */
 double dtype_read_double(enum dtype dtype, const void *element);
 
+/* Writes the nearest element of a floating-point dtype. A number beyond its range is infinite. */
+void dtype_write_float(enum dtype dtype, void *element, float number);
+
+/* The number that dtype_write_float() writes. */
+double dtype_round_float(enum dtype dtype, float number);
+
 /* An integer or BOOL element. A UINT64 above INT64_MAX wraps. */
 int64_t dtype_read_integer(enum dtype dtype, const void *element);

@@ -123,6 +123,8 @@ static int carried_axis(const struct analysis *analysis, const struct node *node
     case OP_ACTIVATION:
     case OP_BINARY:
     case OP_ELEMENTWISE:
+    case OP_REQUIRE:
+    case OP_CHOOSE:
         return broadcast_axis;
     case OP_PERMUTE:
         return permuted_axis(&args->permute, axis, shape);
@@ -265,6 +267,11 @@ static struct rows carried_rows(const struct analysis *analysis, const struct no
 
 static struct rows find_rows(const struct analysis *analysis, const struct node *node)
 {
+    for (int probe = 0; probe < PROBE_COUNT; probe++) {
+        if (value_is_unfit(&analysis->walks[probe].values[node->outputs[0]->id])) {
+            return mixed;
+        }
+    }
     struct rows rows = rows_by_shape(analysis, node->outputs[0]);
     struct rows first = rows_of(analysis, node->inputs[0]);
     if (node->op == OP_SIZE) {
@@ -290,6 +297,11 @@ static bool check_nodes(const struct graph *graph, struct analysis *analysis)
     for (size_t n = 0; n < graph->node_count; n++) {
         const struct node *node = graph->nodes[n];
         struct rows rows = find_rows(analysis, node);
+        /* Other rows could make up for one that fails the requirement alone. */
+        if (node->op == OP_REQUIRE && rows.dependence == ON_BATCH &&
+            !analysis->walks[0].values[node->outputs[0]->id].buffer) {
+            return false;
+        }
         for (size_t i = 0; i < node->output_count; i++) {
             analysis->rows[node->outputs[i]->id] = rows;
         }

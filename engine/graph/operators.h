@@ -17,13 +17,12 @@ enum op_kind {
     OP_SELECT,  /* x: one index of an axis, which disappears */
     OP_SPLIT,   /* x: one output for each equal part of an axis */
 
-    OP_SIZE,    /* x: the length of an axis as an INT64 scalar, known once shapes are */
-    OP_RANGE,   /* an INT64 scalar that is known once shapes are: 0 up to it */
-    OP_REQUIRE, /* a BOOL scalar likewise: shapes for which it is false are refused */
-    OP_COPY,    /* x */
-    OP_CONCAT,  /* x... */
-    OP_GATHER,  /* 1 to 3 pairs of table [N, C], INT64 indices [...]: summed rows, as [..., C] */
-    OP_PAD,     /* x [N, C, spatial...] */
+    OP_SIZE,   /* x: the length of an axis as an INT64 scalar, known once shapes are */
+    OP_RANGE,  /* an INT64 scalar that is known once shapes are: 0 up to it */
+    OP_COPY,   /* x */
+    OP_CONCAT, /* x... */
+    OP_GATHER, /* 1 to 3 pairs of table [N, C], INT64 indices [...]: summed rows, as [..., C] */
+    OP_PAD,    /* x [N, C, spatial...] */
 
     /* source, INT64 indices, of one rank: the source's elements at those indices of one axis. The
      * other axes broadcast. */
@@ -31,6 +30,12 @@ enum op_kind {
     /* source, INT64 indices of its shape, target: the target, with each element of the source
      * written or added at its index of one axis. Which of two writes wins is unspecified. */
     OP_PUT,
+
+    /* These two have the elementwise arguments of FUNCTION_REQUIRE and of FUNCTION_WHERE. */
+    OP_REQUIRE, /* BOOL x: a run in which any element is false is refused */
+    /* a BOOL scalar, a, b: a if it is true, or else b. The other need not fit the inputs' shapes.
+     * Unless shapes decide which it is, they have one shape, or one is a scalar. */
+    OP_CHOOSE,
 
     OP_ELEMENTWISE,    /* a, b?, c?: one function, on operands that broadcast */
     OP_ACTIVATION,     /* x */

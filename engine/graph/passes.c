@@ -154,40 +154,6 @@ static bool fold_batch_norm(struct sweep *sweep, struct node *node)
     return true;
 }
 
-/* Libraries have no fast kernel for groups of 2 or 4 channels, as in ResNeXt. Joining neighbours
- * into groups of 8, with zeros between them, multiplies more and finishes far sooner. */
-static bool widen_groups(struct sweep *sweep, struct node *node)
-{
-    enum {
-        WIDE = 8
-    };
-    struct value *narrow = node->op == OP_CONVOLUTION ? node->inputs[PRODUCT_WEIGHT] : NULL;
-    if (!narrow || !narrow->is_constant || !tensor_is_contiguous(&narrow->constant)) {
-        return true;
-    }
-    struct shape shape = narrow->constant.shape;
-    int64_t width = shape.dims[1];
-    if ((width != 2 && width != 4) || shape.dims[0] != node->args.product.groups * width ||
-        shape.dims[0] % WIDE != 0) {
-        return true;
-    }
-    shape.dims[1] = WIDE;
-    struct value *wide = new_fp32_constant(sweep, shape);
-    if (!wide) {
-        return false;
-    }
-    memset(tensor_data(&wide->constant), 0, tensor_size_bytes(&wide->constant));
-    for (int64_t filter = 0; filter < shape.dims[0]; filter++) {
-        struct tensor source = narrow_view(&narrow->constant, 0, filter, 1);
-        struct tensor row = narrow_view(&wide->constant, 0, filter, 1);
-        struct tensor target = narrow_view(&row, 1, filter % WIDE / width * width, width);
-        tensor_copy(&source, &target);
-    }
-    node->inputs[PRODUCT_WEIGHT] = wide;
-    node->args.product.groups = shape.dims[0] / WIDE;
-    return true;
-}
-
 enum {
     PROJECTION_COUNT = 3
 };
@@ -382,7 +348,7 @@ static bool run_sweep(struct graph *graph, rewrite_rule *rule, struct error *err
 bool graph_optimise(struct graph *graph, struct error *error)
 {
     rewrite_rule *const rules[] = {fold_constants, merge_projections, fold_batch_norm,
-                                   widen_groups,   fuse_epilogue,     fuse_norm_residual};
+                                   fuse_epilogue, fuse_norm_residual};
     for (size_t i = 0; i < COUNT_OF(rules); i++) {
         if (!run_sweep(graph, rules[i], error)) {
             return false;

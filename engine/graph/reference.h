@@ -24,6 +24,7 @@ bool reference_matmul(const struct op_call *call, struct error *error);
 bool reference_elementwise(const struct op_call *call, struct error *error);
 
 /* reference_along_axis.c */
+bool reference_require(const struct op_call *call, struct error *error);
 bool reference_range(const struct op_call *call, struct error *error);
 bool reference_reduce(const struct op_call *call, struct error *error);
 bool reference_scan(const struct op_call *call, struct error *error);

@@ -1,4 +1,4 @@
-/* The reference for OP_ELEMENTWISE. */
+/* The references for OP_ELEMENTWISE, OP_CHOOSE and OP_REQUIRE. */
 #include "engine/graph/reference.h"
 
 #include "engine/graph/axes.h"
@@ -21,6 +21,10 @@ static double of_one_float(enum function function, double a)
 static double of_floats(enum function function, double a, double b)
 {
     switch (function) {
+    case FUNCTION_ROUND_TO_FP16:
+        return dtype_round_float(DTYPE_FP16, (float)a);
+    case FUNCTION_ROUND_TO_BF16:
+        return dtype_round_float(DTYPE_BF16, (float)a);
     case FUNCTION_POWER:
         return pow(a, b);
     case FUNCTION_ATAN2:
@@ -135,4 +139,18 @@ bool reference_elementwise(const struct op_call *call, struct error *error)
         }
     } while (shape_next_index(&output->shape, index));
     return true;
+}
+
+/* It is evaluated only for a condition that shapes decide. */
+bool reference_require(const struct op_call *call, struct error *error)
+{
+    const struct tensor *condition = call->inputs[0];
+    int64_t index[MAX_RANK] = {0};
+    do {
+        if (!integer_at(condition, index)) {
+            return FAIL(error, ERROR_INVALID_DIMENSION,
+                        "the inputs' shapes do not meet this condition");
+        }
+    } while (shape_next_index(&condition->shape, index));
+    return reference_copy(call, error);
 }

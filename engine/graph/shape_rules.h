@@ -24,7 +24,7 @@ bool infer_adaptive_pool(const struct op_call *call, struct error *error);
 
 /* shape_rules_general.c */
 bool infer_range(const struct op_call *call, struct error *error);
-bool infer_require(const struct op_call *call, struct error *error);
+bool infer_choose(const struct op_call *call, struct error *error);
 bool infer_elementwise(const struct op_call *call, struct error *error);
 bool infer_reduce(const struct op_call *call, struct error *error);
 bool infer_scan(const struct op_call *call, struct error *error);

@@ -29,24 +29,14 @@ bool infer_range(const struct op_call *call, struct error *error)
            set_output(call, DTYPE_INT64, SHAPE(count), error);
 }
 
-bool infer_require(const struct op_call *call, struct error *error)
-{
-    const struct tensor *condition = call->inputs[0];
-    if (!condition->buffer || condition->dtype != DTYPE_BOOL || condition->shape.rank != 0) {
-        return FAIL(error, ERROR_UNSUPPORTED_OPERATION,
-                    "a condition must follow from the inputs' shapes");
-    }
-    return (dtype_read_integer(DTYPE_BOOL, tensor_data(condition)) ||
-            FAIL(error, ERROR_INVALID_DIMENSION,
-                 "the inputs' shapes do not meet this condition")) &&
-           infer_copy(call, error);
-}
-
 static bool suits_function(const struct elementwise_args *args, enum dtype dtype)
 {
     enum function function = args->function;
     if (function == FUNCTION_CAST) {
         return dtype_is_computable(args->dtype) && args->dtype != dtype;
+    }
+    if (function == FUNCTION_REQUIRE) {
+        return dtype == DTYPE_BOOL;
     }
     if (function >= FUNCTION_ACTIVATION && function <= FUNCTION_ATAN2) {
         return dtype == DTYPE_FP32 && function != FUNCTION_ACTIVATION;
@@ -83,6 +73,18 @@ bool infer_elementwise(const struct op_call *call, struct error *error)
     return set_output(call, args->function == FUNCTION_CAST ? args->dtype : dtype, shape, error);
 }
 
+bool infer_choose(const struct op_call *call, struct error *error)
+{
+    const struct shape *left = &call->inputs[1]->shape;
+    const struct shape *right = &call->inputs[2]->shape;
+    if (left->rank > 0 && right->rank > 0 && !shape_equal(left, right)) {
+        return FAIL(error, ERROR_INVALID_DIMENSION,
+                    "the branches give %s and %s, so the shape would depend on the data",
+                    shape_text(left).text, shape_text(right).text);
+    }
+    return infer_elementwise(call, error);
+}
+
 static bool require_wide(const struct tensor *x, struct error *error)
 {
     return x->dtype == DTYPE_FP32 || x->dtype == DTYPE_INT64 ||
@@ -108,13 +110,13 @@ bool infer_reduce(const struct op_call *call, struct error *error)
         (args->kind == REDUCTION_MEAN && !require_fp32(call, 1, error))) {
         return false;
     }
-    if (args->kind >= REDUCTION_MAX &&
-        shape_product(&shape, args->first_axis, args->last_axis + 1) == 0) {
-        return FAIL(error, ERROR_INVALID_DIMENSION, "%s has no elements to choose from",
-                    shape_text(&shape).text);
-    }
     for (int axis = args->first_axis; axis <= args->last_axis; axis++) {
         shape.dims[axis] = 1;
+    }
+    if (args->kind >= REDUCTION_MAX &&
+        shape_product(&x->shape, args->first_axis, args->last_axis + 1) == 0) {
+        return FAIL(error, ERROR_INVALID_DIMENSION, "%s has no elements to choose from",
+                    shape_text(&x->shape).text);
     }
     return set_output(call, args->kind >= REDUCTION_ARGMAX ? DTYPE_INT64 : x->dtype, shape, error);
 }
@@ -149,7 +151,8 @@ static bool check_indices(const struct tensor *x, const struct tensor *indices, 
                           struct error *error)
 {
     return (indices->dtype == DTYPE_INT64 && indices->shape.rank == x->shape.rank && axis >= 0 &&
-            axis < x->shape.rank) ||
+            axis < x->shape.rank &&
+            (x->shape.dims[axis] > 0 || shape_element_count(&indices->shape) == 0)) ||
            FAIL(error, ERROR_INVALID_DIMENSION, "cannot index axis %d of %s by %s %s", axis,
                 shape_text(&x->shape).text, dtype_name(indices->dtype),
                 shape_text(&indices->shape).text);
@@ -197,7 +200,7 @@ bool infer_matmul(const struct op_call *call, struct error *error)
     const struct shape *right = &call->inputs[1]->shape;
     int last = shape.rank - 1;
     bool transposes = call->args->transposes_right;
-    bool fits = shape.rank >= 2 && right->rank == shape.rank && shape.dims[last] > 0 &&
+    bool fits = shape.rank >= 2 && right->rank == shape.rank &&
                 right->dims[transposes ? last : last - 1] == shape.dims[last];
     for (int axis = 0; fits && axis < last - 1; axis++) {
         fits = shape.dims[axis] == right->dims[axis];

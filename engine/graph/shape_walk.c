@@ -10,8 +10,37 @@ enum {
     MOST_FOLDED_STEPS = 256 * 1024
 };
 
+size_t shape_walk_chosen_input(const struct node *node, const struct tensor *values)
+{
+    const struct tensor *condition = &values[node->inputs[0]->id];
+    if (condition->buffer) {
+        return dtype_read_integer(DTYPE_BOOL, tensor_data(condition)) ? 1 : 2;
+    }
+    if (value_is_unfit(&values[node->inputs[1]->id])) {
+        return 2;
+    }
+    return value_is_unfit(&values[node->inputs[2]->id]) ? 1 : 0;
+}
+
+/* The result is known only if the choice is, as otherwise the run must check it. */
+static bool pass_on(const struct node *node, size_t input, struct tensor *values,
+                    struct error *error)
+{
+    const struct tensor *chosen = &values[node->inputs[input]->id];
+    struct tensor *output = &values[node->outputs[0]->id];
+    if (chosen->buffer && values[node->inputs[0]->id].buffer) {
+        return tensor_share(chosen, output, error);
+    }
+    *output = tensor_layout(chosen->dtype, chosen->shape);
+    return true;
+}
+
 bool shape_walk_node(const struct node *node, struct tensor *values, struct error *error)
 {
+    size_t chosen_input = node->op == OP_CHOOSE ? shape_walk_chosen_input(node, values) : 0;
+    if (chosen_input) {
+        return pass_on(node, chosen_input, values, error);
+    }
     const struct tensor *inputs[MAX_NODE_OPERANDS];
     struct tensor outputs[MAX_NODE_OPERANDS];
     bool is_known = true;
@@ -37,6 +66,61 @@ bool shape_walk_node(const struct node *node, struct tensor *values, struct erro
     return true;
 }
 
+/* An unfit value that the node cannot do without, or NULL. */
+static const struct tensor *find_unfit_input(const struct node *node, const struct tensor *values)
+{
+    size_t chosen_input = node->op == OP_CHOOSE ? shape_walk_chosen_input(node, values) : 0;
+    for (size_t i = 0; i < node->input_count; i++) {
+        bool is_read = node->inputs[i] && (i == 0 || !chosen_input || i == chosen_input);
+        if (is_read && value_is_unfit(&values[node->inputs[i]->id])) {
+            return &values[node->inputs[i]->id];
+        }
+    }
+    return NULL;
+}
+
+static bool has_branches(const struct graph *graph)
+{
+    bool is_found = false;
+    for (size_t n = 0; n < graph->node_count; n++) {
+        is_found |= graph->nodes[n]->op == OP_CHOOSE;
+    }
+    return is_found;
+}
+
+/* In a graph with branches, a node's failure counts only once it reaches a requirement or an
+ * output. An unfit value's offset is the place of that node, which then fails again. */
+static bool walk_nodes(const struct graph *graph, struct tensor *values, struct error *error)
+{
+    bool defers_failures = has_branches(graph);
+    for (size_t n = 0; n < graph->node_count; n++) {
+        const struct node *node = graph->nodes[n];
+        const struct tensor *unfit = defers_failures ? find_unfit_input(node, values) : NULL;
+        if (!unfit && shape_walk_node(node, values, error)) {
+            continue;
+        }
+        if (!unfit && (!defers_failures || error->code == ERROR_ALLOCATION_FAILED)) {
+            return false;
+        }
+        int64_t cause = unfit ? unfit->offset : (int64_t)n;
+        if (node->op == OP_REQUIRE) {
+            shape_walk_node(graph->nodes[cause], values, error);
+            return false;
+        }
+        for (size_t i = 0; i < node->output_count; i++) {
+            values[node->outputs[i]->id] = (struct tensor){.dtype = DTYPE_COUNT, .offset = cause};
+        }
+    }
+    for (size_t i = 0; i < graph->output_count; i++) {
+        const struct tensor *output = &values[graph->outputs[i]->id];
+        if (value_is_unfit(output)) {
+            shape_walk_node(graph->nodes[output->offset], values, error);
+            return false;
+        }
+    }
+    return true;
+}
+
 static bool walk_graph(const struct graph *graph, const struct tensor *inputs,
                        struct tensor *values, struct error *error)
 {
@@ -54,12 +138,7 @@ static bool walk_graph(const struct graph *graph, const struct tensor *inputs,
         }
         values[graph->inputs[i]->id] = tensor_layout(inputs[i].dtype, inputs[i].shape);
     }
-    for (size_t n = 0; n < graph->node_count; n++) {
-        if (!shape_walk_node(graph->nodes[n], values, error)) {
-            return false;
-        }
-    }
-    return true;
+    return walk_nodes(graph, values, error);
 }
 
 bool shape_walk_run(struct shape_walk *walk, const struct graph *graph, const struct tensor *inputs,

@@ -19,3 +19,14 @@ void shape_walk_release(struct shape_walk *walk);
 
 /* One step of a walk, for a front end that needs shapes as it builds. `values` is by value id. */
 bool shape_walk_node(const struct node *node, struct tensor *values, struct error *error);
+
+/* True of a value that does not fit the inputs' shapes. After a walk, only a branch that an
+ * OP_CHOOSE can do without has such values. */
+static inline bool value_is_unfit(const struct tensor *value)
+{
+    return value->dtype == DTYPE_COUNT;
+}
+
+/* The input, 1 or 2, that an OP_CHOOSE passes on: the one that shapes choose, or else the only one
+ * that fits them. 0 if the run must choose. */
+size_t shape_walk_chosen_input(const struct node *node, const struct tensor *values);

@@ -46,8 +46,9 @@ bool view_reshape(const struct op_call *call, struct error *error)
     }
     int64_t count = shape_element_count(&x->shape);
     bool is_valid = shape_is_valid(&shape);
-    if (is_valid && free_axis >= 0 && shape_element_count(&shape) > 0) {
-        shape.dims[free_axis] = count / shape_element_count(&shape);
+    if (is_valid && free_axis >= 0) {
+        is_valid = shape_element_count(&shape) > 0; /* or else any size would do */
+        shape.dims[free_axis] = is_valid ? count / shape_element_count(&shape) : 0;
     }
     if (!is_valid || shape_element_count(&shape) != count) {
         return FAIL(error, ERROR_INVALID_DIMENSION, "cannot reshape %s to %s",

@@ -17,7 +17,7 @@ struct export_advice {
 
 struct tensor_signature {
     const char *name;
-    enum dtype dtype;
+    enum dtype dtype;   /* a run gives any float as FP32, which the reply converts */
     struct shape shape; /* FREE_DIMENSION where any size will do */
     bool is_optional;
     /* `shape` is only the usual one: take whatever shape the graph's operators accept. */

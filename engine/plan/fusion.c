@@ -72,7 +72,8 @@ bool fusion_applies(const struct planner *planner, const struct node *node)
         has_inlined |= node->inputs[i] && planner->is_inlined[node->inputs[i]->id];
         has_wide |= node->inputs[i] && planner->is_wide[node->inputs[i]->id];
     }
-    return node->op == OP_ELEMENTWISE || has_inlined || (has_wide && node_is_elementwise(node));
+    return node->op == OP_ELEMENTWISE || node->op == OP_REQUIRE || node->op == OP_CHOOSE ||
+           has_inlined || (has_wide && node_is_elementwise(node));
 }
 
 static enum scalar_type scalar_type_of(enum dtype dtype)

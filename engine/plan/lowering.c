@@ -425,6 +425,16 @@ static bool lower_put(struct planner *planner, struct step *step)
            planner_emit(planner, step);
 }
 
+/* A product of matrices with no depth is all zeros. */
+static bool lower_empty_sums(struct planner *planner, const struct node *node, struct step *step)
+{
+    static const struct formula zero = {1,
+                                        {{FUNCTION_CONSTANT, SCALAR_FLOAT, .float_constant = 0}}};
+    const struct tensor *output = output_layout(planner, node);
+    *step = (struct step){.op = OP_ELEMENTWISE, .name = step->name, .formula = &zero};
+    return emit_with_output(planner, step, output, last_axis(output));
+}
+
 static bool lower_step(struct planner *planner, const struct node *node, struct step *step)
 {
     if (fusion_applies(planner, node)) {
@@ -433,6 +443,9 @@ static bool lower_step(struct planner *planner, const struct node *node, struct 
     if (node->op == OP_REDUCE) {
         return lower_reduce(planner, node, step);
     }
+    if (node->op == OP_MATMUL && shape_element_count(&step->inputs[0].tensor.shape) == 0) {
+        return lower_empty_sums(planner, node, step);
+    }
     if (node->op == OP_PUT) {
         return lower_put(planner, step);
     }
@@ -440,8 +453,35 @@ static bool lower_step(struct planner *planner, const struct node *node, struct 
                                    : lower_plain(planner, node, step);
 }
 
+/* Refuses a run that takes the branch of an OP_CHOOSE which does not fit the shapes. */
+static bool require_branch(struct planner *planner, const struct node *node, bool wanted)
+{
+    struct region *region = &planner->plan->region;
+    struct formula *formula = REGION_NEW(region, struct formula, 1, planner->error);
+    const char *name = region_format(
+        region, planner->error, "%s: the branch that is taken runs at these shapes", name_of(node));
+    if (!formula || !name) {
+        return false;
+    }
+    *formula = (struct formula){4,
+                                {{FUNCTION_INPUT, SCALAR_BOOL, .input = 0},
+                                 {FUNCTION_CONSTANT, SCALAR_BOOL, .integer_constant = wanted},
+                                 {FUNCTION_EQUAL, SCALAR_BOOL, .operands = {0, 1}},
+                                 {FUNCTION_REQUIRE, SCALAR_BOOL, .operands = {2}}}};
+    struct step step = {.op = OP_ELEMENTWISE, .name = name, .formula = formula};
+    step.inputs[0] = input_operand(planner, node, 0);
+    return emit_with_output(planner, &step, &step.inputs[0].tensor, 0);
+}
+
 bool lower_node(struct planner *planner, const struct node *node)
 {
+    const struct tensor *values = planner->walk.values;
+    size_t chosen_input = node->op == OP_CHOOSE ? shape_walk_chosen_input(node, values) : 0;
+    if (chosen_input) {
+        planner_define(planner, node->outputs[0], input_operand(planner, node, chosen_input));
+        return values[node->inputs[0]->id].buffer ||
+               require_branch(planner, node, chosen_input == 1);
+    }
     if (op_is_view(node->op)) {
         return lower_view(planner, node);
     }

@@ -109,7 +109,8 @@ static bool plan_nodes(struct planner *planner, const struct graph *graph)
             continue;
         }
         bool is_folded = planner->operands[node->outputs[0]->id].place == OPERAND_CONSTANT;
-        if (!is_folded && !lower_node(planner, node)) {
+        bool is_unfit = value_is_unfit(&planner->walk.values[node->outputs[0]->id]);
+        if (!is_folded && !is_unfit && !lower_node(planner, node)) {
             return false;
         }
         count_reads_done(planner, node);

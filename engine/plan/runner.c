@@ -61,7 +61,7 @@ struct runner *runner_create(struct backend *backend, struct graph *graph, const
     for (size_t index = 0; index < count_workers(backend); index++) {
         plan_cache_init(&runner->workers[index].cache, backend, index);
     }
-    for (size_t id = 0; id < graph->value_count; id++) {
+    for (size_t id = 0; backend->may_lose_nan && id < graph->value_count; id++) {
         runner->has_extreme_weights |= has_extreme_value(&graph->values[id]->constant, backend);
     }
     runner->weights = backend->ops->create_weights(backend, graph, error);
@@ -286,17 +286,6 @@ static struct bundle *plan_and_run(struct runner *runner, struct worker *worker,
     return bundle;
 }
 
-static bool has_extreme_part(const struct runner *runner, const struct run_inputs *inputs)
-{
-    bool is_extreme = false;
-    for (size_t part = 0; part < inputs->part_count; part++) {
-        for (size_t i = 0; i < runner->graph->input_count; i++) {
-            is_extreme |= has_extreme_value(&inputs->parts[part][i], runner->backend);
-        }
-    }
-    return is_extreme;
-}
-
 static bool has_extreme_level(const struct level_table *table, enum precision precision)
 {
     int is_extreme = 0;
@@ -318,9 +307,9 @@ struct bundle *runner_run_order(struct runner *runner, struct worker *worker,
     const struct level_table *levels = order->inputs.levels;
     struct plan_options options = {
         .max_sequence_length = order->max_sequence_length,
-        .preserves_nan = runner->has_extreme_weights ||
-                         (levels && has_extreme_level(levels, backend->precision)) ||
-                         (!backend->scans_inputs && has_extreme_part(runner, &order->inputs)),
+        .preserves_nan =
+            runner->has_extreme_weights ||
+            (backend->may_lose_nan && levels && has_extreme_level(levels, backend->precision)),
         .sums_in_place = backend->sums_in_place,
         .float_dtype = precision_dtype(backend->precision),
     };

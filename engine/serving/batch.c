@@ -32,7 +32,9 @@ bool batch_admit(struct inference *inference, struct error *error)
     }
     const struct shape *shape = &inference->inputs[0].shape;
     bool has_usual_rank = shape->rank == model->definition->signature.inputs[0].shape.rank;
-    inference->row_count = !model->batching.is_off && has_usual_rank ? shape->dims[0] : 1;
+    /* One with no rows joins no batch, as it has no row to pad with. */
+    bool has_rows = !model->batching.is_off && has_usual_rank && shape->dims[0] > 0;
+    inference->row_count = has_rows ? shape->dims[0] : 1;
     inference->token_count = 0;
     return model_is_for_text(model)
                ? tokens_check(inference, error)

@@ -2,12 +2,26 @@
 
 #include "engine/import/exported/size_rules.h"
 
+/* An empty tensor costs nothing to send, while its other sizes can still make work. */
+enum {
+    MAX_EMPTY_EXTENT = 1 << 24
+};
+
+static int64_t nonzero_product(const struct shape *shape)
+{
+    int64_t product = 1;
+    for (int axis = 0; axis < shape->rank; axis++) {
+        product *= shape->dims[axis] ? shape->dims[axis] : 1;
+    }
+    return product;
+}
+
 /* Says how to export the model so that it takes `shape`, which differs in a fixed size. */
 static void advise_export(const struct tensor_signature *input, struct shape shape,
                           struct error *error)
 {
     if (!input->export_advice.to_free_batch || shape.rank != input->shape.rank ||
-        !shape_is_valid(&shape) || shape_element_count(&shape) == 0) {
+        !shape_is_valid(&shape)) {
         return;
     }
     shape.dims[0] = input->shape.dims[0];
@@ -33,8 +47,8 @@ bool signature_check_shape(const struct tensor_signature *input, const struct sh
         fault = "does not fit the model";
     } else if (!shape_is_valid(shape)) {
         fault = "is negative or overflows";
-    } else if (shape_element_count(shape) == 0) {
-        fault = "has a dimension of zero";
+    } else if (shape_element_count(shape) == 0 && nonzero_product(shape) > MAX_EMPTY_EXTENT) {
+        fault = "is too large for a tensor with no elements";
     }
     if (!fault) {
         return true;

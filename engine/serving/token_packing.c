@@ -142,6 +142,12 @@ bool tokens_check(struct inference *inference, struct error *error)
     const struct model_definition *definition = model_definition(inference->model);
     const struct tensor *request = inference->inputs;
     const struct text_tables *tables = &definition->text;
+    if (shape_element_count(&request[TEXT_INPUT_IDS].shape) == 0) {
+        return FAIL(error, ERROR_INVALID_DIMENSION,
+                    "input '%s' has shape %s, but a text model needs at least one token",
+                    definition->signature.inputs[TEXT_INPUT_IDS].name,
+                    shape_text(&request[TEXT_INPUT_IDS].shape).text);
+    }
     if (!check_input(definition, request, TEXT_INPUT_IDS, tables->vocabulary_size, error) ||
         !check_input(definition, request, TEXT_ATTENTION_MASK, 2, error) ||
         !check_input(definition, request, TEXT_TOKEN_TYPE_IDS, tables->token_type_count, error)) {

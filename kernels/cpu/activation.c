@@ -78,6 +78,9 @@ static void activate_rows(struct activation activation, const float *input, floa
                           struct rows rows)
 {
     switch (activation.kind) {
+    case ACTIVATION_RELU:
+        activate_as(ACTIVATION_RELU, activation, input, output, rows);
+        break;
     case ACTIVATION_GELU:
         activate_as(ACTIVATION_GELU, activation, input, output, rows);
         break;

@@ -97,6 +97,37 @@ static void wrap_piece(enum scalar_type type, int64_t count, int64_t *values)
 }
 /* NOLINTEND(clang-analyzer-core.*) */
 
+static inline uint32_t bits_of(float number)
+{
+    uint32_t bits;
+    memcpy(&bits, &number, sizeof bits);
+    return bits;
+}
+
+static inline float float_of(uint32_t bits)
+{
+    float number;
+    memcpy(&number, &bits, sizeof number);
+    return number;
+}
+
+/* In a sum with 2^13 times its own power of two, a number loses the 13 bits that fp16 lacks. */
+static inline float round_to_fp16(float number)
+{
+    uint32_t power = bits_of(number) & bits_of(INFINITY);
+    power = power < bits_of(0x1p-14F) ? bits_of(0x1p-14F) : power;
+    power = power > bits_of(0x1p16F) ? bits_of(0x1p16F) : power;
+    float addend = float_of(power) * 0x1p13F;
+    float rounded = fabsf(number) + addend - addend;
+    return copysignf(rounded > 65504 ? INFINITY : rounded, number);
+}
+
+static inline float round_to_bf16(float number)
+{
+    uint32_t bits = bits_of(number);
+    return isnan(number) ? number : float_of((bits + 0x7FFF + (bits >> 16 & 1)) & 0xFFFF0000);
+}
+
 #define APPLY(function, expression, type, from, to) \
     case function:                                  \
         FOR_EACH_ELEMENT {                          \
@@ -172,7 +203,7 @@ static bool has_zero(const int64_t *values, int64_t count)
     return is_found;
 }
 
-/* False if it divides an integer by zero. */
+/* False if it meets a zero that it refuses. */
 static bool apply(const struct formula *formula, int place, union piece *pieces, int64_t count)
 {
     const struct instruction *instruction = &formula->instructions[place];
@@ -186,7 +217,7 @@ static bool apply(const struct formula *formula, int place, union piece *pieces,
         apply_to_floats(instruction, left, right, count, &pieces[place]);
     } else {
         apply_to_integers(instruction, left, right, count, &pieces[place]);
-        return !instruction_divides_integers(instruction) || !has_zero(right->integers, count);
+        return !instruction_refuses_zero(instruction) || !has_zero(right->integers, count);
     }
     return true;
 }

@@ -2,7 +2,9 @@
  * of 144. A row is one tile. The points are 0, +-1/sqrt(2), +-sqrt(2) and infinity, which round
  * better than whole numbers.
  * Transformed weights are four times as large, so they are not kept: a few channels of them are
- * made in the cache, for each block of tiles. */
+ * made in the cache, for each block of tiles.
+ * The transforms mix a tile's pixels, so a NaN, an infinity or the rounding of a huge value would
+ * reach outputs that do not read it. Such a tile is computed again, directly. */
 #include "kernels/cpu/product.h"
 
 enum {
@@ -17,6 +19,7 @@ enum {
 
 static const float near_point = (float)M_SQRT1_2;
 static const float far_point = (float)M_SQRT2;
+static const float most_ordinary_square = 1e24F;
 
 /* The three transforms along one axis. The outputs' takes the weights' divisors. */
 VECTOR_INLINE void transform_inputs(const floats x[SIDE], floats y[SIDE])
@@ -195,9 +198,40 @@ static void transform_weights(const float *taps, int64_t tap_stride, int64_t cou
     }
 }
 
-static void store_output_tile(const struct spatial_geometry *space, const float *sums,
-                              int64_t position_stride, struct corner corner, struct target target)
+/* One tile, for one panel of filters. */
+struct tile {
+    const struct spatial_geometry *space;
+    struct corner corner;
+    const float *input;
+    const float *panel;
+    int64_t panel_stride;
+};
+
+/* One output pixel's sums for a vector of filters, with no transforms. */
+static floats convolve_pixel(const struct tile *tile, int64_t row, int64_t column, int64_t filter)
 {
+    const struct spatial_geometry *space = tile->space;
+    floats sums = splat(0);
+    for (int tap = 0; tap < 9; tap++) {
+        int64_t y = tap_position(&space->axes[1], row, tap / 3);
+        int64_t x = tap_position(&space->axes[2], column, tap % 3);
+        if (y < 0 || x < 0) {
+            continue;
+        }
+        const float *pixel = tile->input + input_pixel_offset(space, tile->corner.image, 0, y, x);
+        const float *weights = tile->panel + tap * space->channels * tile->panel_stride + filter;
+        for (int64_t channel = 0; channel < space->channels; channel++) {
+            sums += pixel[channel] * load(weights + channel * tile->panel_stride);
+        }
+    }
+    return sums;
+}
+
+static void store_output_tile(const struct tile *tile, const float *sums, int64_t position_stride,
+                              struct target target)
+{
+    const struct spatial_geometry *space = tile->space;
+    struct corner corner = tile->corner;
     int64_t line_length = space->axes[2].output_size;
     int64_t line_count = space->axes[1].output_size;
     int64_t first_pixel = (corner.image * line_count + corner.row) * line_length + corner.column;
@@ -206,6 +240,7 @@ static void store_output_tile(const struct spatial_geometry *space, const float 
     for (int64_t filter = 0; filter < target.width; filter += LANES) {
         floats columns[SIDE][OUTPUT_SIDE];
         floats x[SIDE];
+        floats squares = splat(0);
         UNROLLED
         for (int j = 0; j < SIDE; j++) {
             UNROLLED
@@ -213,6 +248,18 @@ static void store_output_tile(const struct spatial_geometry *space, const float 
                 x[i] = load(sums + (i * SIDE + j) * position_stride + filter);
             }
             transform_sums(x, columns[j]);
+            /* Between them, these two have a term from each of the six. */
+            squares += columns[j][0] * columns[j][0] + columns[j][3] * columns[j][3];
+        }
+        if (!(sum_lanes(squares) < most_ordinary_square)) {
+            for (int64_t i = 0; i < height; i++) {
+                for (int64_t j = 0; j < width; j++) {
+                    store_sums(&target, first_pixel + i * line_length + j, filter,
+                               target.width - filter,
+                               convolve_pixel(tile, corner.row + i, corner.column + j, filter));
+                }
+            }
+            continue;
         }
         UNROLLED
         for (int i = 0; i < OUTPUT_SIDE; i++) {
@@ -281,14 +328,18 @@ static void run_block(const struct product_geometry *geometry,
     }
     for (int64_t filter = share->filters.start; filter < share->filters.end;
          filter += PANEL_WIDTH) {
-        multiply_tiles(&workspace, tile_count, space->channels,
-                       (const float *)operands->weight + filter * 9 * space->channels,
-                       panel_stride(geometry->filter_count, filter));
+        struct tile tile = {
+            .space = space,
+            .input = operands->input,
+            .panel = (const float *)operands->weight + filter * 9 * space->channels,
+            .panel_stride = panel_stride(geometry->filter_count, filter),
+        };
+        multiply_tiles(&workspace, tile_count, space->channels, tile.panel, tile.panel_stride);
         struct target target = target_at(whole_target(geometry, operands), 0, filter);
         for (int64_t i = 0; i < tile_count; i++) {
-            store_output_tile(space, workspace.sums.first + i * workspace.sums.row_stride,
-                              workspace.sums.position_stride, locate_tile(space, tiles.start + i),
-                              target);
+            tile.corner = locate_tile(space, tiles.start + i);
+            store_output_tile(&tile, workspace.sums.first + i * workspace.sums.row_stride,
+                              workspace.sums.position_stride, target);
         }
     }
 }

@@ -68,13 +68,29 @@ DEVICE_INLINE void narrow(float value, fp16 &element)
     element.bits = float_to_fp16_bits(saturate(value, LARGEST_FP16));
 }
 
-DEVICE_INLINE void narrow(float value, bf16 &element)
+DEVICE_INLINE uint16_t float_to_bf16_bits(float number)
 {
     constexpr uint16_t NAN_BITS = 0x7FFF;
-    uint32_t bits = __float_as_uint(saturate(value, LARGEST_BF16));
+    uint32_t bits = __float_as_uint(number);
     uint32_t to_nearest_even = 0x7FFF + (bits >> 16 & 1);
-    element.bits =
-        value != value ? NAN_BITS : static_cast<uint16_t>((bits + to_nearest_even) >> 16);
+    return number != number ? NAN_BITS : static_cast<uint16_t>((bits + to_nearest_even) >> 16);
+}
+
+DEVICE_INLINE void narrow(float value, bf16 &element)
+{
+    element.bits = float_to_bf16_bits(saturate(value, LARGEST_BF16));
+}
+
+/* Unlike narrow(), these two overflow, as a cast does. */
+
+DEVICE_INLINE float round_to_fp16(float number)
+{
+    return widen(fp16{float_to_fp16_bits(number)});
+}
+
+DEVICE_INLINE float round_to_bf16(float number)
+{
+    return widen(bf16{float_to_bf16_bits(number)});
 }
 
 DEVICE_INLINE float activate_one(activation_kind kind, formula_constant parameters, float x)
@@ -86,7 +102,7 @@ DEVICE_INLINE float activate_one(activation_kind kind, formula_constant paramete
 struct formula_tensors {
     const void *inputs[LOOP_MAX_INPUTS];
     void *output;
-    int32_t *has_zero_divisor;
+    int32_t *has_refused_zero;
 };
 
 template <int LANES, typename T>
@@ -112,10 +128,10 @@ DEVICE_INLINE pack<T, LANES> read_input(const formula_arguments &arguments,
     GENERATED_KERNEL void name(const __grid_constant__ formula_arguments arguments,      \
                                const void *first, const void *second, const void *third, \
                                const void *fourth, const void *fifth, void *output,      \
-                               int32_t *has_zero_divisor)                                \
+                               int32_t *has_refused_zero)                                \
     {                                                                                    \
         formula_tensors tensors = {                                                      \
-            {first, second, third, fourth, fifth}, output, has_zero_divisor};            \
+            {first, second, third, fourth, fifth}, output, has_refused_zero};            \
         for_each_item(arguments.nest.item_count, [&](int64_t item) {                     \
             loop_offsets<LOOP_MAX_INPUTS> offsets = locate_item(arguments.nest, item);   \
             if (arguments.is_wide) {                                                     \

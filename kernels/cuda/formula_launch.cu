@@ -42,7 +42,7 @@ size_t formula_arguments_bytes()
 
 cudaError_t launch_formula(struct launch launch, generated_kernel kernel, const formula *formula,
                            const elementwise_geometry *geometry, const void *const *inputs,
-                           void *output, int32_t *has_zero_divisor)
+                           void *output, int32_t *has_refused_zero)
 {
     int64_t lanes = WIDE_ACCESS_BYTES / element_bytes(launch.type);
     auto has_runs = [&](int operand, const instruction &step, const void *tensor) {
@@ -68,7 +68,7 @@ cudaError_t launch_formula(struct launch launch, generated_kernel kernel, const 
 
     grid_shape grid = grid_of_threads(arguments.nest.item_count);
     void *addresses[] = {&arguments,  &tensors[0], &tensors[1], &tensors[2],
-                         &tensors[3], &tensors[4], &output,     &has_zero_divisor};
+                         &tensors[3], &tensors[4], &output,     &has_refused_zero};
 
     /* The driver and the runtime give an error the same number. */
     return static_cast<cudaError_t>(kernel.launch(kernel.function, grid.block_count, 1, 1,

@@ -105,11 +105,11 @@ struct generated_kernel {
 size_t formula_arguments_bytes(void);
 
 /* The kernel is for this formula and the launch's type. A float result saturates. `inputs` is a
- * host array. Dividing an integer by zero sets *has_zero_divisor to 1. */
+ * host array. A zero that an instruction refuses sets *has_refused_zero to 1. */
 cudaError_t launch_formula(struct launch launch, struct generated_kernel kernel,
                            const struct formula *formula,
                            const struct elementwise_geometry *geometry, const void *const *inputs,
-                           void *output, int32_t *has_zero_divisor);
+                           void *output, int32_t *has_refused_zero);
 
 /* Of input + residual; the residual may be NULL. */
 cudaError_t launch_layer_norm(struct launch launch, const void *input, const void *residual,

@@ -77,7 +77,7 @@ Test(infer_request, says_what_is_missing_or_mistyped)
 Test(infer_request, refuses_shapes_that_are_not_the_models)
 {
     static const char *const shapes[] = {
-        "[3]", "[1,4]", "[0,3]", "[-1,3]", "[]", "[1,1,1,1,1,1,1,1,3]", "[4611686018427387904,3]",
+        "[3]", "[1,4]", "[-1,3]", "[]", "[1,1,1,1,1,1,1,1,3]", "[4611686018427387904,3]",
     };
     for (size_t i = 0; i < sizeof shapes / sizeof *shapes; i++) {
         expect_refusal(parse_pixels("FP32", shapes[i], "[1,2,3]"), ERROR_INVALID_DIMENSION,
@@ -85,6 +85,17 @@ Test(infer_request, refuses_shapes_that_are_not_the_models)
     }
     expect_refusal(parse_ids("INT64", "[4294967296,4294967296,1]", "[1]"), ERROR_INVALID_DIMENSION,
                    "ids");
+}
+
+Test(infer_request, takes_tensors_with_no_elements)
+{
+    cr_expect(parse_pixels("FP32", "[0,3]", "[]"), "%s", error.message);
+    cr_expect(parse_ids("INT64", "[2,0,3]", "[]"), "%s", error.message);
+    cr_expect(parse_ids("INT64", "[2,0,3]", "[[],[]]"), "%s", error.message);
+    expect_refusal(parse_ids("INT64", "[2,0,3]", "[[],[],[]]"), ERROR_INVALID_DIMENSION, "nested");
+    expect_refusal(parse_pixels("FP32", "[0,3]", "[1]"), ERROR_INVALID_ARGUMENT, "needs 0");
+    expect_refusal(parse_ids("INT64", "[65536,0,65536]", "[]"), ERROR_INVALID_DIMENSION,
+                   "too large for a tensor with no elements");
 }
 
 Test(infer_request, bounds_the_json_outside_data_only)

@@ -57,3 +57,29 @@ Test(tensor, an_overflowing_shape_allocates_nothing)
     cr_assert_not(TENSOR_CREATE(&tensor, DTYPE_FP32, SHAPE(INT64_MAX, 2), "a test", &error));
     cr_assert_eq(error.code, ERROR_INVALID_DIMENSION);
 }
+
+/* Each value comes back as itself, and a tie between neighbours goes to the even one. */
+Test(tensor, every_16_bit_float_is_written_as_the_nearest)
+{
+    for (enum dtype dtype = DTYPE_FP16; dtype <= DTYPE_BF16; dtype++) {
+        uint16_t infinity = dtype == DTYPE_FP16 ? 0x7c00 : 0x7f80;
+        int wrong_count = 0;
+        for (uint16_t bits = 0; bits < infinity; bits++) {
+            uint16_t next = bits + 1;
+            double value = dtype_read_double(dtype, &bits);
+            double above = next < infinity
+                               ? dtype_read_double(dtype, &next)
+                               : 2 * value - dtype_read_double(dtype, &(uint16_t){bits - 1});
+            float tie = (float)((value + above) / 2);
+            uint16_t written[4];
+            dtype_write_float(dtype, &written[0], (float)-value);
+            dtype_write_float(dtype, &written[1], nextafterf(tie, 0));
+            dtype_write_float(dtype, &written[2], tie);
+            dtype_write_float(dtype, &written[3], nextafterf(tie, INFINITY));
+            wrong_count += written[0] != (bits | 0x8000) || written[1] != bits ||
+                           written[2] != (next & ~1) || written[3] != next;
+        }
+        cr_expect_eq(wrong_count, 0, "%s", dtype_name(dtype));
+        cr_expect(isnan(dtype_round_float(dtype, NAN)));
+    }
+}

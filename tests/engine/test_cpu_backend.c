@@ -23,7 +23,8 @@ static bool compile_trial(struct trial *trial, struct plan *plan)
             const struct operand *weight = &step->step->inputs[PRODUCT_WEIGHT];
             cr_expect(step->packed_weight || (kernel[0] && !strstr(kernel, "ref")),
                       "%s runs on oneDNN's '%s'", shape_text(&weight->tensor.shape).text, kernel);
-            cr_expect_null(weight->weight->constant.buffer, "the plain weight was kept");
+            cr_expect_eq(weight->weight->constant.buffer != NULL, step->grouped.is_widened,
+                         "only narrow groups need their plain weight");
         }
     }
     if (executable) {

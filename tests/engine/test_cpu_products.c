@@ -166,3 +166,17 @@ Test(cpu_products, int8_rounds_each_row_apart)
     y = BUILD(&trial.builder, OP_SLICE, ((union op_args){.slice = {0, 1, 4, 1}}), y);
     trial_check(&trial, y, "huge, constant, NaN and plain rows");
 }
+
+Test(cpu_products, winograd_keeps_a_stray_value_to_the_outputs_that_read_it)
+{
+    const struct layer layer = {SHAPE(1, 33, 11, 10), 41, 3, 1, 1, 1};
+    const float strays[] = {NAN, INFINITY, -INFINITY};
+    cr_assert_eq(chosen_method(&layer), PRODUCT_WINOGRAD);
+    for (size_t i = 0; i < COUNT_OF(strays); i++) {
+        struct trial trial;
+        struct value *y = build_product(&trial, &layer);
+        trial_last_input(&trial)[34 + 37 * i] = strays[i];
+        y = build_add(&trial.builder, y, trial_input(&trial, output_shape(&layer), 1));
+        trial_check(&trial, y, "a stray value");
+    }
+}

@@ -109,6 +109,22 @@ Test(product, a_residual_may_broadcast_either_way)
     }
 }
 
+Test(product, narrow_groups_keep_a_nan_to_its_own_group)
+{
+    for (int i = 0; i < 4; i++) {
+        int64_t width = i % 2 ? 2 : 4;
+        struct trial trial;
+        struct builder *builder = trial_begin(&trial);
+        struct value *x = trial_input(&trial, SHAPE(2, 24, 5, 5), 1);
+        trial_last_input(&trial)[31] = i < 2 ? 0 : NAN;
+        struct value *y = build_convolution(
+            builder, x, trial_weight(&trial, SHAPE(24, width, 3, 3), 1),
+            trial_weight(&trial, SHAPE(24), 1), uniform_window(2, 3, 1, 1), 24 / width);
+        y = i % 2 ? build_add(builder, y, x) : y;
+        trial_check(&trial, build_activation(builder, y, relu), "narrow groups");
+    }
+}
+
 Test(product, a_nan_weight_survives_a_fused_relu)
 {
     struct trial trial;

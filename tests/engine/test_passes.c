@@ -128,18 +128,6 @@ Test(passes, an_output_is_not_fused_away)
     trial_check(&trial, x, "two outputs");
 }
 
-Test(passes, narrow_groups_keep_their_results_when_widened)
-{
-    for (int64_t width = 2; width <= 4; width += 2) {
-        struct trial trial;
-        struct builder *builder = trial_begin(&trial);
-        struct value *x = trial_input(&trial, SHAPE(2, 24, 5, 5), 1);
-        x = build_convolution(builder, x, trial_weight(&trial, SHAPE(24, width, 3, 3), 1), NULL,
-                              uniform_window(2, 3, 1, 1), 24 / width);
-        trial_check(&trial, x, "narrow groups");
-    }
-}
-
 /* The rest of a transformer's layer, on the result of its attention. */
 static struct value *feed_forward(struct trial *trial, struct value *x)
 {

@@ -1,5 +1,6 @@
 /* The signatures of exported programs, and their side files. */
 #include "engine/core/allocate.h"
+#include "engine/import/exported/size_rules.h"
 #include "engine/import/model_files.h"
 #include "tests/import/model_folder.h"
 #include "tests/support/zip_edit.h"
@@ -109,11 +110,17 @@ Test(exported, a_graph_must_agree_with_its_archive)
                    UNSUPPORTED, "not what the archive declares");
 }
 
-Test(exported, a_guard_that_cannot_be_read_is_noted)
+Test(exported, a_guard_that_cannot_be_read_leaves_only_the_examples_shapes)
 {
     struct model_definition *definition =
         must_import(edit_graph("exported_not_four", ".size()[0] != 4", ".stride()[0] != 4"));
-    cr_expect(has_note(definition, "not checked against 1 of the program's conditions"));
+    cr_expect(has_note(definition, "cannot read 1 of the program's conditions"));
+    struct shape shapes[] = {definition->sample_shapes[0], definition->sample_shapes[1]};
+    struct error error;
+    cr_expect(size_rules_check(definition, shapes, &error));
+    shapes[0].dims[0] = 4;
+    cr_assert_not(size_rules_check(definition, shapes, &error));
+    cr_expect(strstr(error.message, "only the example's shapes are served"), "%s", error.message);
     model_definition_destroy(definition);
 }
 

@@ -1,4 +1,4 @@
-add_library(brine_test_fixtures STATIC fixture.c)
+add_library(brine_test_fixtures STATIC conditions.c fixture.c)
 target_link_libraries(brine_test_fixtures PUBLIC brine_serving brine_test_support)
 
 brine_test(models

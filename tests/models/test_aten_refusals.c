@@ -55,13 +55,6 @@ Test(aten_refusals, forms_of_known_operators)
     expect_unsupported("unknown_memory", "how its source lies in memory");
 }
 
-Test(aten_refusals, an_assertion_about_data_is_noted)
-{
-    struct model_definition *definition = must_import(fixture_path("exported_ops_nested_graphs"));
-    cr_expect(has_note(definition, "assertions about the values"));
-    model_definition_destroy(definition);
-}
-
 static void expect_only_first_length(const char *reason, int64_t taken_length,
                                      int64_t refused_length, const char *words)
 {

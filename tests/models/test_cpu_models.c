@@ -1,4 +1,5 @@
 #include "tests/import/model_folder.h"
+#include "tests/models/conditions.h"
 #include "tests/models/fixture.h"
 #include "tests/support/compare.h"
 
@@ -29,6 +30,11 @@ ParameterizedTestParameters(cpu_models, match_pytorch)
 ParameterizedTest(struct fixture *fixture, cpu_models, match_pytorch)
 {
     fixture_check(backend, fixture->name, FP32_TOLERANCE);
+}
+
+Test(cpu_models, conditions_on_a_request_are_checked)
+{
+    conditions_check(backend);
 }
 
 /* Shows both that the setting is honoured and that the fixture would expose a wrong one. */

@@ -102,15 +102,26 @@ struct model *rig_acquire(const char *name)
     return model;
 }
 
-struct model *rig_load(const char *name, const char *fixture_name)
+static struct model *load_and_hold(const char *name)
 {
-    rig_put(name, fixture_name);
     struct error error;
     cr_assert(repository_load(rig.repository, name, &error), "%s", error.message);
     struct model *model = rig_acquire(name);
     cr_assert(held_count < MAX_HELD_MODELS);
     held_models[held_count++] = model;
     return model;
+}
+
+struct model *rig_load(const char *name, const char *fixture_name)
+{
+    rig_put(name, fixture_name);
+    return load_and_hold(name);
+}
+
+struct model *rig_load_file(const char *name, struct path file)
+{
+    copy_file(file.text, scratch_path("models/%s/model.pt2", name).text);
+    return load_and_hold(name);
 }
 
 void rig_set_batching(struct model *model, struct batching batching)

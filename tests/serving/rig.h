@@ -51,6 +51,9 @@ void expect_serving(const char *name, const char *fixture_name);
 /* Puts and loads a fixture. The reference lasts until rig_stop(). */
 struct model *rig_load(const char *name, const char *fixture_name);
 
+/* The same for a model that is one exported program. */
+struct model *rig_load_file(const char *name, struct path file);
+
 /* As if the model's settings had these numbers. No request of it may be under way. */
 void rig_set_batching(struct model *model, struct batching batching);
 

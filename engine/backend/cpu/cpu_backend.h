@@ -54,8 +54,7 @@ struct tensor cpu_operand_tensor(const struct operand *operand, struct buffer *a
 
 /* product.c: the same two for OP_LINEAR and OP_CONVOLUTION. */
 bool cpu_product_prepare(const struct cpu_backend *cpu, struct backend_weights *weights,
-                         const struct program *program, struct cpu_step *prepared,
-                         struct error *error);
+                         struct cpu_step *prepared, struct error *error);
 
 bool cpu_product_run(const struct cpu_backend *cpu, struct cpu_step *prepared, void *const *inputs,
                      void *output, void *scratch, struct error *error);

@@ -1,5 +1,6 @@
 #include "engine/backend/cpu/onednn_convolution.h"
 
+#include "engine/backend/cpu/narrow_groups.h"
 #include "engine/backend/cpu/zero_padding.h"
 #include "engine/backend/step_geometry.h"
 #include "engine/core/allocate.h"
@@ -46,7 +47,8 @@ static bool create_layouts(const struct onednn_convolution *layer, const struct 
     struct spatial_geometry space =
         layer->pads_first ? padded_geometry(&layer->space) : layer->space;
     int64_t filter_count = step->inputs[PRODUCT_WEIGHT].tensor.shape.dims[0];
-    int64_t groups = step->args.product.groups;
+    int64_t groups =
+        layer->is_widened ? filter_count / WIDE_GROUP_CHANNELS : step->args.product.groups;
     struct shape source = SHAPE(space.batch, space.channels);
     struct shape destination = SHAPE(space.batch, filter_count);
     struct shape weights = SHAPE(groups, filter_count / groups, space.channels / groups);
@@ -73,20 +75,16 @@ static bool create_layouts(const struct onednn_convolution *layer, const struct 
            (!has_bias || create_layout(&convolution->bias, &SHAPE(filter_count), dnnl_a, error));
 }
 
+/* Its ReLU and its clamp turn a NaN into a number. */
 static dnnl_alg_kind_t fused_function(enum activation_kind kind)
 {
     switch (kind) {
-    case ACTIVATION_RELU:
-    case ACTIVATION_LEAKY_RELU:
-        return dnnl_eltwise_relu;
     case ACTIVATION_GELU:
         return dnnl_eltwise_gelu_erf;
     case ACTIVATION_GELU_TANH:
         return dnnl_eltwise_gelu_tanh;
     case ACTIVATION_SWISH:
         return dnnl_eltwise_swish;
-    case ACTIVATION_CLAMP:
-        return dnnl_eltwise_clip;
     default:
         return dnnl_alg_kind_undef;
     }
@@ -101,7 +99,6 @@ static bool describe(struct onednn_convolution *layer, const struct onednn *oned
     if (function == dnnl_alg_kind_undef) {
         layer->unfused_activation = activation;
     }
-    float alpha = activation.kind == ACTIVATION_RELU ? 0 : activation.alpha;
     bool has_residual = step->inputs[PRODUCT_RESIDUAL].place != OPERAND_ABSENT;
 
     const char *action = "find a kernel";
@@ -111,8 +108,8 @@ static bool describe(struct onednn_convolution *layer, const struct onednn *oned
         ONEDNN_OK(dnnl_post_ops_create(&epilogue), action, error) &&
         (!has_residual || ONEDNN_OK(onednn_append_sum(epilogue), action, error)) &&
         (function == dnnl_alg_kind_undef ||
-         ONEDNN_OK(onednn_append_function(epilogue, function, alpha, activation.beta), action,
-                   error)) &&
+         ONEDNN_OK(onednn_append_function(epilogue, function, activation.alpha, activation.beta),
+                   action, error)) &&
         ONEDNN_OK(dnnl_primitive_attr_create(&attributes), action, error) &&
         ONEDNN_OK(dnnl_primitive_attr_set_post_ops(attributes, epilogue), action, error) &&
         ONEDNN_OK(dnnl_primitive_attr_set_scratchpad_mode(attributes, dnnl_scratchpad_mode_user),
@@ -152,7 +149,7 @@ static bool instantiate(struct onednn_convolution *layer, const struct onednn *o
     snprintf(layer->implementation, sizeof layer->implementation, "%s", implementation);
 
     layer->packed_weight = packed_weights_get(weights, onednn, step->inputs[PRODUCT_WEIGHT].weight,
-                                              plain_weights, wanted, error);
+                                              layer->is_widened, plain_weights, wanted, error);
     return layer->packed_weight &&
            ONEDNN_OK(dnnl_stream_create(&layer->stream, onednn->engine, dnnl_stream_in_order),
                      "start", error) &&
@@ -173,6 +170,8 @@ bool onednn_convolution_prepare(struct onednn_convolution *layer, const struct o
                                 struct error *error)
 {
     layer->space = step_spatial_geometry(step);
+    layer->is_widened =
+        groups_are_narrow(&step->inputs[PRODUCT_WEIGHT].tensor.shape, step->args.product.groups);
     layer->pads_first = has_window_outside_input(&layer->space);
 
     struct onednn_problem convolution = {0};

@@ -11,6 +11,7 @@ struct onednn_convolution {
     int argument_count;
     struct buffer *packed_weight;
     struct spatial_geometry space;
+    bool is_widened;           /* see narrow_groups.h */
     bool pads_first;           /* see zero_padding.h */
     size_t padded_input_bytes; /* at the start of the scratch */
     size_t scratch_bytes;

@@ -1,5 +1,6 @@
 #include "engine/backend/cpu/packed_weights.h"
 
+#include "engine/backend/cpu/narrow_groups.h"
 #include "engine/core/allocate.h"
 
 #include <stdlib.h>
@@ -50,6 +51,8 @@ struct backend_weights *packed_weights_create(struct graph *graph, bool keeps_pl
             struct packed_weight *packed = &by_value_id[node->inputs[PRODUCT_WEIGHT]->id];
             packed->keeps_plain |= packed->groups && packed->groups != node->args.product.groups;
             packed->groups = node->args.product.groups;
+            packed->keeps_plain |=
+                groups_are_narrow(&node->inputs[PRODUCT_WEIGHT]->constant.shape, packed->groups);
         }
     }
     free(reader_counts);
@@ -103,12 +106,12 @@ static bool reorder(const struct onednn *onednn, onednn_layout_view source_layou
 }
 
 static struct packed_copy *add_copy(struct packed_weight *packed, const struct onednn *onednn,
-                                    struct value *weight, onednn_layout_view plain,
+                                    struct tensor *weight, onednn_layout_view plain,
                                     onednn_layout_view wanted, struct error *error)
 {
-    bool has_plain = weight->constant.buffer != NULL;
+    bool has_plain = weight->buffer != NULL;
     onednn_layout_view source_layout = has_plain ? plain : packed->copies[0].layout;
-    void *source = has_plain ? tensor_data(&weight->constant) : packed->copies[0].buffer->data;
+    void *source = has_plain ? tensor_data(weight) : packed->copies[0].buffer->data;
 
     struct packed_copy copy = {
         .buffer = BUFFER_CREATE(host_memory(), dnnl_memory_desc_get_size(wanted), "packed weights",
@@ -121,7 +124,7 @@ static struct packed_copy *add_copy(struct packed_weight *packed, const struct o
         return NULL;
     }
     if (!packed->keeps_plain) {
-        tensor_release(&weight->constant);
+        tensor_release(weight);
     }
     if (packed->copy_count == MAX_LAYOUTS) {
         release_copy(&packed->copies[--packed->copy_count]);
@@ -131,7 +134,7 @@ static struct packed_copy *add_copy(struct packed_weight *packed, const struct o
 }
 
 struct buffer *packed_weights_get(struct backend_weights *weights, const struct onednn *onednn,
-                                  struct value *weight, onednn_layout_view plain,
+                                  struct value *weight, bool is_widened, onednn_layout_view plain,
                                   onednn_layout_view wanted, struct error *error)
 {
     struct packed_weight *packed = &weights->by_value_id[weight->id];
@@ -141,9 +144,12 @@ struct buffer *packed_weights_get(struct backend_weights *weights, const struct 
             copy = &packed->copies[i];
         }
     }
-    if (!copy) {
-        copy = add_copy(packed, onednn, weight, plain, wanted, error);
+    struct tensor wide = {0};
+    if (!copy && (!is_widened || widen_weight(&weight->constant, &wide, error))) {
+        copy =
+            add_copy(packed, onednn, is_widened ? &wide : &weight->constant, plain, wanted, error);
     }
+    tensor_release(&wide);
     return copy && buffer_retain(copy->buffer, error) ? copy->buffer : NULL;
 }
 

@@ -11,9 +11,10 @@ struct backend_weights *packed_weights_create(struct graph *graph, bool keeps_pl
                                               struct error *error);
 void packed_weights_destroy(struct backend_weights *weights);
 
-/* A new reference to `weight` in the layout `wanted`. `plain` describes the graph's constant. */
+/* A new reference to `weight` in the layout `wanted`. `plain` describes the graph's constant, or
+ * what widen_weight() makes of it. A weight of narrow groups keeps its plain form. */
 struct buffer *packed_weights_get(struct backend_weights *weights, const struct onednn *onednn,
-                                  struct value *weight, onednn_layout_view plain,
+                                  struct value *weight, bool is_widened, onednn_layout_view plain,
                                   onednn_layout_view wanted, struct error *error);
 
 /* `weight` packed for our kernels, which lasts as long as `weights`. */

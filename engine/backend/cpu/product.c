@@ -1,6 +1,7 @@
 /* Chooses and calls the kernel for a linear layer or a convolution. */
 #include "engine/backend/cpu/cpu_backend.h"
 
+#include "engine/backend/cpu/narrow_groups.h"
 #include "engine/backend/step_geometry.h"
 
 #include <omp.h>
@@ -29,8 +30,7 @@ static struct product_geometry linear_geometry(const struct cpu_backend *cpu,
     };
 }
 
-static struct product_geometry convolution_geometry(const struct program *program,
-                                                    const struct step *step)
+static struct product_geometry convolution_geometry(const struct step *step)
 {
     struct product_geometry geometry = {
         .method = PRODUCT_DIRECT,
@@ -40,7 +40,7 @@ static struct product_geometry convolution_geometry(const struct program *progra
     };
     if (step->args.product.groups > 1) {
         geometry.method = PRODUCT_DEPTHWISE;
-    } else if (!program->preserves_nan && winograd_pays(&geometry.space, geometry.filter_count)) {
+    } else if (winograd_pays(&geometry.space, geometry.filter_count)) {
         geometry.method = PRODUCT_WINOGRAD;
     }
     return geometry;
@@ -55,8 +55,7 @@ static bool needs_onednn(const struct step *step)
 }
 
 bool cpu_product_prepare(const struct cpu_backend *cpu, struct backend_weights *weights,
-                         const struct program *program, struct cpu_step *prepared,
-                         struct error *error)
+                         struct cpu_step *prepared, struct error *error)
 {
     const struct step *step = prepared->step;
     if (needs_onednn(step)) {
@@ -67,7 +66,7 @@ bool cpu_product_prepare(const struct cpu_backend *cpu, struct backend_weights *
         return ok;
     }
     prepared->product =
-        step->op == OP_LINEAR ? linear_geometry(cpu, step) : convolution_geometry(program, step);
+        step->op == OP_LINEAR ? linear_geometry(cpu, step) : convolution_geometry(step);
     prepared->scratch_bytes =
         cpu->kernels->product_scratch_bytes(&prepared->product, prepared->thread_count);
     prepared->packed_weight = packed_weights_get_panels(weights, cpu->kernels, &prepared->product,
@@ -76,21 +75,36 @@ bool cpu_product_prepare(const struct cpu_backend *cpu, struct backend_weights *
     return prepared->packed_weight != NULL;
 }
 
-static bool run_on_onednn(const struct cpu_backend *cpu, struct cpu_step *prepared,
-                          void *const *inputs, void *output, void *scratch, struct error *error)
+static bool run_on_onednn(struct cpu_step *prepared, void *const *inputs, void *output,
+                          void *scratch, struct error *error)
 {
-    int64_t output_count = shape_element_count(&prepared->step->output.tensor.shape);
     const void *residual = inputs[PRODUCT_RESIDUAL];
     if (residual && residual != output) {
-        memcpy(output, residual, (size_t)output_count * sizeof(float));
+        memcpy(output, residual, tensor_size_bytes(&prepared->step->output.tensor));
     }
     omp_set_num_threads(prepared->thread_count);
-    struct onednn_convolution *layer = &prepared->grouped;
-    if (!onednn_convolution_run(layer, inputs[PRODUCT_X], output, scratch, error)) {
+    return onednn_convolution_run(&prepared->grouped, inputs[PRODUCT_X], output, scratch, error);
+}
+
+static bool run_grouped(const struct cpu_backend *cpu, struct cpu_step *prepared,
+                        void *const *inputs, void *output, void *scratch, struct error *error)
+{
+    const struct step *step = prepared->step;
+    struct activation activation = prepared->grouped.unfused_activation;
+    int64_t input_count = shape_element_count(&step->inputs[PRODUCT_X].tensor.shape);
+    if (prepared->grouped.is_widened &&
+        !is_all_finite(inputs[PRODUCT_X], input_count, prepared->thread_count)) {
+        const void *weight = tensor_data(&step->inputs[PRODUCT_WEIGHT].weight->constant);
+        struct product_operands operands = {inputs[PRODUCT_X], weight, inputs[PRODUCT_BIAS],
+                                            inputs[PRODUCT_RESIDUAL], output};
+        convolve_narrow_groups(step, &operands, prepared->thread_count);
+        activation = step->args.product.activation;
+    } else if (!run_on_onednn(prepared, inputs, output, scratch, error)) {
         return false;
     }
-    if (layer->unfused_activation.kind != ACTIVATION_NONE) {
-        cpu->kernels->activation(layer->unfused_activation, output, output, output_count,
+    if (activation.kind != ACTIVATION_NONE) {
+        cpu->kernels->activation(activation, output, output,
+                                 shape_element_count(&step->output.tensor.shape),
                                  prepared->thread_count);
     }
     return true;
@@ -100,7 +114,7 @@ bool cpu_product_run(const struct cpu_backend *cpu, struct cpu_step *prepared, v
                      void *output, void *scratch, struct error *error)
 {
     if (!prepared->packed_weight) {
-        return run_on_onednn(cpu, prepared, inputs, output, scratch, error);
+        return run_grouped(cpu, prepared, inputs, output, scratch, error);
     }
     struct product_operands operands = {inputs[PRODUCT_X], prepared->packed_weight,
                                         inputs[PRODUCT_BIAS], inputs[PRODUCT_RESIDUAL], output};

@@ -34,7 +34,7 @@ bool cpu_step_prepare(const struct cpu_backend *cpu, int team_size, struct backe
     switch (step->op) {
     case OP_LINEAR:
     case OP_CONVOLUTION:
-        return cpu_product_prepare(cpu, weights, program, prepared, error);
+        return cpu_product_prepare(cpu, weights, prepared, error);
     case OP_ATTENTION:
         prepared->attention = step_attention_geometry(step, program);
         prepared->scratch_bytes =

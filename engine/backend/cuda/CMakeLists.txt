@@ -9,7 +9,7 @@ target_link_libraries(brine_cuda_compiler PUBLIC brine_core cuda_headers)
 add_library(brine_cuda_backend OBJECT
   attention.c attention_builder.c choices.c constants.c convolution.c convolution_graph.c
   cudnn_graph.c device.c executable.c formula_step.c fused_attention.c kernel_cache.c kernel_files.c
-  launching.c library_step.c linear.c matmul.c memory.c module.c own_kernels.c probing.c replay.c
+  launching.c library_step.c linear.c matmul.c memory.c module.c nan_trial.c own_kernels.c probing.c replay.c
   run.c status.c tuning.c upload.c weights.c)
 target_compile_definitions(brine_cuda_backend PRIVATE BRINE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(brine_cuda_backend PUBLIC brine_backend_common cuda_headers Threads::Threads)

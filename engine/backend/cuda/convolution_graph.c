@@ -101,10 +101,17 @@ static cudnn_descriptor add_pointwise(struct cudnn_graph *graph,
                                       cudnn_descriptor addend)
 {
     const cudnnDataType_t arithmetic = CUDNN_DATA_FLOAT;
+    const int32_t keeps_nan = CUDNN_PROPAGATE_NAN;
+    /* cuDNN 9 marks the last as deprecated, but has no other way to ask for it. */
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
     const struct cudnn_attribute kind[] = {
         {CUDNN_ATTR_POINTWISE_MODE, CUDNN_TYPE_POINTWISE_MODE, 1, &mode},
         {CUDNN_ATTR_POINTWISE_MATH_PREC, CUDNN_TYPE_DATA_TYPE, 1, &arithmetic},
+        {CUDNN_ATTR_POINTWISE_NAN_PROPAGATION, CUDNN_TYPE_NAN_PROPOGATION,
+         mode == CUDNN_POINTWISE_RELU_FWD, &keeps_nan},
     };
+#pragma GCC diagnostic pop
     cudnn_descriptor function =
         cudnn_graph_describe(graph, CUDNN_BACKEND_POINTWISE_DESCRIPTOR, kind, COUNT_OF(kind));
     cudnn_descriptor result = add_result(graph, problem);

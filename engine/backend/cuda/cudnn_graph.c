@@ -111,7 +111,9 @@ static bool is_too_inexact(cudnnBackendNumericalNote_t note, bool needs_fp32)
     switch (note) {
     case CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS:
     case CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION:
-    case CUDNN_NUMERICAL_NOTE_FFT: /* also spreads one NaN over the whole image */
+    case CUDNN_NUMERICAL_NOTE_FFT: /* these spread one NaN over the image, or over a tile */
+    case CUDNN_NUMERICAL_NOTE_WINOGRAD:
+    case CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_4x4:
     case CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_6x6:
     case CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_13x13:
         return true;

@@ -111,7 +111,7 @@ bool device_open(struct cuda_device *device, struct error *error)
     device->base.memory = &device->memory;
     device->base.output_memory = &device->pinned_memory;
     device->base.precision = options->precision;
-    device->base.scans_inputs = true;
+    device->base.may_lose_nan = true;
     const int least_splitting_capability = 80; /* for bf16 and TF32 */
     device->base.may_split_products = options->splits_products &&
                                       options->precision == PRECISION_FP32 &&

@@ -75,8 +75,9 @@ static void append_instruction(struct formula_source *source, const struct formu
     for (int i = 0; i < function_operand_count(instruction->function); i++) {
         append(source, "auto %c = v%d; ", 'a' + i, instruction->operands[i]);
     }
-    if (instruction_divides_integers(instruction)) {
-        append(source, "if (b == 0) { *tensors.has_zero_divisor = 1; } ");
+    if (instruction_refuses_zero(instruction)) {
+        append(source, "if (%c == 0) { *tensors.has_refused_zero = 1; } ",
+               'a' + function_operand_count(instruction->function) - 1);
     }
 
     /* The cast wraps an integer, or makes a truth value. */

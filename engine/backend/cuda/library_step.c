@@ -227,3 +227,15 @@ bool implementation_demote(const struct implementation *implementation,
     device_report_fallback(weights->device, error);
     return choices_set(&weights->choices, &choice, error);
 }
+
+bool implementation_unfuse(struct cuda_weights *weights, const struct placed_step *placed,
+                           struct error *error)
+{
+    struct choice choice = choices_get(&weights->choices, layer_key(placed));
+    if (choice.tier > TIER_FUSED) {
+        return true;
+    }
+    choice.tier = TIER_UNFUSED;
+    choice.excluded_count = 0;
+    return choices_set(&weights->choices, &choice, error);
+}

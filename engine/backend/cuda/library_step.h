@@ -76,5 +76,9 @@ bool implementation_demote(const struct implementation *implementation,
                            struct cuda_weights *weights, const struct placed_step *placed,
                            enum demotion_scope scope, struct error *error);
 
+/* Keeps the layer from TIER_FUSED at every shape. */
+bool implementation_unfuse(struct cuda_weights *weights, const struct placed_step *placed,
+                           struct error *error);
+
 /* The key of the choice that holds the fastest engine for a recipe. */
 uint64_t timing_key(const struct placed_step *placed, const struct recipe *recipe);

@@ -1,11 +1,8 @@
 #include "engine/backend/cuda/probing.h"
 
 #include "engine/backend/cuda/launching.h"
+#include "engine/backend/cuda/nan_trial.h"
 #include "engine/backend/cuda/tuning.h"
-
-enum {
-    NAN_BYTE = 0xff /* repeated, it is a NaN in every floating-point type */
-};
 
 bool probe_change_choices(struct cuda_weights *weights, const struct program *program,
                           enum probe_change change, struct error *error)
@@ -27,6 +24,13 @@ static bool fill_arena(const struct cuda_executable *executable, void *arena, in
                    "fill the arena", error);
 }
 
+/* If timing picks other kernels, those are tried once the executable is compiled again. */
+static bool try_kernels(struct cuda_executable *executable, void *arena, struct error *error)
+{
+    return fill_arena(executable, arena, 0, error) && tune_steps(executable, arena, error) &&
+           (executable_is_outdated(executable) || try_fused_relus(executable, arena, error));
+}
+
 bool probe_begin(struct cuda_executable *executable, const struct execution *execution,
                  struct error *error)
 {
@@ -42,8 +46,7 @@ bool probe_begin(struct cuda_executable *executable, const struct execution *exe
         probe->has_fused_kernels |= step_uses_library(step, true) != step_uses_library(step, false);
         probe->has_split_products |= step->implementation.recipe.is_split;
     }
-    return (!probe->times_candidates ||
-            (fill_arena(executable, arena, 0, error) && tune_steps(executable, arena, error))) &&
+    return (!probe->times_candidates || try_kernels(executable, arena, error)) &&
            fill_arena(executable, arena, NAN_BYTE, error);
 }
 

@@ -1,6 +1,7 @@
 #include "engine/import/aten/arguments.h"
 
 #include "engine/import/aten/operators.h"
+#include "engine/import/aten/squeezed_axes.h"
 #include "engine/import/aten/symbols.h"
 
 #include <math.h>
@@ -43,7 +44,9 @@ struct value *read_operand(struct aten *aten, const json_t *unwrapped)
 {
     double value;
     if (referred_name(unwrapped)) {
-        return symbol_read(aten, symbol_find(aten, referred_name(unwrapped)));
+        struct symbol *symbol = symbol_find(aten, referred_name(unwrapped));
+        inherit_kept_axes(aten, symbol ? symbol->kept_axes : NULL);
+        return symbol_read(aten, symbol);
     }
     if (json_is_integer(unwrapped)) {
         return integer(aten, json_integer_value(unwrapped));

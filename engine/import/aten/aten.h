@@ -15,6 +15,7 @@ struct trace {
     const json_t *declared_sizes;  /* the archive's, if it names this value */
     struct value *sizes[MAX_RANK]; /* those that size_of() has given */
     double literal;                /* what number() was given, before it was rounded */
+    unsigned exact_dtypes;         /* a bit for each 16-bit dtype that holds all its values */
 };
 
 /* The ATen node that is being lowered. */
@@ -26,7 +27,8 @@ struct call {
     const json_t *outputs;
     bool is_read[MAX_ARGUMENTS];
     /* Of the first result, as the archive declares it, and so after PyTorch's type promotion. */
-    enum dtype dtype;
+    enum dtype dtype;          /* FP32 for any float */
+    enum dtype exported_dtype; /* which tells floats apart */
     /* NULL for one that Brine cannot compute, which is then refused if read. */
     struct value **results;
     size_t result_count;
@@ -34,6 +36,8 @@ struct call {
     bool arguments_are_unnamed;     /* for an operator that holds a graph */
     /* The declared shapes of its results cannot be trusted: see lower_recurrent(). */
     bool is_misdeclared;
+    const struct kept_axes *kept_axes; /* see squeezed_axes.h; of its operands, then its results */
+    const struct kept_axes *newly_kept_axes;
 };
 
 struct aten {
@@ -45,8 +49,9 @@ struct aten {
     struct trace *traces;
     size_t traced_count;
     json_t *input_symbols; /* from a symbolic size of an input to [its value's id, its axis] */
-    bool has_other_floats; /* a tensor is declared in a float type other than FP32 */
-    bool has_unchecked_assertions;
+    bool has_doubles;      /* a tensor is declared as FP64 */
+    /* In a branch of a cond, a BOOL scalar: whether the request takes it. Otherwise NULL. */
+    struct value *is_taken;
     struct scope *scope;
     struct call call;
 };

@@ -27,12 +27,20 @@ static enum dtype dtype_from_code(struct aten *aten, json_int_t code)
     if (code > 0 && code < (json_int_t)COUNT_OF(integers)) {
         return integers[code];
     }
-    if (code == HALF || code == DOUBLE || code == BFLOAT16) {
-        aten->has_other_floats = true;
-    } else if (code != FLOAT && code != BOOL) {
+    if (code == HALF || code == BFLOAT16) {
+        return code == HALF ? DTYPE_FP16 : DTYPE_BF16;
+    }
+    if (code != FLOAT && code != DOUBLE && code != BOOL) {
         UNSUPPORTED(aten, "a tensor is complex, quantised or of another dtype that Brine lacks");
     }
+    aten->has_doubles |= code == DOUBLE;
     return code == BOOL ? DTYPE_BOOL : DTYPE_FP32;
+}
+
+enum dtype exported_dtype(struct aten *aten, const char *name)
+{
+    const json_t *code = declared(aten, name, "dtype");
+    return code ? dtype_from_code(aten, json_integer_value(code)) : DTYPE_FP32;
 }
 
 enum dtype declared_dtype(struct aten *aten, const json_t *output, const char *name)
@@ -46,11 +54,11 @@ enum dtype declared_dtype(struct aten *aten, const json_t *output, const char *n
     if (!name || json_object_get(output, "as_sym_float")) {
         return DTYPE_FP32;
     }
-    const json_t *code = declared(aten, name, "dtype");
-    if (!json_is_integer(code)) {
+    if (!json_is_integer(declared(aten, name, "dtype"))) {
         MALFORMED(aten, "the graph does not declare the tensor '%.100s'", name);
     }
-    return dtype_from_code(aten, json_integer_value(code));
+    enum dtype dtype = exported_dtype(aten, name);
+    return dtype_is_float(dtype) ? DTYPE_FP32 : dtype;
 }
 
 /* At export. -1 if the archive does not say. */

@@ -25,3 +25,6 @@ void declare_input_symbols(struct aten *aten, const struct value *input);
 /* Whether PyTorch's result would share the memory of its source. */
 bool shares_memory(const struct aten *aten, enum sharing sharing, const char *source_name,
                    const char *result_name);
+
+/* A tensor's dtype with FP16 and BF16 told from FP32. FP32 for NULL, or for what is no tensor. */
+enum dtype exported_dtype(struct aten *aten, const char *name);

@@ -3,8 +3,11 @@
 #include "engine/graph/op_table.h"
 #include "engine/graph/reference.h"
 #include "engine/graph/shape_walk.h"
+#include "engine/import/aten/branches.h"
+#include "engine/import/aten/narrow_floats.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 enum {
     MAX_VALUE_COUNT = 500 * 1000
@@ -73,12 +76,19 @@ static bool fold(struct aten *aten, const struct node *node)
 struct value *emit(struct aten *aten, enum op_kind op, union op_args args,
                    struct value *const *inputs, size_t input_count)
 {
+    struct value *disarmed[MAX_NODE_OPERANDS];
+    if (aten->is_taken && input_count > 1 && input_count <= MAX_NODE_OPERANDS && inputs[0]) {
+        memcpy(disarmed, inputs, input_count * sizeof inputs[0]);
+        disarmed[1] = disarmed_operand(aten, op, args, inputs);
+        inputs = disarmed;
+    }
     struct value *output = build_node(&aten->importer->builder, op, args, inputs, input_count);
     if (!output || !make_room_to_trace(aten, output)) {
         return NULL;
     }
     const struct node *node = output->producer;
     aten->traces[output->id].node = node;
+    trace_exact_dtypes(aten, node);
     return aten_check(aten,
                       shape_walk_node(node, aten->samples, aten_error(aten)) && fold(aten, node))
                ? output
@@ -193,7 +203,8 @@ void require(struct aten *aten, struct value *condition, const char *what)
     struct builder *builder = &aten->importer->builder;
     const char *layer_name = builder->layer_name;
     build_name_layer(builder, "%.150s", what);
-    EMIT(aten, OP_REQUIRE, NO_ARGS, condition);
+    EMIT(aten, OP_REQUIRE, (union op_args){.elementwise.function = FUNCTION_REQUIRE},
+         if_taken(aten, condition, true));
     builder->layer_name = layer_name;
 }
 

@@ -31,7 +31,8 @@ struct value *size_of(struct aten *aten, struct value *x, int64_t axis);
 /* Whether the inputs' shapes decide its elements, so that planning knows them. */
 bool follows_from_shapes(const struct aten *aten, const struct value *x);
 
-/* Refuses the requests at whose shapes a BOOL scalar is false. `what` it says goes in the error. */
+/* Refuses the requests for which any of a BOOL tensor is false. `what` it says goes in the error.
+ */
 void require(struct aten *aten, struct value *condition, const char *what);
 
 /* True if `x` is a constant scalar equal to `wanted`. */

@@ -2,12 +2,14 @@
 
 #include "engine/graph/shape_rules.h"
 #include "engine/import/aten/emit.h"
+#include "engine/import/aten/narrow_floats.h"
 #include "engine/import/aten/nodes.h"
 #include "engine/import/aten/survey.h"
 
 static struct symbol *adopt_input(struct aten *aten, const struct aten_input *input)
 {
     struct value *value = input->value;
+    enum dtype stored_dtype = value->constant.dtype;
     if (value->is_constant && dtype_is_float(value->constant.dtype) &&
         value->constant.dtype != DTYPE_FP32) {
         value = build_weight(&aten->importer->builder, &value->constant);
@@ -26,6 +28,7 @@ static struct symbol *adopt_input(struct aten *aten, const struct aten_input *in
         trace_value(aten, value, &sample) ? symbol_create(aten, value, NULL) : NULL;
     if (symbol) {
         symbol->stored_name = input->stored_name;
+        mark_exact(aten, value, stored_dtype);
     }
     return symbol;
 }
@@ -47,12 +50,8 @@ void aten_lower_graph(struct importer *importer, const json_t *graph,
         outputs[i].value = symbol_read(&aten, result);
         outputs[i].is_misdeclared = result && result->is_misdeclared;
     }
-    if (aten.has_other_floats) {
-        add_note(importer,
-                 "the graph's fp16, bf16 and fp64 tensors are computed in the server's precision");
-    }
-    if (aten.has_unchecked_assertions) {
-        add_note(importer, "the graph's assertions about the values of tensors are not checked");
+    if (aten.has_doubles) {
+        add_note(importer, "the graph's fp64 tensors are computed in the server's precision");
     }
 
     for (size_t id = 0; id < aten.traced_count; id++) {

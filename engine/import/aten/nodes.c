@@ -2,6 +2,8 @@
 #include "engine/import/aten/nodes.h"
 
 #include "engine/import/aten/declarations.h"
+#include "engine/import/aten/narrow_floats.h"
+#include "engine/import/aten/squeezed_axes.h"
 #include "engine/import/aten/survey.h"
 
 #include <string.h>
@@ -25,7 +27,8 @@ static void name_results(struct aten *aten, struct found_operator found, const j
         referred_name(unwrap(json_object_get(json_array_get(aten->call.arguments, 0), "arg")));
     for (size_t i = 0; i < aten->call.result_count && !aten_has_failed(aten); i++) {
         const char *name = result_name(results, i);
-        struct value *value = aten->call.results[i];
+        struct value *value =
+            round_to_dtype(aten, aten->call.results[i], exported_dtype(aten, name));
         check_declaration(aten, name, value);
         struct symbol *symbol = NULL;
         if (aten->call.result_symbols) {
@@ -34,6 +37,9 @@ static void name_results(struct aten *aten, struct found_operator found, const j
             symbol = symbol_find(aten, self_name ? self_name : "");
             check_declaration(aten, self_name, value);
             symbol_write(aten, symbol, value);
+            if (symbol) {
+                symbol->kept_axes = aten->call.kept_axes;
+            }
         } else if (name) {
             bool is_view = value && self_name && !found.copies &&
                            !flag_argument(aten, "copy", false) &&
@@ -77,6 +83,7 @@ static void lower_node(struct aten *aten, const json_t *node)
         .arguments = json_object_get(node, "inputs"),
         .outputs = results,
         .dtype = declared_dtype(aten, json_array_get(results, 0), name),
+        .exported_dtype = exported_dtype(aten, name),
         .results = SCRATCH(aten, struct value *, json_array_size(results)),
         .result_count = json_array_size(results),
     };
@@ -86,6 +93,7 @@ static void lower_node(struct aten *aten, const json_t *node)
             set_result(aten, 0, cast(aten, first, aten->call.dtype));
         }
         refuse_unread_arguments(aten);
+        settle_kept_axes(aten, found);
         if (found.writes_in_place && (!first || aten->call.result_count == 0)) {
             MALFORMED(aten, "an operator that writes in place has no result");
         }
@@ -107,6 +115,9 @@ static void bind_inputs(struct aten *aten, const json_t *graph, struct symbol *c
         }
         if (value && !value->is_constant && aten->scope->depth == 0) {
             declare_input_symbols(aten, value);
+            /* Requests send any float as FP32. */
+            inputs[i]->value = round_to_dtype(aten, value, exported_dtype(aten, name));
+            check_declaration(aten, name, inputs[i]->value);
         }
     }
 }

@@ -2,10 +2,6 @@
 
 #include <string.h>
 
-extern const struct aten_table arithmetic_table, comparison_table, activation_table, view_table,
-    creation_table, joining_table, indexing_table, reduction_table, norm_table, product_table,
-    convolution_table, pooling_table, resizing_table, recurrent_table, control_table;
-
 const struct aten_table *const aten_tables[] = {
     &arithmetic_table, &comparison_table, &activation_table,  &view_table,
     &creation_table,   &joining_table,    &indexing_table,    &reduction_table,

@@ -32,6 +32,10 @@ struct aten_table {
 
 #define DEFINE_TABLE(name, title, rows) const struct aten_table name = {title, rows, COUNT_OF(rows)}
 
+extern const struct aten_table arithmetic_table, comparison_table, activation_table, view_table,
+    creation_table, joining_table, indexing_table, reduction_table, norm_table, product_table,
+    convolution_table, pooling_table, resizing_table, recurrent_table, control_table;
+
 /* NULL-terminated. */
 extern const struct aten_table *const aten_tables[];
 

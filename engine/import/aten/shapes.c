@@ -1,5 +1,8 @@
 #include "engine/import/aten/shapes.h"
 
+#include "engine/import/aten/branches.h"
+
+#include <math.h>
 #include <string.h>
 
 struct sizes sizes_of(struct aten *aten, struct value *x)
@@ -137,6 +140,13 @@ struct value *flatten(struct aten *aten, struct value *x, int64_t first_axis, in
 struct value *unflatten(struct aten *aten, struct value *x, int64_t axis, struct sizes parts)
 {
     int place = resolve_axis(aten, axis, rank_of(aten, x));
+    for (int part = 0; part < parts.rank; part++) {
+        if (is_exactly(parts.dims[part], -1)) { /* which a reshape cannot tell if x is empty */
+            parts.dims[part] = integer(aten, 1);
+            parts.dims[part] = binary(aten, FUNCTION_DIVIDE, size_of(aten, x, place),
+                                      product_of_sizes(aten, &parts, 0, parts.rank));
+        }
+    }
     return reshape(aten, x, splice_sizes(aten, sizes_of(aten, x), place, place + 1, parts));
 }
 
@@ -272,6 +282,16 @@ struct value *reduce(struct aten *aten, enum reduction kind, struct value *x, un
         }
     }
     return x;
+}
+
+struct value *maximum_or_lowest(struct aten *aten, struct value *x, unsigned axes)
+{
+    struct value *count = integer(aten, 1);
+    for (int axis = 0; axis < rank_of(aten, x); axis++) {
+        count = axes >> axis & 1 ? multiply(aten, size_of(aten, x, axis), count) : count;
+    }
+    return choose(aten, cast(aten, count, DTYPE_BOOL), reduce(aten, REDUCTION_MAX, x, axes),
+                  real(aten, -INFINITY));
 }
 
 struct value *pad_axis(struct aten *aten, struct value *x, int64_t axis, struct value *before,

@@ -77,3 +77,6 @@ struct value *reduce(struct aten *aten, enum reduction kind, struct value *x, un
 /* With a scalar. A negative amount cuts instead. */
 struct value *pad_axis(struct aten *aten, struct value *x, int64_t axis, struct value *before,
                        struct value *after, struct value *fill);
+
+/* reduce() for the maximum of floats, which is a scalar -infinity if the axes are empty. */
+struct value *maximum_or_lowest(struct aten *aten, struct value *x, unsigned axes);

@@ -45,8 +45,8 @@ static bool has_effect(const json_t *node)
 {
     const char *target = node_target(node);
     struct found_operator found = find_operator(target);
-    if (strstr(target, ".higher_order.") || (found.entry && strstr(target, "._assert_")) ||
-        found.writes_in_place) {
+    if (strstr(target, ".higher_order.") || strstr(target, "._functional_assert_") ||
+        (found.entry && strstr(target, "._assert_")) || found.writes_in_place) {
         return true;
     }
     const json_t *arguments = json_object_get(node, "inputs");

@@ -19,6 +19,7 @@ struct symbol *symbol_create(struct aten *aten, struct value *value, struct symb
     }
     *symbol = (struct symbol){.value = value, .origin = aten->call.target, .root = symbol};
     symbol->is_misdeclared = aten->call.is_misdeclared;
+    symbol->kept_axes = aten->call.kept_axes;
     if (parent) {
         symbol->root = parent->root;
         symbol->write_count = parent->write_count;

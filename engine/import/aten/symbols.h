@@ -12,8 +12,9 @@ struct symbol {
     size_t write_count;  /* of the root, when `value` was last right */
     /* Of a root that is one of the model's weights, buffers or constants. */
     const char *stored_name;
-    const json_t *declaration; /* of a root: the archive's, which gives its strides */
-    bool is_misdeclared;       /* as the call that made it was */
+    const json_t *declaration;         /* of a root: the archive's, which gives its strides */
+    bool is_misdeclared;               /* as the call that made it was */
+    const struct kept_axes *kept_axes; /* likewise */
 
     /* For a view: `derived` was made from `base`, its parent's value, by first inputs alone. */
     struct symbol *parent;

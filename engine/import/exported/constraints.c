@@ -9,7 +9,7 @@ enum {
     /* Of all the expressions together. It bounds the work of checking a request. */
     MAX_EXPRESSION_BYTES = 1024 * 1024,
     MAX_QUOTED_GUARD_BYTES = 300,
-    /* PyTorch assumes that a free size is 2 or more, and yet runs the graph at 1. */
+    /* PyTorch assumes that a free size is 2 or more, and yet runs the graph at 1 and at 0. */
     UNENFORCED_MINIMUM = 2,
 };
 
@@ -132,7 +132,7 @@ static void add_axis(struct constraint_reader *reader, struct input_axis place)
 {
     struct size_rules *rules = reader->rules;
     struct free_axis *axis = &rules->axes[rules->axis_count++];
-    *axis = (struct free_axis){place, .least = 1, .most = INT64_MAX};
+    *axis = (struct free_axis){place, .least = 0, .most = INT64_MAX};
     axis->form = form_of(parse(reader, size_text_at(reader, place)));
     const struct free_axis **source = &rules->sources[axis->form.symbol];
     if (axis->form.scale > 0 &&
@@ -258,6 +258,23 @@ static void check_example(struct importer *importer)
     }
 }
 
+/* Only there is a condition that Brine cannot read sure to hold. */
+static void keep_to_example(const struct constraint_reader *reader)
+{
+    struct importer *importer = reader->program->importer;
+    const char *reason = keep_text(importer,
+                                   "only the example's shapes are served, as Brine cannot read %zu "
+                                   "of the program's conditions on shapes, such as %.200s",
+                                   reader->unread_count, reader->unread_example);
+    add_note(importer, "%s", reason);
+    for (size_t i = 0; i < reader->rules->axis_count; i++) {
+        struct free_axis *axis = &reader->rules->axes[i];
+        const struct shape *example = &importer->definition->sample_shapes[axis->place.input];
+        axis->least = axis->most = example->dims[axis->place.axis];
+        axis->reason = reason;
+    }
+}
+
 void read_constraints(struct program_reader *program)
 {
     struct importer *importer = program->importer;
@@ -278,9 +295,6 @@ void read_constraints(struct program_reader *program)
     read_guards(&reader);
     check_example(importer);
     if (reader.unread_count > 0) {
-        add_note(importer,
-                 "requests are not checked against %zu of the program's conditions on shapes, "
-                 "which Brine cannot read, such as %.200s",
-                 reader.unread_count, reader.unread_example);
+        keep_to_example(&reader);
     }
 }

@@ -81,6 +81,9 @@ static bool check_range(const struct size_check *check, const struct free_axis *
     raise_for_axis(check, axis->place);
     error_append(check->error, "at %s %" PRId64, is_low ? "least" : "most",
                  is_low ? axis->least : axis->most);
+    if (axis->reason) {
+        error_append(check->error, ": %s", axis->reason);
+    }
     return false;
 }
 
@@ -187,6 +190,25 @@ int64_t size_rules_most_rows(const struct model_definition *definition)
         }
     }
     return row_count;
+}
+
+bool size_rules_exclude_one(struct model_definition *definition, const struct value *input,
+                            int axis, const char *reason)
+{
+    struct size_rules *rules = definition->size_rules;
+    for (size_t i = 0; rules && i < rules->axis_count; i++) {
+        struct free_axis *free_axis = &rules->axes[i];
+        if (definition->graph->inputs[free_axis->place.input] != input ||
+            free_axis->place.axis != axis) {
+            continue;
+        }
+        if (free_axis->least < 2) {
+            free_axis->least = 2;
+            free_axis->reason = reason;
+        }
+        return true;
+    }
+    return false;
 }
 
 static void follow_symbol(struct model_definition *definition, size_t symbol, int64_t value)

@@ -12,6 +12,7 @@ struct free_axis {
     struct input_axis place;
     int64_t least;
     int64_t most;
+    const char *reason;            /* for a range that is narrower than the archive's; or NULL */
     const struct expression *size; /* in symbols; NULL if that cannot be worked out */
     struct linear_form form;       /* the same, unless its scale is 0 */
 };
@@ -41,6 +42,11 @@ bool size_rules_check(const struct model_definition *definition, const struct sh
 
 /* The most rows that the ranges allow on every input's axis 0; INT64_MAX if there is no limit. */
 int64_t size_rules_most_rows(const struct model_definition *definition);
+
+/* Raises the least size of an axis to 2. False unless it is a free axis of an input of the graph.
+ */
+bool size_rules_exclude_one(struct model_definition *definition, const struct value *input,
+                            int axis, const char *reason);
 
 /* After an input's sample shape has changed, changes the sizes that are tied to it. */
 void size_rules_follow_sample(struct model_definition *definition, size_t input);

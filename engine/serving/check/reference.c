@@ -85,7 +85,6 @@ static bool run_step(struct reference *reference, const struct step_evidence *ev
         .steps = &moved,
         .step_count = 1,
         .max_sequence_length = evidence->program->max_sequence_length,
-        .preserves_nan = evidence->program->preserves_nan,
     };
     *moved = *step;
     for (int i = 0; i < MAX_STEP_INPUTS; i++) {

@@ -233,3 +233,12 @@ Test(self_check, a_convolutions_engines_are_timed_once_and_the_fastest_is_kept)
     }
     cr_expect_lt(2 * planning_counts[1], planning_counts[0]);
 }
+
+Test(self_check, a_fused_relu_that_loses_a_nan_gives_way)
+{
+    CONFIGURE(relu_loses_nan, true);
+    PREPARE("exported_ops_stray_values", .skips_self_check = true);
+    expect_contains(fallback_log, "the library's fused ReLU loses a NaN");
+    prepared_check();
+    prepared_close();
+}

@@ -2,6 +2,7 @@
  * models do, so each test takes a whole family. */
 #include "engine/core/allocate.h"
 #include "tests/cuda/device/gpu.h"
+#include "tests/models/conditions.h"
 #include "tests/models/fixture.h"
 
 #include <string.h>
@@ -82,6 +83,14 @@ Test(gpu_models, exported_programs)
 Test(gpu_models, exported_operators)
 {
     check_family("exported_ops");
+}
+
+Test(gpu_models, conditions_on_a_request_are_checked)
+{
+    struct cuda_options options = gpu_options();
+    struct backend *backend = gpu_open(&options);
+    conditions_check(backend);
+    backend_destroy(backend);
 }
 
 Test(gpu_models, others)

@@ -66,6 +66,7 @@ static struct formula of_every_integer_function(void)
     for (enum scalar_type type = SCALAR_FLOAT; type <= SCALAR_BOOL; type++) {
         add(&formula, FUNCTION_CAST, type);
     }
+    add(&formula, FUNCTION_REQUIRE, SCALAR_BOOL);
     while (formula.instruction_count < MAX_INSTRUCTIONS) {
         add(&formula, FUNCTION_SUBTRACT, SCALAR_INT8);
     }

@@ -34,7 +34,7 @@ static float *load_factor(const struct lt_product *product, enum lt_operand oper
 static float activate(cublasLtEpilogue_t epilogue, float x)
 {
     if (epilogue & CUBLASLT_EPILOGUE_RELU) {
-        return fmaxf(x, 0);
+        return isnan(x) && !stand_in_settings().relu_loses_nan ? x : fmaxf(x, 0);
     }
     if (epilogue & CUBLASLT_EPILOGUE_GELU) {
         return 0.5F * x * (1 + tanhf(sqrtf((float)M_2_PI) * (x + 0.044715F * x * x * x)));

@@ -57,7 +57,7 @@ static void compute_pointwise(const struct dnn_execution *execution,
         float value = operation->alpha * load_at(execution, operation->inputs[DNN_X], position);
         if (operation->kind == DNN_ADD) {
             value += operation->beta * load_at(execution, operation->inputs[DNN_ADDEND], position);
-        } else {
+        } else if (!isnan(value) || !operation->keeps_nan || stand_in_settings().relu_loses_nan) {
             value = fmaxf(value, 0); /* which makes a NaN zero */
         }
         store_at(execution, operation->output, position, value);

@@ -156,6 +156,11 @@ static bool read_pointwise(struct dnn_graph *graph, const struct shadow *shadow,
         shadow_pointer(shadow, CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR);
     int64_t mode = shadow_integer(settings, CUDNN_ATTR_POINTWISE_MODE, CUDNN_POINTWISE_ADD);
     operation->kind = mode == CUDNN_POINTWISE_ADD ? DNN_ADD : DNN_RELU;
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+    operation->keeps_nan = shadow_integer(settings, CUDNN_ATTR_POINTWISE_NAN_PROPAGATION,
+                                          CUDNN_NOT_PROPAGATE_NAN) == CUDNN_PROPAGATE_NAN;
+#pragma GCC diagnostic pop
     operation->alpha = shadow_real(shadow, CUDNN_ATTR_OPERATION_POINTWISE_ALPHA1, 1);
     operation->beta = shadow_real(shadow, CUDNN_ATTR_OPERATION_POINTWISE_ALPHA2, 1);
     return REQUIRE(mode == CUDNN_POINTWISE_ADD || mode == CUDNN_POINTWISE_RELU_FWD,

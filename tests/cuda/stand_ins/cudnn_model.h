@@ -55,6 +55,7 @@ struct dnn_operation {
     float alpha; /* scales X, or a convolution's result */
     float beta;  /* scales the addend, or what a convolution's output held */
 
+    int64_t keeps_nan; /* of a ReLU */
     int64_t flips_filter;
     int64_t leading_pads[DNN_SPATIAL_RANK];
     int64_t strides[DNN_SPATIAL_RANK];

@@ -62,6 +62,9 @@ struct stand_in_settings {
      * once in a process. [STAND_IN_SKIP_COMPILATION] */
     bool skips_compilation;
 
+    /* A fused ReLU turns a NaN into zero: cuBLASLt's, and cuDNN's even when told to keep it. */
+    bool relu_loses_nan;
+
     bool has_newer_nvrtc; /* it gives the next minor version as its own */
 
     enum fault_site fault_site; /* [STAND_IN_FAULT_SITE, by its number] */

@@ -141,6 +141,7 @@ Test(cublas, adds_c_and_the_bias_before_activating)
     product.c = product.d = upload_numbers(NUMBER_FP32, FLOATS(1, 1, -20, NAN));
     product.beta = 2;
     SET_OPERATION(EPILOGUE, uint32_t, CUBLASLT_EPILOGUE_RELU_BIAS);
+    CONFIGURE(relu_loses_nan, true);
     expect_product(NUMBER_FP32, FLOATS(3, 1, 0, 0));
 
     CONFIGURE(refuses_fused_epilogues, true);

@@ -1,4 +1,4 @@
-"""Cases for operators.py: programs that Brine must refuse, altogether or at some shapes."""
+"""Cases for operators.py: programs that Brine must refuse, altogether or for some requests."""
 
 from collections.abc import Callable
 
@@ -49,6 +49,47 @@ def for_some_lengths() -> dict[str, ExportedProgram]:
     }
 
 
+def with_bounds(x: Tensor, total: Tensor) -> Tensor:
+    torch._assert_async((x >= 0).all() & ~x.isinf().any(), "x is a finite weight")
+    torch._assert_async(x.max() < 100, "x is below 100")
+    return x.sqrt()
+
+
+def with_total(x: Tensor, total: Tensor) -> Tensor:
+    torch._assert_async(x.sum() > 0, "the total is positive")
+    return x + 1
+
+
+def with_failing_branch(x: Tensor, total: Tensor) -> Tensor:
+    def second_row(a: Tensor) -> Tensor:
+        torch._assert_async(a.max() < 100, "the branch has small values")
+        return a[1] * 2
+
+    return torch.cond(x.sum() > 0, second_row, lambda a: a[0] * 2, (x,))
+
+
+def with_range(x: Tensor, total: Tensor) -> Tensor:
+    torch.ops.aten.sym_constrain_range(x.max().long().item(), min=-9, max=9)
+    torch._check(x.argmax().item() != 2)
+    return x + 1
+
+
+def for_some_rows() -> dict[str, ExportedProgram]:
+    functions: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
+        "bounds": with_bounds,
+        "total": with_total,
+        "failing_branch": with_failing_branch,
+        "range": with_range,
+        "squeezed_and_summed": lambda x, total: x[:, None].squeeze().exp().sum(0),
+        "squeezed": lambda x, total: functional.linear(x[:, None].squeeze(), total).softmax(-1),
+    }
+    example = (torch.ones(2, 3),)
+    return {
+        name: export(Stateful(function), example, dynamic_shapes=[{0: Dim.AUTO}])
+        for name, function in functions.items()
+    }
+
+
 def programs() -> dict[str, ExportedProgram]:
     functions: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
         "missing": with_missing_operators,
@@ -68,4 +109,4 @@ def programs() -> dict[str, ExportedProgram]:
     for name, layer in {"dropout": nn.Dropout(), "batch_norm": nn.BatchNorm1d(3)}.items():
         result[name] = export(layer.train(), example)
         result[f"{name}_decomposed"] = result[name].run_decompositions()
-    return result | for_some_lengths()
+    return result | for_some_lengths() | for_some_rows()

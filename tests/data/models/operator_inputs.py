@@ -8,6 +8,7 @@ from torch import Tensor
 
 # The batch size and length of each request. The first is the example.
 SIZES = ((2, 5), (1, 3), (3, 7))
+SIZES_WITH_ZEROS = ((2, 5), (0, 3), (2, 0), (0, 0), (3, 7))
 
 EDGES = [math.nan, math.inf, -math.inf, 0.0, -0.0, 0.5, -1.5, 2.5, -3.0, 1.0]
 
@@ -31,6 +32,7 @@ INPUTS: dict[str, Callable[[int, int], Tensor]] = {
     # [batch, 3, 4]
     "x": lambda batch, length: torch.randn(batch, 3, 4),
     "y": lambda batch, length: torch.randn(batch, 3, 4),
+    "half": lambda batch, length: torch.rand(batch, 3, 4) / 16,  # exported as fp16
     "unit": lambda batch, length: torch.rand(batch, 3, 4) * 0.9 + 0.05,
     "n": lambda batch, length: integers(-9, 10, batch),
     "divisor": lambda batch, length: integers(1, 5, batch) * (integers(0, 2, batch) * 2 - 1),

@@ -17,6 +17,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import cases_edges
 import cases_elementwise
 import cases_layers
 import cases_refused
@@ -24,16 +25,15 @@ import cases_shapes
 import cases_writes
 import torch
 from fixture import EXPECTED, REFUSED, SERVED
-from operator_inputs import INPUTS, SIZES
+from operator_inputs import INPUTS, SIZES, SIZES_WITH_ZEROS
 from safetensors.torch import save_file
 from torch import Tensor, nn
 from torch.export import Dim, ExportedProgram
-from torch.utils import _pytree as pytree
 
 Group = Callable[..., Any]
 Request = dict[str, Tensor]
 
-MODULES = (cases_elementwise, cases_shapes, cases_layers, cases_writes)
+MODULES = (cases_elementwise, cases_shapes, cases_layers, cases_writes, cases_edges)
 GROUPS: dict[str, Group] = {group.__name__: group for each in MODULES for group in each.GROUPS}
 DECOMPOSED_FIXTURES = ("attention", "norms", "writes_through_views", "aliases")
 
@@ -75,7 +75,8 @@ def name_leaves(tree: Any, name: str = "") -> dict[str, Tensor]:
 
 
 def copy_of(request: Request) -> Request:
-    return dict(pytree.tree_map(torch.clone, request))
+    """As the model takes it. A client sends any float as FP32."""
+    return {name: x.half() if name == "half" else x.clone() for name, x in request.items()}
 
 
 def export_group(group: Group) -> tuple[ExportedProgram, dict[str, Tensor]]:
@@ -83,7 +84,8 @@ def export_group(group: Group) -> tuple[ExportedProgram, dict[str, Tensor]]:
     torch.manual_seed(0)
     model = Cases(group).eval()
     names = [name for name in model.names if name != "weights"]
-    requests = [{name: INPUTS[name](*sizes) for name in names} for sizes in SIZES]
+    all_sizes = SIZES_WITH_ZEROS if group is cases_edges.no_elements else SIZES
+    requests = [{name: INPUTS[name](*sizes) for name in names} for sizes in all_sizes]
     recorded: dict[str, torch.Tensor] = {}
     for case, request in enumerate(requests):
         recorded |= name_leaves(request, f"{case}.input.inputs")

@@ -1,3 +1,4 @@
+#include "engine/import/aten/narrow_floats.h"
 #include "engine/import/aten/operators.h"
 
 #include <math.h>
@@ -83,7 +84,8 @@ static struct value *lower_threshold(struct aten *aten)
 static struct value *lower_shrink(struct aten *aten)
 {
     struct value *x = self(aten);
-    double limit = number_argument(aten, "lambd", 0.5);
+    enum dtype dtype = aten->call.dtype == DTYPE_FP32 ? aten->call.exported_dtype : DTYPE_FP32;
+    double limit = dtype_round_float(dtype, setting(aten, "lambd", 0.5));
     if (variant(aten)) {
         return subtract(aten, x, clamp(aten, x, real(aten, -limit), real(aten, limit)));
     }
@@ -111,14 +113,14 @@ enum softmax_form {
 static struct value *lower_softmax(struct aten *aten)
 {
     ignore_arguments(aten, "half_to_float");
-    struct value *x = cast(aten, self(aten), DTYPE_FP32);
+    struct value *x = cast_to_result(aten, self(aten));
     int axis = resolve_axis(aten, integer_argument(aten, "dim", -1), rank_of(aten, x));
     union op_args args = {.softmax = {.axis = axis, .is_log = variant(aten) == LOGARITHM}};
     struct value *result = EMIT(aten, OP_SOFTMAX, args, x);
     if (variant(aten) != ZERO_IF_ALL_MASKED) {
         return result;
     }
-    struct value *largest = reduce(aten, REDUCTION_MAX, x, 1U << axis);
+    struct value *largest = maximum_or_lowest(aten, x, 1U << axis);
     return where(aten, binary(aten, FUNCTION_EQUAL, largest, real(aten, -INFINITY)), real(aten, 0),
                  result);
 }

@@ -1,4 +1,5 @@
 /* Arithmetic on tensors, and on the numbers that sizes are made from. */
+#include "engine/import/aten/narrow_floats.h"
 #include "engine/import/aten/operators.h"
 #include "engine/import/aten/python_floats.h"
 
@@ -7,13 +8,25 @@
 /* In the result's dtype, which is the one that PyTorch computes in. */
 static struct value *promoted(struct aten *aten, const char *names)
 {
-    return cast(aten, operand(aten, names), aten->call.dtype);
+    return cast_to_result(aten, operand(aten, names));
 }
 
-static struct value *times_factor(struct aten *aten, struct value *x, const char *name)
+/* The second operand of a product or quotient, which is not rounded to 16 bits if it is a scalar.
+ */
+static struct value *promoted_factor(struct aten *aten)
 {
-    struct value *factor = optional_operand(aten, name);
+    struct value *x = operand(aten, "#1");
+    return rank_of(aten, x) == 0 ? cast(aten, x, aten->call.dtype) : cast_to_result(aten, x);
+}
+
+static struct value *times(struct aten *aten, struct value *x, struct value *factor)
+{
     return factor ? multiply(aten, x, cast(aten, factor, dtype_of(aten, x))) : x;
+}
+
+static struct value *times_alpha(struct aten *aten, struct value *x)
+{
+    return times(aten, x, cast_to_result(aten, optional_operand(aten, "alpha")));
 }
 
 static struct value *lower_unary(struct aten *aten)
@@ -23,14 +36,15 @@ static struct value *lower_unary(struct aten *aten)
 
 static struct value *lower_binary(struct aten *aten)
 {
-    struct value *other = times_factor(aten, promoted(aten, "#1"), "alpha");
+    struct value *other = variant(aten) == FUNCTION_MULTIPLY
+                              ? promoted_factor(aten)
+                              : times_alpha(aten, promoted(aten, "#1"));
     return binary(aten, variant(aten), promoted(aten, "#0"), other);
 }
 
 static struct value *lower_rsub(struct aten *aten)
 {
-    return subtract(aten, promoted(aten, "other"),
-                    times_factor(aten, promoted(aten, "self"), "alpha"));
+    return subtract(aten, promoted(aten, "other"), times_alpha(aten, promoted(aten, "self")));
 }
 
 static struct value *is_negative(struct aten *aten, struct value *x)
@@ -45,7 +59,7 @@ static struct value *round_to_zero(struct aten *aten, struct value *x)
 
 static struct value *lower_floor_divide(struct aten *aten)
 {
-    return floor_divide(aten, promoted(aten, "#0"), promoted(aten, "#1"));
+    return floor_divide(aten, promoted(aten, "#0"), promoted_factor(aten));
 }
 
 static struct value *lower_div(struct aten *aten)
@@ -55,9 +69,12 @@ static struct value *lower_div(struct aten *aten)
         return lower_floor_divide(aten);
     }
     struct value *quotient =
-        binary(aten, FUNCTION_DIVIDE, promoted(aten, "#0"), promoted(aten, "#1"));
-    return mode[0] == 't' && aten->call.dtype == DTYPE_FP32 ? round_to_zero(aten, quotient)
-                                                            : quotient;
+        binary(aten, FUNCTION_DIVIDE, promoted(aten, "#0"), promoted_factor(aten));
+    if (mode[0] != 't' || aten->call.dtype != DTYPE_FP32) {
+        return quotient;
+    }
+    bool is_by_scalar = rank_of(aten, operand(aten, "#1")) == 0;
+    return round_to_zero(aten, is_by_scalar ? quotient : cast_to_result(aten, quotient));
 }
 
 static struct value *lower_remainder(struct aten *aten)
@@ -235,7 +252,7 @@ static struct value *lower_add_combined(struct aten *aten)
 {
     struct value *term =
         binary(aten, variant(aten), promoted(aten, "tensor1"), promoted(aten, "tensor2"));
-    return add(aten, promoted(aten, "self"), times_factor(aten, term, "value"));
+    return add(aten, promoted(aten, "self"), times(aten, term, optional_operand(aten, "value")));
 }
 
 static const struct aten_operator rows[] = {

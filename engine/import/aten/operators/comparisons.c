@@ -1,9 +1,11 @@
 #include "engine/import/aten/declarations.h"
+#include "engine/import/aten/narrow_floats.h"
 
 #include <float.h>
 #include <math.h>
 
-/* A number, or a tensor of rank 0, takes the integer type of a tensor that it meets, and wraps. */
+/* A number, or a tensor of rank 0, takes the type of a tensor that it meets, and wraps or rounds.
+ * Only a float does not yield to an integer, and any integer yields to a float. */
 static struct value *promoted_to_meet(struct aten *aten, const char *name, const char *other_name)
 {
     struct value *x = operand(aten, name);
@@ -11,6 +13,10 @@ static struct value *promoted_to_meet(struct aten *aten, const char *name, const
     enum dtype dtype = dtype_of(aten, other);
     bool is_number = !find_declaration(aten, referred_name(find_argument(aten, name)));
     bool yields = is_number || (rank_of(aten, x) == 0 && rank_of(aten, other) > 0);
+    if (dtype == DTYPE_FP32 && (yields || dtype_of(aten, x) != DTYPE_FP32)) {
+        x = round_to_dtype(aten, x,
+                           exported_dtype(aten, referred_name(find_argument(aten, other_name))));
+    }
     return yields && dtype != DTYPE_BOOL && dtype_of(aten, x) != DTYPE_FP32 ? cast(aten, x, dtype)
                                                                             : x;
 }
@@ -64,14 +70,22 @@ static struct value *lower_against_infinity(struct aten *aten)
     return binary(aten, variant(aten), unary(aten, FUNCTION_ABS, self(aten)), real(aten, INFINITY));
 }
 
+static double largest_finite(enum dtype dtype)
+{
+    if (dtype == DTYPE_FP16) {
+        return 65504;
+    }
+    return dtype == DTYPE_BF16 ? 0x1.FEp127 : FLT_MAX;
+}
+
 static struct value *lower_nan_to_num(struct aten *aten)
 {
     struct value *x = self(aten);
     struct value *result =
         where(aten, is_number(aten, x), x, real(aten, number_argument(aten, "nan", 0)));
     for (int sign = -1; sign <= 1; sign += 2) {
-        double stand_in =
-            number_argument(aten, sign < 0 ? "neginf" : "posinf", sign * (double)FLT_MAX);
+        double stand_in = number_argument(aten, sign < 0 ? "neginf" : "posinf",
+                                          sign * largest_finite(aten->call.exported_dtype));
         result = where(aten, binary(aten, FUNCTION_EQUAL, x, real(aten, sign * (double)INFINITY)),
                        real(aten, stand_in), result);
     }

@@ -1,16 +1,12 @@
 /* Assertions, and the operators that hold a graph. */
+#include "engine/import/aten/assertions.h"
+#include "engine/import/aten/branches.h"
 #include "engine/import/aten/nodes.h"
 #include "engine/import/aten/operators.h"
 
 static struct value *lower_assertion(struct aten *aten)
 {
-    const char *message = text_argument(aten, "assert_msg", "an assertion");
-    struct value *condition = cast(aten, self(aten), DTYPE_BOOL);
-    if (follows_from_shapes(aten, condition)) {
-        require(aten, reshape(aten, condition, (struct sizes){0}), message);
-    } else {
-        aten->has_unchecked_assertions = true;
-    }
+    require_nonzero(aten, self(aten), text_argument(aten, "assert_msg", "an assertion"));
     return NULL;
 }
 
@@ -56,22 +52,29 @@ static struct value *lower_autocast(struct aten *aten)
     return lower_wrapper(aten);
 }
 
-/* Both branches run, and their results must have the same shapes. */
+/* The branch's results, or NULL. */
+static struct value **run_branch(struct aten *aten, size_t graph_index, struct value *condition)
+{
+    struct value *outer = aten->is_taken;
+    aten->is_taken = if_taken(aten, condition, false);
+    struct symbol **symbols = run_nested(aten, graph_index, 3);
+    struct value **results = SCRATCH(aten, struct value *, aten->call.result_count);
+    for (size_t i = 0; symbols && results && i < aten->call.result_count; i++) {
+        results[i] = symbol_read(aten, symbols[i]);
+    }
+    aten->is_taken = outer;
+    return results;
+}
+
 static struct value *lower_cond(struct aten *aten)
 {
-    struct value *condition = reshape(aten, self(aten), (struct sizes){0});
-    struct symbol **if_true = run_nested(aten, 1, 3);
-    struct symbol **if_false = run_nested(aten, 2, 3);
+    struct value *condition = cast(aten, reshape(aten, self(aten), (struct sizes){0}), DTYPE_BOOL);
+    struct value **if_true = run_branch(aten, 1, condition);
+    struct value **if_false = run_branch(aten, 2, logical_not(aten, condition));
     for (size_t i = 0; if_true && if_false && i < aten->call.result_count; i++) {
-        struct value *left = symbol_read(aten, if_true[i]);
-        struct value *right = symbol_read(aten, if_false[i]);
-        for (int axis = 0; axis < rank_of(aten, left); axis++) {
-            require(
-                aten,
-                binary(aten, FUNCTION_EQUAL, size_of(aten, left, axis), size_of(aten, right, axis)),
-                "both branches of a cond give the same shapes");
+        if (if_true[i] && if_false[i]) {
+            set_result(aten, i, choose(aten, condition, if_true[i], if_false[i]));
         }
-        set_result(aten, i, left && right ? where(aten, condition, left, right) : NULL);
     }
     return NULL;
 }

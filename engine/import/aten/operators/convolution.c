@@ -3,6 +3,11 @@
 #include "engine/import/aten/windows.h"
 
 #include <string.h>
+#include <sys/param.h>
+
+enum {
+    MAX_PHASE_SEARCH_STEPS = 1 << 22
+};
 
 /* Larger ones are refused by the shape rules, but must not overflow on the way. */
 static void check_window(struct aten *aten, const struct window *window)
@@ -56,29 +61,113 @@ static struct value *convolve(struct aten *aten, struct value *x, struct value *
                 dense_constant(aten, weight), dense_constant(aten, bias));
 }
 
-/* Gives a filter one output channel for each phase of the stride along an axis, with the taps in
- * the order that an ordinary convolution meets them. A zero is appended, for the gaps to take. */
-static struct value *split_into_phases(struct aten *aten, struct value *weight, int axis,
-                                       const struct window *window, int64_t tap_count)
+/* Along one axis of a transposed convolution, output q * stride + phase reads the inputs from
+ * q - farthest to q - nearest, evenly spaced. */
+struct phase_taps {
+    int64_t count;
+    int64_t nearest;
+    int64_t farthest;
+};
+
+static struct phase_taps find_phase_taps(const struct window *window, int slot, int64_t phase)
 {
-    int slot = axis - 2;
-    struct value *size = integer(aten, window->size[slot]);
-    struct value *stride = integer(aten, window->stride[slot]);
-    struct value *dilation = integer(aten, window->dilation[slot]);
-    struct value *reversed =
-        subtract(aten, integer(aten, tap_count - 1), range(aten, integer(aten, tap_count)));
-    struct value *reach =
-        add(aten, unsqueeze(aten, range(aten, stride), 1), multiply(aten, reversed, stride));
-    struct value *tap = clamp(aten, floor_divide(aten, reach, dilation), NULL, size);
-    tap = where(aten, modulo(aten, reach, dilation), size, tap);
-    weight = pad_axis(aten, weight, axis, integer(aten, 0), integer(aten, 1), real(aten, 0));
-    weight = unflatten(aten, take_vector(aten, weight, axis, tap), axis,
-                       SIZES(stride, integer(aten, tap_count)));
-    return flatten(aten, move_axis(aten, weight, axis, 1), 0, 1);
+    struct phase_taps taps = {0};
+    for (int64_t tap = 0; tap < window->size[slot]; tap++) {
+        int64_t reach = tap * window->dilation[slot];
+        if (reach % window->stride[slot] == phase) {
+            taps.farthest = reach / window->stride[slot];
+            taps.nearest = taps.count++ == 0 ? taps.farthest : taps.nearest;
+        }
+    }
+    return taps;
 }
 
-/* An ordinary convolution computes each phase of the stride as a channel of its own, and the phases
- * are then interleaved. Nothing is multiplied by the zeros that spreading the input would add. */
+/* Neighbouring phases that read the same inputs. */
+struct phase_run {
+    int64_t first;
+    int64_t count;
+    struct phase_taps taps;
+};
+
+static struct phase_run find_phase_run(const struct window *window, int slot, int64_t first)
+{
+    struct phase_run run = {first, 1, find_phase_taps(window, slot, first)};
+    for (; first + run.count < window->stride[slot]; run.count++) {
+        struct phase_taps next = find_phase_taps(window, slot, first + run.count);
+        if (memcmp(&next, &run.taps, sizeof next) != 0) {
+            break;
+        }
+    }
+    return run;
+}
+
+static struct value *spread_axes(struct aten *aten, struct value *x, struct value *weight,
+                                 struct product_args args, int slot);
+
+/* An ordinary convolution computes each phase as a channel of its own. They are returned on an axis
+ * that follows the slot's. */
+static struct value *convolve_phases(struct aten *aten, struct value *x, struct value *weight,
+                                     struct product_args args, int slot, struct phase_run run)
+{
+    struct window *window = &args.window;
+    int axis = slot + 2;
+    struct phase_taps taps = run.taps;
+    int64_t spacing = taps.count > 1 ? (taps.farthest - taps.nearest) / (taps.count - 1) : 1;
+    int64_t overhang = window->dilation[slot] * (window->size[slot] - 1) / window->stride[slot];
+    struct sizes parts = SIZES(integer(aten, run.count), integer(aten, taps.count));
+    struct value *distances =
+        subtract(aten, integer(aten, taps.farthest),
+                 multiply(aten, range(aten, parts.dims[1]), integer(aten, spacing)));
+    struct value *phases = add(aten, range(aten, parts.dims[0]), integer(aten, run.first));
+    struct value *reaches = add(aten, unsqueeze(aten, phases, 1),
+                                multiply(aten, distances, integer(aten, window->stride[slot])));
+    struct value *places = floor_divide(aten, reaches, integer(aten, window->dilation[slot]));
+    weight = unflatten(aten, take_vector(aten, weight, axis, places), axis, parts);
+    weight = flatten(aten, move_axis(aten, weight, axis, 1), 0, 1);
+
+    /* Libraries prefer the same padding on both sides. */
+    int64_t padding = MAX(taps.farthest, overhang - taps.nearest);
+    window->size[slot] = taps.count;
+    window->stride[slot] = 1;
+    window->dilation[slot] = spacing;
+    window->pad_before[slot] = window->pad_after[slot] = padding;
+    struct value *start = integer(aten, padding - taps.farthest);
+    struct value *end =
+        add(aten, size_of(aten, x, axis), add(aten, start, integer(aten, overhang)));
+    x = slice(aten, spread_axes(aten, x, weight, args, slot + 1), axis, start, end);
+    x = unflatten(aten, x, 1, SIZES(integer(aten, -1), parts.dims[0]));
+    return move_axis(aten, x, 2, axis + 1);
+}
+
+/* Does the axes from `slot` on, with nothing cut from their ends. No input meets a zero that stands
+ * for a missing tap, which would cost time and spread a NaN. */
+static struct value *spread_axes(struct aten *aten, struct value *x, struct value *weight,
+                                 struct product_args args, int slot)
+{
+    if (slot == args.window.rank) {
+        return convolve(aten, x, weight, NULL, args);
+    }
+    int axis = slot + 2;
+    int64_t stride = args.window.stride[slot];
+    if (stride > MAX_PHASE_SEARCH_STEPS / args.window.size[slot]) {
+        UNSUPPORTED(aten, "the stride and the kernel of a transposed convolution are too large");
+    }
+    struct value **parts = SCRATCH(aten, struct value *, (size_t)stride);
+    size_t count = 0;
+    for (int64_t phase = 0; phase < stride && !aten_has_failed(aten); count++) {
+        struct phase_run run = find_phase_run(&args.window, slot, phase);
+        if (run.taps.count > 0) {
+            parts[count] = convolve_phases(aten, x, weight, args, slot, run);
+        } else { /* never phase 0 */
+            struct sizes sizes = sizes_of(aten, parts[0]);
+            sizes.dims[axis + 1] = integer(aten, run.count);
+            parts[count] = expand(aten, real(aten, 0), sizes);
+        }
+        phase += run.count;
+    }
+    return flatten(aten, concatenate(aten, parts, count, axis + 1), axis, axis + 1);
+}
+
 static struct value *convolve_transposed(struct aten *aten, struct value *x, struct value *weight,
                                          struct product_args args)
 {
@@ -88,20 +177,10 @@ static struct value *convolve_transposed(struct aten *aten, struct value *x, str
     struct sizes input = sizes_of(aten, x);
     weight = unflatten(aten, weight, 0, SIZES(integer(aten, args.groups), integer(aten, -1)));
     weight = flatten(aten, transpose(aten, weight, 1, 2), 0, 1);
-    for (int slot = 0; slot < window.rank && !aten_has_failed(aten); slot++) {
-        int64_t tap_count =
-            window.dilation[slot] * (window.size[slot] - 1) / window.stride[slot] + 1;
-        weight = split_into_phases(aten, weight, slot + 2, &window, tap_count);
-        args.window.size[slot] = tap_count;
-        args.window.stride[slot] = args.window.dilation[slot] = 1;
-        args.window.pad_before[slot] = args.window.pad_after[slot] = tap_count - 1;
-    }
-    x = convolve(aten, x, weight, NULL, args);
+    x = aten_has_failed(aten) ? NULL : spread_axes(aten, x, weight, args, 0);
     for (int slot = window.rank - 1; slot >= 0 && !aten_has_failed(aten); slot--) {
         int axis = slot + 2;
         struct value *stride = integer(aten, window.stride[slot]);
-        x = unflatten(aten, x, 1, SIZES(integer(aten, -1), stride));
-        x = flatten(aten, move_axis(aten, x, 2, axis + 1), axis, axis + 1);
         struct value *full =
             add(aten, multiply(aten, subtract(aten, input.dims[axis], integer(aten, 1)), stride),
                 integer(aten, window.dilation[slot] * (window.size[slot] - 1) + 1));

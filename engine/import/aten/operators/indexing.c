@@ -281,7 +281,8 @@ static struct value *lower_index_put(struct aten *aten)
     values =
         expand(aten, values,
                splice_sizes(aten, sizes, index.axis, index.axis + 1, sizes_of(aten, index.places)));
-    sizes.dims[index.axis] = integer(aten, -1);
+    struct sizes place_sizes = sizes_of(aten, index.places);
+    sizes.dims[index.axis] = product_of_sizes(aten, &place_sizes, 0, place_sizes.rank);
     struct value *written =
         put(aten, index.flat, index.axis, along_axis(aten, index.places, index.axis, sizes.rank),
             reshape(aten, values, sizes), accumulates);

@@ -18,7 +18,7 @@ static struct value *mean_over(struct aten *aten, struct value *x, unsigned axes
         return mean;
     }
     struct value *groups =
-        reshape(aten, mean, SIZES(size_of(aten, x, 0), group_count, integer(aten, -1)));
+        unflatten(aten, flatten(aten, mean, 1, -1), 1, SIZES(group_count, integer(aten, -1)));
     groups = expand(aten, reduce(aten, REDUCTION_MEAN, groups, 1U << 2), sizes_of(aten, groups));
     return reshape(aten, groups, sizes_of(aten, mean));
 }

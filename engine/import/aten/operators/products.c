@@ -69,7 +69,8 @@ struct attention {
     struct value *query; /* these three are [..., heads, tokens, width] */
     struct value *key;
     struct value *value;
-    struct value *scale; /* NULL for one over the root of the width */
+    struct value *scale;   /* NULL for one over the root of the width */
+    struct value *is_seen; /* [queries, keys] if it is causal; otherwise NULL */
 };
 
 static bool has_same_sizes(struct aten *aten, struct value *left, struct value *right)
@@ -116,13 +117,15 @@ static struct value *attend_by_products(struct aten *aten, struct attention part
     struct value *scores =
         multiply(aten, matmul(aten, parts.query, transpose(aten, parts.key, -2, -1)), scale);
     scores = bias ? add(aten, scores, bias) : scores;
+    /* Replaced, not added to, so that a NaN in a later key stays out. */
+    scores = parts.is_seen ? where(aten, parts.is_seen, scores, real(aten, -INFINITY)) : scores;
     struct value *result = matmul(
         aten, EMIT(aten, OP_SOFTMAX, (union op_args){.softmax.axis = -1}, scores), parts.value);
     if (!bias) {
         return result;
     }
     struct value *largest =
-        reduce(aten, REDUCTION_MAX, bias, 1U << resolve_axis(aten, -1, rank_of(aten, bias)));
+        maximum_or_lowest(aten, bias, 1U << resolve_axis(aten, -1, rank_of(aten, bias)));
     return where(aten, binary(aten, FUNCTION_EQUAL, largest, real(aten, -INFINITY)), real(aten, 0),
                  result);
 }
@@ -138,7 +141,7 @@ static struct value *share_heads(struct aten *aten, struct value *x, struct valu
 static struct value *lower_attention(struct aten *aten)
 {
     struct attention parts = {operand(aten, "query"), operand(aten, "key"), operand(aten, "value"),
-                              cast(aten, optional_operand(aten, "scale"), DTYPE_FP32)};
+                              cast(aten, optional_operand(aten, "scale"), DTYPE_FP32), NULL};
     struct value *mask = optional_operand(aten, "attn_mask");
     refuse_training(aten, number_argument(aten, "dropout_p", 0) > 0);
     if (flag_argument(aten, "enable_gqa", false)) {
@@ -150,14 +153,14 @@ static struct value *lower_attention(struct aten *aten)
         mask = where(aten, mask, real(aten, 0), hidden);
     }
     if (flag_argument(aten, "is_causal", false)) {
-        struct value *is_seen =
+        parts.is_seen =
             binary(aten, FUNCTION_LESS_OR_EQUAL, range(aten, size_of(aten, parts.key, -2)),
                    unsqueeze(aten, range(aten, size_of(aten, parts.query, -2)), 1));
-        mask = where(aten, is_seen, mask ? mask : real(aten, 0), hidden);
+        mask = mask ? where(aten, parts.is_seen, mask, hidden) : NULL;
     }
     struct value *head_count =
         rank_of(aten, parts.query) == 4 ? size_of(aten, parts.query, 1) : NULL;
-    bool is_plain = !mask && head_count && head_count->is_constant &&
+    bool is_plain = !mask && !parts.is_seen && head_count && head_count->is_constant &&
                     has_same_sizes(aten, parts.query, parts.key) &&
                     has_same_sizes(aten, parts.query, parts.value);
     return is_plain ? attend_in_one_step(aten, parts) : attend_by_products(aten, parts, mask);

@@ -1,3 +1,4 @@
+#include "engine/import/aten/narrow_floats.h"
 #include "engine/import/aten/operators.h"
 
 #include <math.h>
@@ -9,7 +10,9 @@ static struct value *keep_or_drop(struct aten *aten, struct value *reduced, unsi
 
 static struct value *lower_reduction(struct aten *aten)
 {
-    struct value *x = cast(aten, self(aten), aten->call.dtype);
+    /* A mean alone keeps its terms in fp32. */
+    struct value *x = variant(aten) == REDUCTION_MEAN ? cast(aten, self(aten), aten->call.dtype)
+                                                      : cast_to_result(aten, self(aten));
     unsigned axes = axes_argument(aten, "dim|dims", x);
     return keep_or_drop(aten, reduce(aten, variant(aten), x, axes), axes);
 }
@@ -149,7 +152,7 @@ static struct value *lower_logsumexp(struct aten *aten)
 {
     struct value *x = cast(aten, self(aten), DTYPE_FP32);
     unsigned axes = axes_argument(aten, "dim", x);
-    struct value *shift = reduce(aten, REDUCTION_MAX, x, axes);
+    struct value *shift = maximum_or_lowest(aten, x, axes);
     struct value *is_finite =
         binary(aten, FUNCTION_LESS, unary(aten, FUNCTION_ABS, shift), real(aten, INFINITY));
     shift = where(aten, is_finite, shift, real(aten, 0));
@@ -165,7 +168,7 @@ static struct value *widened(struct aten *aten, struct value *x)
 
 static struct value *lower_scan(struct aten *aten)
 {
-    struct value *x = widened(aten, cast(aten, self(aten), aten->call.dtype));
+    struct value *x = widened(aten, cast_to_result(aten, self(aten)));
     int axis = resolve_axis(aten, integer_argument(aten, "dim", 0), rank_of(aten, x));
     return rank_of(aten, x) == 0
                ? x

@@ -114,8 +114,8 @@ static struct value *antialias(struct aten *aten, struct value *x, struct resize
 {
     struct value *half = real(aten, 0.5);
     struct value *size = size_of(aten, x, resized.axis);
-    struct value *step =
-        where(aten, binary(aten, FUNCTION_EQUAL, resized.size, size), real(aten, 1), resized.step);
+    struct value *is_copied = binary(aten, FUNCTION_EQUAL, resized.size, size);
+    struct value *step = where(aten, is_copied, real(aten, 1), resized.step);
     struct value *width = clamp(aten, step, real(aten, 1), NULL);
     struct value *reach = multiply(aten, width, real(aten, is_cubic ? 2 : 1));
     struct value *centres = multiply(aten, add(aten, range(aten, resized.size), half), step);
@@ -128,11 +128,17 @@ static struct value *antialias(struct aten *aten, struct value *x, struct resize
     struct value *offsets = subtract(aten, add(aten, places, half), unsqueeze(aten, centres, 1));
     struct value *weights = antialiasing_weight(
         aten, divide(aten, unary(aten, FUNCTION_ABS, offsets), width), is_cubic);
-    weights = multiply(aten, weights, is_inside(aten, places, size));
+    struct value *ends = cast(aten, add(aten, add(aten, centres, reach), half), DTYPE_INT64);
+    struct value *is_used =
+        is_inside(aten, places, unsqueeze(aten, clamp(aten, ends, NULL, size), 1));
+    is_used = where(aten, is_copied, logical_not(aten, offsets), is_used);
+    weights = multiply(aten, weights, is_used);
     weights = divide(aten, weights, reduce(aten, REDUCTION_SUM, weights, 1U << 1));
     places = clamp(aten, places, integer(aten, 0), subtract(aten, size, integer(aten, 1)));
     struct value *terms = multiply(aten, take_windows(aten, x, resized.axis, places),
                                    over_windows(aten, weights, x, resized.axis));
+    /* A weight of zero would not keep out a NaN. */
+    terms = where(aten, over_windows(aten, is_used, x, resized.axis), terms, real(aten, 0));
     return reduce_windows(aten, REDUCTION_SUM, terms, resized.axis);
 }
 

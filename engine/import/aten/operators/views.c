@@ -1,5 +1,6 @@
 #include "engine/import/aten/declarations.h"
 #include "engine/import/aten/operators/strides.h"
+#include "engine/import/aten/squeezed_axes.h"
 #include "engine/import/aten/symbols.h"
 #include "engine/import/aten/windows.h"
 
@@ -60,7 +61,7 @@ static struct value *lower_unsqueeze(struct aten *aten)
     return unsqueeze(aten, self(aten), integer_argument(aten, "dim", 0));
 }
 
-/* As in PyTorch's own graph, the ranks are those at export. */
+/* The ranks are those at export. */
 static struct value *lower_squeeze(struct aten *aten)
 {
     struct value *x = self(aten);
@@ -68,10 +69,12 @@ static struct value *lower_squeeze(struct aten *aten)
     const json_t *listed = find_argument(aten, "dim");
     unsigned axes =
         json_is_array(listed) && json_array_size(listed) == 0 ? 0 : axes_argument(aten, "dim", x);
+    unsigned kept = 0;
     for (int axis = 0; axis < shape.rank; axis++) {
-        axes &= ~((unsigned)(shape.dims[axis] != 1) << axis);
+        kept |= (unsigned)(shape.dims[axis] != 1) << axis;
     }
-    return drop_axes(aten, x, axes);
+    note_kept_axes(aten, x, axes & kept);
+    return drop_axes(aten, x, axes & ~kept);
 }
 
 static struct value *lower_permute(struct aten *aten)
@@ -142,7 +145,7 @@ static struct value *lower_slice(struct aten *aten)
 }
 
 /* The tracer takes a free size to be at least 2, so it declares a fixed length for x[:2]. Later
- * lowerings trust that, although an axis of length 1 would belie it. */
+ * lowerings trust that, although a shorter axis would belie it. */
 static struct value *lower_checked_slice(struct aten *aten)
 {
     struct value *result = lower_slice(aten);
@@ -151,7 +154,7 @@ static struct value *lower_checked_slice(struct aten *aten)
     const json_t *sizes = json_object_get(result_declaration(aten, 0), "sizes");
     int64_t length = json_integer_value(unwrap(json_array_get(sizes, axis)));
     struct value *whole_length = size_of(aten, x, axis);
-    if (length > 1 && whole_length && !whole_length->is_constant && !aten->call.is_misdeclared) {
+    if (length > 0 && whole_length && !whole_length->is_constant && !aten->call.is_misdeclared) {
         struct value *actual = EMIT(aten, OP_SIZE, (union op_args){.axis = axis}, result);
         require(aten, binary(aten, FUNCTION_EQUAL, actual, integer(aten, length)),
                 "a slice of a free axis is as long as at export");

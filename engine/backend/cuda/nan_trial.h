@@ -1,0 +1,12 @@
+/* Neither library promises that a fused ReLU keeps a NaN, as PyTorch's does. So each is tried. */
+#pragma once
+
+#include "engine/backend/cuda/executable.h"
+
+enum {
+    NAN_BYTE = 0xff /* repeated, it is a NaN in every floating-point type */
+};
+
+/* A layer that loses a NaN gets Brine's own ReLU, which outdates the executable. Overwrites the
+ * arena. */
+bool try_fused_relus(struct cuda_executable *executable, void *arena, struct error *error);
