@@ -61,11 +61,15 @@ static bool append_tensor(struct infer_reply *reply, const struct infer_result *
     if (!output.is_binary) {
         return json_data_write(tensor, &reply->json, error);
     }
+    struct byte_run bytes = {tensor_data(tensor), tensor_size_bytes(tensor)};
+    if (tensor != &result->outputs->outputs[output.index]) {
+        return buffer_retain(tensor->buffer, error) &&
+               append_binary(reply, (struct binary_output){bytes, tensor->buffer}, error);
+    }
     if (!reply->bundle && !bundle_retain(result->outputs, error)) {
         return false;
     }
     reply->bundle = result->outputs;
-    struct byte_run bytes = {tensor_data(tensor), tensor_size_bytes(tensor)};
     return append_binary(reply, (struct binary_output){bytes, NULL}, error);
 }
 
@@ -99,10 +103,17 @@ static bool append_output(struct infer_reply *reply, const struct infer_result *
                           struct requested_output output, struct error *error)
 {
     const struct tensor *tensor = bundle_borrow(result->outputs, output.index, error);
-    return tensor && byte_builder_append_text(&reply->json, "{", error) &&
-           (output.class_count > 0 ? append_classes(reply, result, output, tensor, error)
-                                   : append_tensor(reply, result, output, tensor, error)) &&
-           byte_builder_append_text(&reply->json, "}", error);
+    enum dtype dtype = tensor ? result->signature->outputs[output.index].dtype : DTYPE_FP32;
+    struct tensor converted = {0};
+    if (dtype != DTYPE_FP32 && tensor->dtype == DTYPE_FP32) {
+        tensor = tensor_from_fp32(tensor, dtype, &converted, error) ? &converted : NULL;
+    }
+    bool ok = tensor && byte_builder_append_text(&reply->json, "{", error) &&
+              (output.class_count > 0 ? append_classes(reply, result, output, tensor, error)
+                                      : append_tensor(reply, result, output, tensor, error)) &&
+              byte_builder_append_text(&reply->json, "}", error);
+    tensor_release(&converted);
+    return ok;
 }
 
 static json_t *describe_result(const struct infer_result *result)

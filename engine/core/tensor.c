@@ -174,3 +174,19 @@ int64_t tensor_span_count(const struct tensor *tensor)
     }
     return count;
 }
+
+bool tensor_from_fp32(const struct tensor *source, enum dtype dtype, struct tensor *converted,
+                      struct error *error)
+{
+    if (!TENSOR_CREATE(converted, dtype, source->shape, "converted floats", error)) {
+        return false;
+    }
+    const float *numbers = tensor_data(source);
+    char *elements = tensor_data(converted);
+    size_t element_bytes = dtype_size_bytes(dtype);
+    size_t count = (size_t)shape_element_count(&source->shape);
+    for (size_t i = 0; i < count; i++) {
+        dtype_write_float(dtype, elements + i * element_bytes, numbers[i]);
+    }
+    return true;
+}

@@ -52,5 +52,9 @@ void *tensor_element(const struct tensor *tensor, const int64_t *index);
 /* Copies between host tensors of one dtype and shape, with any strides. */
 void tensor_copy(const struct tensor *source, const struct tensor *target);
 
+/* A new tensor with the nearest floats of `dtype` to those of a row-major FP32 one. */
+bool tensor_from_fp32(const struct tensor *source, enum dtype dtype, struct tensor *converted,
+                      struct error *error);
+
 /* A row-major FP32 tensor with the same values; shares the buffer when it is one already. */
 bool tensor_to_dense_fp32(const struct tensor *source, struct tensor *dense, struct error *error);

@@ -14,7 +14,7 @@ static void expect_refusals(enum error_code code, const char *const (*cases)[2],
     }
 }
 
-Test(triton_config, every_other_field_is_reported_once)
+Test(triton_config, a_harmless_field_is_reported_once)
 {
     struct model_definition *definition = must_import(configure_fixture(
         "bert_sequence", "\xef\xbb\xbfname: 'bert_sequence'\r\n"
@@ -22,13 +22,12 @@ Test(triton_config, every_other_field_is_reported_once)
                          "instance_group [{ count: 2 }, { kind: KIND_GPU }]\r\n"
                          "dynamic_batching { preferred_batch_size: [2, 4] }\r\n"
                          "input { name: 'input_ids' allow_ragged_batch: true }\r\n"
-                         "max_batchsize: 8 version_policy { all { typo: 1 } }\r\n"));
+                         "response_cache { enable: true } runtime: ''\r\n"));
     static const char *const notes[] = {
         "passed over instance_group in config.pbtxt (line 3)",
         "passed over dynamic_batching.preferred_batch_size in config.pbtxt (line 4)",
         "passed over input.allow_ragged_batch in config.pbtxt (line 5)",
-        "passed over max_batchsize in config.pbtxt (line 6)",
-        "passed over version_policy.all.typo in config.pbtxt (line 6)",
+        "passed over response_cache in config.pbtxt (line 6)",
     };
     for (size_t i = 0; i < COUNT_OF(notes); i++) {
         cr_expect(has_note(definition, notes[i]), "%s", notes[i]);
@@ -46,6 +45,9 @@ Test(triton_config, what_would_change_the_contract_is_refused)
         {"batch_input [{ kind: BATCH_ELEMENT_COUNT }]", "ragged"},
         {"model_transaction_policy { decoupled: True }", "one reply"},
         {"platform: 'onnxruntime_onnx'", "runs only PyTorch weights"},
+        {"runtime: 'model.py'", "other code than Triton's PyTorch back end"},
+        {"cc_model_filenames { key: '9.0' value: 'other.pt' }", "one file on every device"},
+        {"model_repository_agents { agents { name: 'a' } }", "runs no agents"},
         {"backend: 'python'", "runs only PyTorch weights"},
         {"input { name: 'x' format: FORMAT_NHWC }", "channels first"},
         {"input { name: 'x' data_type: TYPE_STRING }", "tokenize"},
@@ -59,6 +61,9 @@ Test(triton_config, wrong_values_are_refused)
 {
     static const char *const cases[][2] = {
         {"name: 'other'", "rename the folder"},
+        {"max_batchsize: 8", "max_batchsize is no field"},
+        {"version_policy { all { typo: 1 } }", "version_policy.all.typo is no field"},
+        {"output { name: 'y' label_file: 'a.txt' }", "output.label_file is no field"},
         {"name: other", "name takes a string in quotes"},
         {"max_batch_size: 1\nmax_batch_size: 2",
          "line 2, column 17: max_batch_size is given twice"},
@@ -83,17 +88,6 @@ Test(triton_config, wrong_values_are_refused)
         {"output { name: 'y' label_filename: 'absent.txt' }", "not in the model's folder"},
     };
     expect_refusals(ERROR_INVALID_ARGUMENT, cases, COUNT_OF(cases));
-}
-
-Test(triton_config, the_notes_are_limited)
-{
-    char config[1024];
-    int length = 0;
-    for (int i = 0; i <= 100; i++) {
-        length += snprintf(config + length, sizeof config - (size_t)length, "f%d: 0 ", i);
-    }
-    expect_refusal(configure_fixture("sequential_mlp", config), ERROR_INVALID_ARGUMENT,
-                   "more than 100 different fields");
 }
 
 Test(triton_config, label_filename_outranks_other_labels)

@@ -90,6 +90,45 @@ Test(triton_serving, a_reshape_changes_only_the_shapes)
     server_stop();
 }
 
+Test(triton_serving, an_output_is_sent_in_the_float_type_that_is_declared)
+{
+    add_model("half", "1", "sequential_identity/model.pt",
+              "output { name: 'y' data_type: TYPE_FP16 }");
+    SERVE(scratch_path("r").text);
+    const json_t *outputs = json_object_get(FETCH(.path = "/v2/models/half")->json, "outputs");
+    cr_expect_str_eq(text_at(json_array_get(outputs, 0), "datatype"), "FP16");
+
+    /* The results are those of torch.tensor(values).half(). */
+    static const char input[] = "{\"inputs\":[{\"name\":\"input\",\"datatype\":\"FP32\","
+                                "\"shape\":[1,4],\"data\":[0.1,2049,-65520,1e-7]}]%s}";
+    char body[256];
+    snprintf(body, sizeof body, input, "");
+    const struct response *response = FETCH(.path = "/v2/models/half/infer", .body = body);
+    expect_json(json_object_get(response->json, "outputs"),
+                "[{'name': 'y', 'datatype': 'FP16', 'shape': [1, 4],"
+                "  'data': [0.099975586, 2048, '-Infinity', 1.1920929e-07]}]");
+    snprintf(body, sizeof body, input, ",\"parameters\":{\"binary_data_output\":true}");
+    response = FETCH(.path = "/v2/models/half/infer", .body = body);
+    const uint16_t bits[] = {0x2e66, 0x6800, 0xfc00, 0x0002};
+    cr_expect_arr_eq(response->binary, bits, sizeof bits);
+    server_stop();
+}
+
+Test(triton_serving, a_batch_of_no_rows_gives_no_rows_but_a_text_needs_a_token)
+{
+    SERVE(fixture_path("resnet_basic").text, fixture_path("bert_bare").text);
+    json_t *outputs = infer_one("resnet_basic", "input", "FP32", SHAPE(0, 3, 32, 32));
+    expect_json(outputs, "[{'name': 'output', 'datatype': 'FP32', 'shape': [0, 5], 'data': []}]");
+    json_decref(outputs);
+    const struct response *response =
+        FETCH(.path = "/v2/models/bert_bare/infer",
+              .body = "{\"inputs\":[{\"name\":\"input_ids\",\"datatype\":\"INT64\","
+                      "\"shape\":[2,0],\"data\":[[],[]]}]}");
+    cr_expect_eq(response->status, 400);
+    expect_contains(response->body, "a text model needs at least one token");
+    server_stop();
+}
+
 Test(triton_serving, each_name_gets_its_own_tensor)
 {
     char plain[PATH_MAX + 8];

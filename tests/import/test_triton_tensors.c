@@ -134,7 +134,7 @@ Test(triton_tensors, contradictions_are_refused)
         {"resnet_basic", "input {name: 'x' dims: [2000000000, 3, 2000000000, 2000000000]}",
          "overflows"},
         {"resnet_basic", "input {name: 'x' data_type: TYPE_UINT8}", "normalised values"},
-        {"resnet_basic", "output {name: 'y' data_type: TYPE_FP16}", "the model gives FP32"},
+        {"resnet_basic", "output {name: 'y' data_type: TYPE_INT32}", "the model gives FP32"},
         {"resnet_basic", "input {name: 'x' optional: true}", "cannot run without it"},
         {"resnet_basic", "output {name: 'y' dims: 5 reshape {shape: [1, 5]}}", "shape varies"},
         {"sequential_mlp", "input {name: 'x' dims: [1, 7]}", "config.pbtxt gives the input"},

@@ -8,10 +8,6 @@
 
 #include <string.h>
 
-enum {
-    MAX_PASSED_FIELDS = 100
-};
-
 #define NO_ENSEMBLES "Brine has no ensembles: serve each step's model, and chain them in the client"
 #define NO_RAGGED_TENSORS \
     "Brine passes no ragged tensors: remove it, and send padded inputs with an attention mask"
@@ -26,6 +22,38 @@ static const struct {
                           "or else keep the state in the client"},
     {"batch_input", NO_RAGGED_TENSORS},
     {"batch_output", NO_RAGGED_TENSORS},
+    {"cc_model_filenames", "Brine serves one file on every device: name it in "
+                           "default_model_filename, and remove this field"},
+    {"model_repository_agents", "Brine runs no agents, which may rewrite a model's files: put the "
+                                "files there as they are to be served, and remove this field"},
+};
+
+/* The rest of Triton's ModelConfig. None changes the answer to a request. */
+static const char *const harmless_fields[] = {
+    /* Where and how fast the model runs. */
+    "instance_group",
+    "optimization",
+    "parameters",
+    "model_warmup",
+    "response_cache",
+    /* When a request runs, and with which others. */
+    "dynamic_batching.preferred_batch_size",
+    "dynamic_batching.preserve_ordering",
+    "dynamic_batching.priority_levels",
+    "dynamic_batching.default_priority_level",
+    "dynamic_batching.default_queue_policy",
+    "dynamic_batching.priority_queue_policy",
+    "input.allow_ragged_batch",
+    /* What is reported. */
+    "metric_tags",
+    "model_metrics",
+    /* Only for TensorRT and ONNX. */
+    "input.is_shape_tensor",
+    "output.is_shape_tensor",
+    "input.is_non_linear_format_io",
+    "output.is_non_linear_format_io",
+    "model_operations",
+    NULL,
 };
 
 static void refuse_other_scheduling(struct proto_document *document, struct proto_field *root)
@@ -56,6 +84,16 @@ static void refuse_other_framework(struct proto_document *document, const struct
                          ? NO_ENSEMBLES
                          : "Brine runs only PyTorch weights: put the model's state dict or "
                            "safetensors in the version folder, and remove this field");
+    }
+}
+
+static void refuse_python_runtime(struct proto_document *document, const struct proto_field *field)
+{
+    const char *name = proto_string(document, field);
+    if (name && name[0] && strcmp(name, "libtriton_pytorch.so") != 0) {
+        PROTO_REFUSE(document, field->place, ERROR_UNSUPPORTED_OPERATION,
+                     "runtime names other code than Triton's PyTorch back end, which Brine cannot "
+                     "run: export the model with what that code does, and remove this field");
     }
 }
 
@@ -121,9 +159,9 @@ static void add_passed_field(struct proto_document *document, const struct proto
             return;
         }
     }
-    if (config->passed_field_count == MAX_PASSED_FIELDS) {
+    if (!matches_any(path, harmless_fields)) {
         PROTO_REFUSE(document, field->place, ERROR_INVALID_ARGUMENT,
-                     "more than %d different fields mean nothing to Brine", MAX_PASSED_FIELDS);
+                     "%s is no field of Triton's that Brine knows: correct it or remove it", path);
     } else if (REGION_GROW(document->region, config->passed_fields, config->passed_field_count,
                            document->error)) {
         config->passed_fields[config->passed_field_count++] =
@@ -155,6 +193,7 @@ static void read_fields(struct proto_document *document, struct proto_field *roo
 {
     refuse_other_framework(document, proto_single(document, root, "platform"));
     refuse_other_framework(document, proto_single(document, root, "backend"));
+    refuse_python_runtime(document, proto_single(document, root, "runtime"));
     refuse_other_scheduling(document, root);
 
     const char *name = proto_string(document, proto_single(document, root, "name"));

@@ -227,7 +227,11 @@ static void adopt_output_shape(struct importer *importer, size_t index,
 static void adopt_output(struct importer *importer, size_t index,
                          const struct declared_tensor *declared)
 {
-    enum dtype dtype = importer->definition->signature.outputs[index].dtype;
+    struct tensor_signature *output = &importer->definition->signature.outputs[index];
+    if (declared->has_dtype && dtype_is_float(declared->dtype) && dtype_is_float(output->dtype)) {
+        output->dtype = declared->dtype;
+    }
+    enum dtype dtype = output->dtype;
     if (declared->has_dtype && declared->dtype != dtype) {
         REFUSE(importer, ERROR_INVALID_ARGUMENT,
                "config.pbtxt gives output '%s' the type %s, but the model gives %s: declare "
