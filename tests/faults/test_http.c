@@ -254,7 +254,7 @@ Test(http_tasks, predictions)
     sweep_recorded("/predictions/tagger");
     SWEEP(expect_usual_body, .path = "/predictions/unmasked", .headers = {JSON_TYPE},
           .body = "{\"inputs\": [\"it\", \"runs in two parts\"]}");
-    SWEEP(expect_usual_body, .path = "/predictions/unmasked", .body = "{\"is\": not JSON}");
+    SWEEP(expect_usual_body, .path = "/predictions/unmasked?top_k=2", .body = "[1, not JSON]");
     SWEEP(expect_usual_body, .path = "/v2/models/tagger/task");
     SWEEP(expect_usual_body, .path = "/openapi.json");
     server_stop();
