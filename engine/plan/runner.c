@@ -122,8 +122,7 @@ void runner_destroy(struct runner *runner)
     free(runner);
 }
 
-/* Infinite if there are no products. */
-static double count_weight_uses(const struct program *program)
+static struct product_work count_product_work(const struct program *program)
 {
     double multiplication_count = 0;
     double weight_count = 0;
@@ -134,7 +133,9 @@ static double count_weight_uses(const struct program *program)
             weight_count += (double)shape_element_count(&step->inputs[PRODUCT_WEIGHT].tensor.shape);
         }
     }
-    return weight_count > 0 ? multiplication_count / weight_count : INFINITY;
+    return weight_count > 0
+               ? (struct product_work){multiplication_count, multiplication_count / weight_count}
+               : (struct product_work){INFINITY, INFINITY};
 }
 
 static bool compile_plan(struct runner *runner, const struct worker *worker,
@@ -161,7 +162,7 @@ static bool build_plan(struct runner *runner, struct worker *worker, const struc
         return false;
     }
     const struct program *program = &cached->plan->program;
-    cached->weight_uses = count_weight_uses(program);
+    cached->work = count_product_work(program);
     cached->output_layouts =
         REGION_NEW(&cached->plan->region, struct tensor, program->output_count, error);
     /* Reserved before compiling, so that shapes which can never run cost no kernels. */
@@ -193,7 +194,7 @@ static struct bundle *run_plan(struct runner *runner, struct worker *worker,
 {
     const struct program *program = &cached->plan->program;
     worker->arena_bytes = program->arena_bytes + cached->workspace_bytes;
-    worker->weight_uses = cached->weight_uses;
+    worker->work = cached->work;
     if (!arena_reserve(&worker->arena, worker->arena_bytes, runner->name, error)) {
         return NULL;
     }

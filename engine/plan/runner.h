@@ -18,7 +18,7 @@ struct worker {
     /* Of its latest run. */
     uint64_t compute_ns; /* without the copies */
     size_t arena_bytes;
-    double weight_uses;    /* how often the products multiplied each element of their weights */
+    struct product_work work;
     bool suits_any_thread; /* see struct execution */
 };
 

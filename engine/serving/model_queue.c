@@ -178,7 +178,8 @@ void queue_note_latest(struct model_queue *queue, const struct inference *batch,
         queue->latest = (struct unit_costs){
             .ns = (double)worker->compute_ns * device_share / units,
             .arena_bytes = (double)worker->arena_bytes / units,
-            .weight_uses = worker->weight_uses / units,
+            .multiplication_count = worker->work.multiplication_count / units,
+            .weight_uses = worker->work.weight_uses / units,
         };
     }
 }

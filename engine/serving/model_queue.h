@@ -13,6 +13,7 @@
 struct unit_costs {
     double ns; /* on the whole device */
     double arena_bytes;
+    double multiplication_count;
     double weight_uses;
 };
 

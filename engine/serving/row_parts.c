@@ -7,6 +7,10 @@
 #include <string.h>
 #include <sys/param.h>
 
+/* A tiny run's time is mostly overhead and noise, so it cannot make a request with fewer seem long.
+ */
+static const double least_multiplication_count = 1e10;
+
 static bool can_be_split(const struct inference *whole)
 {
     return whole->row_count > 1 && !whole->must_run_whole && inferences_can_join(whole, whole);
@@ -36,7 +40,9 @@ int64_t part_choose_row_count(const struct inference *whole)
     const struct unit_costs *costs = &whole->model->queue.latest;
     double units = inference_units(whole);
     bool has_begun = whole->done_row_count > 0;
-    if (!has_begun && (units * costs->ns <= LONG_RUN_NS || !can_be_split(whole))) {
+    bool is_long = units * costs->ns > LONG_RUN_NS &&
+                   units * costs->multiplication_count >= least_multiplication_count;
+    if (!has_begun && (!is_long || !can_be_split(whole))) {
         return 0;
     }
     double part_units = fmax(PART_NS / costs->ns, LEAST_WEIGHT_USES / costs->weight_uses);

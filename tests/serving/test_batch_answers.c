@@ -107,7 +107,8 @@ static void check_answers_among_mates(void)
 static void check_in_parts(void)
 {
     for (int i = 0; i < fixture_request_count(&fixture); i++) {
-        fixture.model->queue.latest = (struct unit_costs){.ns = 1e9, .weight_uses = INFINITY};
+        fixture.model->queue.latest = (struct unit_costs){
+            .ns = 1e9, .multiplication_count = INFINITY, .weight_uses = INFINITY};
         int earlier_count = gate_run_count();
         struct test_request *request = submit(request_recorded(&fixture, i));
         expect_recorded(request, &fixture, i);
