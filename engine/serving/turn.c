@@ -172,7 +172,8 @@ static bool take_turn(struct turn *turn)
     /* A GPU's worker has one arena, whose address is in its captured graphs. */
     turn->takes_guests = backend_of(turn->self)->memory == host_memory() && !is_solo(turn) &&
                          turn->depth < MOST_NESTED_GUESTS;
-    for (const struct inference *member = turn->batch; member; member = member->next) {
+    turn->member_count = 1;
+    for (const struct inference *mate = turn->batch->next; mate; mate = mate->next) {
         turn->member_count++;
     }
     turn->start_ns = host_monotonic_ns();
