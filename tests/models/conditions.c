@@ -34,6 +34,7 @@ static const struct request_case cases[] = {
     {"failing_branch", 1, {-1, -1, -1}, NULL, -2},
     {"failing_branch", 1, {1, 1, 1}, "the branch that is taken runs at these shapes", 0},
     {"squeezed", 1, {1, 2, 3}, NULL, 0.5F},
+    {"squeezed_within", 1, {1, 2, 3}, NULL, 2},
     {"squeezed_and_summed", 2, {0}, NULL, 2},
     {"squeezed_and_summed", 1, {0}, "at least 2: squeeze() would drop", 0},
 };

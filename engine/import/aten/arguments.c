@@ -45,8 +45,9 @@ struct value *read_operand(struct aten *aten, const json_t *unwrapped)
     double value;
     if (referred_name(unwrapped)) {
         struct symbol *symbol = symbol_find(aten, referred_name(unwrapped));
-        inherit_kept_axes(aten, symbol ? symbol->kept_axes : NULL);
-        return symbol_read(aten, symbol);
+        struct value *tensor = symbol_read(aten, symbol);
+        inherit_kept_axes(aten, tensor ? symbol->kept_axes : NULL, rank_of(aten, tensor));
+        return tensor;
     }
     if (json_is_integer(unwrapped)) {
         return integer(aten, json_integer_value(unwrapped));

@@ -36,8 +36,11 @@ struct call {
     bool arguments_are_unnamed;     /* for an operator that holds a graph */
     /* The declared shapes of its results cannot be trusted: see lower_recurrent(). */
     bool is_misdeclared;
-    const struct kept_axes *kept_axes; /* see squeezed_axes.h; of its operands, then its results */
+    /* See squeezed_axes.h. The first is of its operands, and then of its results. */
+    const struct kept_axes *kept_axes;
     const struct kept_axes *newly_kept_axes;
+    int kept_rank;  /* of the operand that has them */
+    int other_rank; /* the highest among the operands that have none */
 };
 
 struct aten {

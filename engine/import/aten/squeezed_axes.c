@@ -4,6 +4,7 @@
 #include "engine/import/exported/size_rules.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 /* A size of an input goes into the model's size rules, which batches and warm-ups follow too. */
 static void exclude_one(struct aten *aten, struct value *size)
@@ -19,34 +20,92 @@ static void exclude_one(struct aten *aten, struct value *size)
     }
 }
 
-static void exclude_others(struct aten *aten, const struct kept_axes *kept)
+static void exclude_all(struct aten *aten, const struct kept_axes *kept)
 {
-    for (int i = 0; i < kept->others.rank; i++) {
-        exclude_one(aten, kept->others.dims[i]);
+    for (int i = 0; i < kept->sizes.rank; i++) {
+        exclude_one(aten, kept->sizes.dims[i]);
     }
 }
 
-void note_kept_axes(struct aten *aten, struct value *x, unsigned axes)
+void note_kept_axes(struct aten *aten, struct value *x, unsigned axes, unsigned dropped_axes)
 {
     struct kept_axes *kept = SCRATCH(aten, struct kept_axes, 1);
     for (int axis = 0; kept && axis < rank_of(aten, x); axis++) {
-        struct value *size = axes >> axis & 1 ? size_of(aten, x, axis) : NULL;
+        struct value *size = (axes & ~dropped_axes) >> axis & 1 ? size_of(aten, x, axis) : NULL;
         if (size && !size->is_constant) {
-            *(axis == 0 ? &kept->leading : &kept->others.dims[kept->others.rank++]) = size;
+            kept->sizes.dims[kept->sizes.rank++] = size;
+            kept->back_count = 0;
             aten->call.newly_kept_axes = kept;
+        } else if (!(dropped_axes >> axis & 1)) {
+            ++*(kept->sizes.rank == 0 ? &kept->front_count : &kept->back_count);
         }
     }
 }
 
-void inherit_kept_axes(struct aten *aten, const struct kept_axes *kept)
+static bool are_alike(const struct kept_axes *left, const struct kept_axes *right)
 {
-    const struct kept_axes *known = aten->call.kept_axes;
-    if (kept && !known) {
-        aten->call.kept_axes = kept;
-    } else if (kept && kept != known) {
-        exclude_one(aten, kept->leading == known->leading ? NULL : kept->leading);
-        exclude_others(aten, kept);
+    bool is_alike = left->sizes.rank == right->sizes.rank &&
+                    left->front_count == right->front_count &&
+                    left->back_count == right->back_count;
+    for (int i = 0; is_alike && i < left->sizes.rank; i++) {
+        is_alike = left->sizes.dims[i] == right->sizes.dims[i];
     }
+    return is_alike;
+}
+
+void inherit_kept_axes(struct aten *aten, const struct kept_axes *kept, int rank)
+{
+    struct call *call = &aten->call;
+    if (!kept) {
+        call->other_rank = MAX(call->other_rank, rank);
+    } else if (!call->kept_axes) {
+        call->kept_axes = kept;
+        call->kept_rank = rank;
+    } else if (!are_alike(kept, call->kept_axes)) {
+        exclude_all(aten, kept);
+        exclude_all(aten, call->kept_axes);
+    }
+}
+
+static bool is_named(struct found_operator found, const char *names)
+{
+    return names_include(names, found.name, found.name_length);
+}
+
+/* How far the axes that a call names reach in from each end. */
+struct reach {
+    int64_t front_count;
+    int64_t back_count;
+};
+
+static void include_axis(struct reach *reach, const json_t *named)
+{
+    int64_t axis = MAX(-MAX_RANK, MIN(json_integer_value(named), MAX_RANK));
+    reach->front_count = MAX(reach->front_count, axis + 1);
+    reach->back_count = MAX(reach->back_count, -axis);
+}
+
+static struct reach find_reach(const struct call *call, struct found_operator found)
+{
+    static const char axis_names[] = "dim|dims|dim0|dim1|dim2|start_dim|end_dim|dimension";
+    struct reach reach = {0};
+    for (size_t i = 0; i < json_array_size(call->arguments); i++) {
+        const json_t *argument = json_array_get(call->arguments, i);
+        const char *name = json_string_value(json_object_get(argument, "name"));
+        const json_t *axes = unwrap(json_object_get(argument, "arg"));
+        if (!name || !names_include(axis_names, name, strlen(name))) {
+            continue;
+        }
+        if (json_is_integer(axes)) {
+            include_axis(&reach, axes);
+        }
+        for (size_t item = 0; item < json_array_size(axes); item++) {
+            include_axis(&reach, unwrap(json_array_get(axes, item)));
+        }
+    }
+    bool defaults_to_first = is_named(found, "cat|stack|slice|unbind|split|chunk");
+    reach.front_count += defaults_to_first && reach.front_count + reach.back_count == 0;
+    return reach;
 }
 
 static bool is_in_table(const struct aten_operator *entry, const struct aten_table *table)
@@ -58,57 +117,53 @@ static bool is_in_table(const struct aten_operator *entry, const struct aten_tab
     return is_found;
 }
 
-/* Whether it gives the same elements with or without a leading axis of length 1. */
-static bool ignores_leading_axis(struct aten *aten, struct found_operator found)
+/* For a call that names no axis: whether it gives the same elements with or without those kept. */
+static bool ignores_kept_axes(const struct call *call, struct found_operator found)
 {
-    static const char axis_names[] = "dim|dims|dim0|dim1|dim2|start_dim|end_dim|dimension";
-    static const char from_the_end[] = "linear|matmul|mm|addmm|layer_norm|rms_norm|to|_to_copy|"
-                                       "type_as|clone|contiguous|detach|alias|squeeze";
-    bool names_axes = false;
-    bool are_from_end = true;
-    for (size_t i = 0; i < json_array_size(aten->call.arguments); i++) {
-        const json_t *argument = json_array_get(aten->call.arguments, i);
-        const char *name = json_string_value(json_object_get(argument, "name"));
-        const json_t *axes = unwrap(json_object_get(argument, "arg"));
-        if (!axes || !name || !names_include(axis_names, name, strlen(name))) {
-            continue;
-        }
-        names_axes = true;
-        are_from_end &= json_is_array(axes) || json_integer_value(axes) < 0;
-        for (size_t item = 0; item < json_array_size(axes); item++) {
-            are_from_end &= json_integer_value(unwrap(json_array_get(axes, item))) < 0;
-        }
+    if (is_named(found, "linear|layer_norm|rms_norm|to|_to_copy|type_as|clone|contiguous|detach|"
+                        "alias|squeeze")) {
+        return true;
     }
-    if (names_axes) {
-        return are_from_end;
-    }
-    bool is_elementwise_or_whole = is_in_table(found.entry, &arithmetic_table) ||
-                                   is_in_table(found.entry, &comparison_table) ||
-                                   is_in_table(found.entry, &activation_table) ||
-                                   is_in_table(found.entry, &reduction_table);
-    return names_include(from_the_end, found.name, found.name_length) ||
-           (is_elementwise_or_whole &&
-            !names_include("prelu|cosine_similarity", found.name, found.name_length));
+    const struct kept_axes *kept = call->kept_axes;
+    bool broadcasts_alike =
+        call->other_rank <= kept->back_count || (kept->front_count == 0 && kept->sizes.rank == 1);
+    bool broadcasts_or_reduces_all = is_in_table(found.entry, &arithmetic_table) ||
+                                     is_in_table(found.entry, &comparison_table) ||
+                                     is_in_table(found.entry, &activation_table) ||
+                                     is_in_table(found.entry, &reduction_table) ||
+                                     is_named(found, "matmul|mm|addmm");
+    return broadcasts_alike && broadcasts_or_reduces_all &&
+           !is_named(found, "prelu|cosine_similarity");
 }
 
 void settle_kept_axes(struct aten *aten, struct found_operator found)
 {
     struct call *call = &aten->call;
     const struct kept_axes *kept = call->kept_axes;
-    bool states_its_shape =
-        names_include("view|_unsafe_view|reshape", found.name, found.name_length);
-    call->kept_axes = call->newly_kept_axes;
-    if (!kept || states_its_shape) {
+    if (!kept || is_named(found, "view|_unsafe_view|reshape")) { /* which state the shape */
+        call->kept_axes = call->newly_kept_axes;
         return;
     }
-    exclude_others(aten, kept);
-    if (!ignores_leading_axis(aten, found)) {
-        exclude_one(aten, kept->leading);
-    } else if (!call->kept_axes) {
-        struct kept_axes *passed_on = SCRATCH(aten, struct kept_axes, 1);
-        if (passed_on) {
-            passed_on->leading = kept->leading;
-        }
-        call->kept_axes = passed_on;
+    struct reach reach = find_reach(call, found);
+    bool is_harmless =
+        reach.front_count + reach.back_count == 0
+            ? ignores_kept_axes(call, found)
+            : reach.front_count <= kept->front_count && reach.back_count <= kept->back_count;
+    struct kept_axes *moved = SCRATCH(aten, struct kept_axes, 1);
+    if (!is_harmless || !moved) {
+        exclude_all(aten, kept);
     }
+    if (!is_harmless || !moved || call->newly_kept_axes || call->result_count == 0) {
+        call->kept_axes = call->newly_kept_axes;
+        return;
+    }
+    *moved = *kept;
+    int added_count = rank_of(aten, call->results[0]) - call->kept_rank;
+    if (reach.front_count > 0) {
+        moved->front_count += added_count;
+    }
+    if (reach.back_count > 0) {
+        moved->back_count += added_count;
+    }
+    call->kept_axes = moved;
 }

@@ -102,9 +102,7 @@ def branches(weights: Any, x: Tensor, n: Tensor, ids: Tensor, tokens: Tensor) ->
         ],
         "nested": cond(fits, nested, lambda i: table[i % 6], (far,)),
         "no_second_row": cond(x.shape[0] > 1, lambda a: a[1] * 2, lambda a: a[0] * 3, (x,)),
-        "nor_by_data": cond(
-            (x * 0 + 1).sum() > 12, lambda a: a[1] * 2, lambda a: a[0] * 3, (x,)
-        ),
+        "nor_by_data": cond((x * 0 + 1).sum() > 12, lambda a: a[1] * 2, lambda a: a[0] * 3, (x,)),
         "positions": cond(
             tokens.shape[1] <= 6,
             lambda a: a[..., :2] + table[torch.arange(a.shape[1])],

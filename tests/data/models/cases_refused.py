@@ -81,6 +81,7 @@ def for_some_rows() -> dict[str, ExportedProgram]:
         "failing_branch": with_failing_branch,
         "range": with_range,
         "squeezed_and_summed": lambda x, total: x[:, None].squeeze().exp().sum(0),
+        "squeezed_within": lambda x, total: torch.cat([x[None].squeeze(1)] * 2)[1] + 1,
         "squeezed": lambda x, total: functional.linear(x[:, None].squeeze(), total).softmax(-1),
     }
     example = (torch.ones(2, 3),)

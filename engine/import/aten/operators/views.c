@@ -73,7 +73,7 @@ static struct value *lower_squeeze(struct aten *aten)
     for (int axis = 0; axis < shape.rank; axis++) {
         kept |= (unsigned)(shape.dims[axis] != 1) << axis;
     }
-    note_kept_axes(aten, x, axes & kept);
+    note_kept_axes(aten, x, axes, axes & ~kept);
     return drop_axes(aten, x, axes & ~kept);
 }
 
