@@ -55,6 +55,10 @@ def stray_values(weights: Any, image: Tensor) -> Results:
             functional.conv_transpose2d(spoiled[:, :, :3], weights(2, 1, 3, 3), None, *settings)
             for settings in ((2,), (4, 1), (2, 0, 0, 1, 3), ((2, 4), 0, 1, 1, 2))
         ],
+        "sampled": [
+            functional.grid_sample(image, spoiled.unflatten(3, (3, 2))[:, 0], padding_mode=outside)
+            for outside in ("border", "reflection")
+        ],
         "antialiased": [
             functional.interpolate(spoiled, size, mode="bilinear", antialias=True)
             for size in ((4, 4), (5, 9))

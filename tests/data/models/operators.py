@@ -36,6 +36,7 @@ Request = dict[str, Tensor]
 MODULES = (cases_elementwise, cases_shapes, cases_layers, cases_writes, cases_edges)
 GROUPS: dict[str, Group] = {group.__name__: group for each in MODULES for group in each.GROUPS}
 DECOMPOSED_FIXTURES = ("attention", "norms", "writes_through_views", "aliases")
+CHANGED_BY_DECOMPOSING = ("final_states", "later_keys", "no_elements")
 
 
 class Cases(nn.Module):
@@ -125,8 +126,8 @@ def write_fixture(name: str, program: ExportedProgram, recorded: dict[str, Tenso
 
 def write_group(name: str, parity_folder: Path | None) -> None:
     program, recorded = export_group(GROUPS[name])
-    if parity_folder and name == "final_states":
-        return  # run_decompositions() changes its answers
+    if parity_folder and name in CHANGED_BY_DECOMPOSING:
+        return
     if parity_folder:
         save_small(program, parity_folder / name / "default.pt2")
         save_file(recorded, parity_folder / name / "expected.safetensors")

@@ -32,7 +32,13 @@ static struct value *in_pixels(struct aten *aten, struct value *coordinate, stru
         multiply(aten, add(aten, coordinate, real(aten, 1)), multiply(aten, span, real(aten, 0.5)));
     place = add(aten, place, low);
     place = outside == REFLECTION ? reflect(aten, place, low, span) : place;
-    return outside == ZEROS ? place : clamp(aten, place, real(aten, 0), last);
+    if (outside == ZEROS) {
+        return place;
+    }
+    /* As in PyTorch, a NaN goes to the first pixel. */
+    struct value *zero = real(aten, 0);
+    return where(aten, binary(aten, FUNCTION_LESS, zero, place), clamp(aten, place, NULL, last),
+                 zero);
 }
 
 /* The row and column are whole floats, [batch, 1, points]. Outside the image it is zero. */
