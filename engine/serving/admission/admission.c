@@ -12,8 +12,10 @@
 /* A slower upload does not count again until it is whole, or idle clients could fill a queue. */
 static const uint64_t longest_counted_upload_ns = UINT64_C(1000) * 1000 * 1000;
 
-/* Over the wait that is admitted, so that a small error in it wastes no work. */
-static const double displacing_factor = 1.5;
+/* Displacing may waste work that has begun, so it starts well over the wait that is admitted, and
+ * goes on until it will not soon be needed again. */
+static const double displacing_from_factor = 1.5;
+static const double displacing_to_factor = 0.75;
 
 TAILQ_HEAD(ticket_list, ticket); /* the oldest first */
 
@@ -160,13 +162,15 @@ static bool should_give_way(const struct admission *admission, const struct tick
 static void displace_oldest(const struct admission *admission, struct lane *lane, double most_ns,
                             uint64_t now_ns)
 {
+    double factor = displacing_from_factor;
     bool has_displaced = false;
     struct ticket *oldest;
     while ((oldest = TAILQ_FIRST(&lane->displaceable)) &&
-           should_give_way(admission, oldest, most_ns, now_ns)) {
+           should_give_way(admission, oldest, factor * most_ns, now_ns)) {
         stop_counting(oldest);
         oldest->is_displaced = true;
         has_displaced = true;
+        factor = displacing_to_factor;
     }
     if (has_displaced) {
         scheduler_review(admission->scheduler);
@@ -183,7 +187,7 @@ static bool check_wait(const struct admission *admission, struct lane *lane, siz
     double most_ns = flood_most_wait_ns(&lane->flood, admission->most_wait_ns, now_ns);
     bool is_flooded = flood_is_on(&lane->flood, now_ns);
     if (is_flooded) {
-        displace_oldest(admission, lane, displacing_factor * most_ns, now_ns);
+        displace_oldest(admission, lane, most_ns, now_ns);
         wait_ns = next_wait_ns(admission, lane, body_bytes);
     }
     return wait_ns <= most_ns ||
