@@ -6,8 +6,8 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
+from run_settings import CORE_COUNT, Settings, counted
 from servers import install
-from settings import CORE_COUNT, Settings, counted
 
 NOTED_FLAGS = {"avx2": "AVX2", "avx512f": "AVX-512", "avx512_vnni": "VNNI", "amx_tile": "AMX"}
 PACKAGES = {

@@ -23,7 +23,7 @@ import rows_throughput
 import workloads
 from exchanges import ContenderError
 from results import Comparison, RowResult, read_result
-from settings import CORE_COUNT, FULL, QUICK, ROOT, Settings
+from run_settings import CORE_COUNT, FULL, QUICK, ROOT, Settings
 from wrk import LoadError
 
 

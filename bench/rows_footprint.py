@@ -16,8 +16,8 @@ from client import Array
 from exchanges import ContenderError, Exchange
 from results import Comparison, Figure, Target, summarise
 from rows_latency import TITLES
+from run_settings import CORE_COUNT, Settings
 from servers import FASTAPI_PYTORCH, PEERS, Server, Setup, serve_brine, serve_peer
-from settings import CORE_COUNT, Settings
 from turns import in_turns
 from workloads import Workload
 

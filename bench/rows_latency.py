@@ -13,8 +13,8 @@ from exchanges import Exchange, checked_error
 from http_load import TOLERANCE
 from in_process import ONNX_RUNTIME, load_runtimes
 from results import Comparison, Target, summarise
+from run_settings import Settings, counted
 from servers import Server, StartError, serve_brine
-from settings import Settings, counted
 from turns import Caller, time_calls
 from workloads import Workload
 

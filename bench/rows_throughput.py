@@ -13,8 +13,8 @@ import exchanges
 import wrk
 from exchanges import ContenderError, Exchange
 from results import Comparison, Figure, Target, summarise
+from run_settings import CORE_COUNT, Settings
 from servers import PEERS, Peer, Server, Setup, StartError, serve_brine, serve_peer
-from settings import CORE_COUNT, Settings
 from turns import in_turns, settle
 from workloads import Workload
 

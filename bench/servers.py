@@ -17,7 +17,7 @@ from pathlib import Path
 import psutil
 from client import HOST, free_port
 from exchanges import Connection, ContenderError, Exchange, checked_error
-from settings import ROOT, Settings, counted
+from run_settings import ROOT, Settings, counted
 
 START_LIMIT_S = 180
 STOP_LIMIT_S = 10

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import psutil
 from results import Figure, percentile, summarise
-from settings import Effort
+from run_settings import Effort
 
 LEAST_CALLS_PER_TURN = 3
 IDLE_WINDOW_S = 0.05

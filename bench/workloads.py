@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 from client import Array
-from settings import ROOT, Settings
+from run_settings import ROOT, Settings
 
 
 def folder_of(settings: Settings, name: str) -> Path:
