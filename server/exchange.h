@@ -41,7 +41,8 @@ struct exchange {
     struct model_reference model; /* the one that the path names */
     struct device_id device;      /* that model's, once it has been found */
     bool is_on_probe_port;
-    bool is_admitted;  /* counted in service->traffic */
+    bool is_admitted; /* counted in service->traffic */
+    bool is_body_paused;
     bool should_close; /* the connection, after the reply */
     char request_id[129];
     struct access_record record;
@@ -55,6 +56,8 @@ struct exchange {
     size_t offered_bytes;  /* waiting for room in `body` */
     struct task task;
 
+    /* NULL, or runs early in a large body. It may suspend the exchange and set is_body_paused. */
+    exchange_step *mid_body_step;
     exchange_step *next_step; /* NULL when the reply is due */
     void *route_state;
     void (*release_route_state)(void *route_state);

@@ -4,7 +4,9 @@
 #include "api/predict_reply.h"
 #include "api/predict_request.h"
 #include "server/job.h"
+
 #include "server/query.h"
+#include <string.h>
 
 /* The most that an HTTP thread does itself. */
 enum {
@@ -48,6 +50,21 @@ static bool check_query(const struct exchange *exchange, struct error *error)
     bool is_sound = query_read(exchange, &query, error) && parameters_check_outside(query, error);
     json_decref(query);
     return is_sound;
+}
+
+/* Only the JSON before binary tensors can be seen whole at the start. */
+static bool may_be_urgent(const struct job *job)
+{
+    if (is_v1(job)) {
+        return false;
+    }
+    struct infer_body body;
+    struct error not_yet_whole;
+    return job->body_coding != CODING_IDENTITY ||
+           !exchange_header(job->exchange, JSON_LENGTH_HEADER) ||
+           !frame_body(job, &body, &not_yet_whole) ||
+           memmem(body.bytes, body.json_bytes, "priority", strlen("priority")) ||
+           memmem(body.bytes, body.json_bytes, "timeout", strlen("timeout"));
 }
 
 static bool read_request(struct job *job, struct error *error)
@@ -118,6 +135,7 @@ static const struct job_kind infer_kind = {
     .write = write_reply,
     .is_quick_to_read = is_quick_to_read,
     .is_quick_to_write = is_quick_to_write,
+    .may_be_urgent = may_be_urgent,
     .release = release_request,
 };
 

@@ -17,7 +17,7 @@ enum {
 
 static bool has_lost_client(const struct job *job, uint64_t now_ns)
 {
-    return now_ns >= job->body_end_ns + LEAST_ABANDONED_NS &&
+    return (job->was_paused || now_ns >= job->body_end_ns + LEAST_ABANDONED_NS) &&
            exchange_client_has_gone(job->exchange);
 }
 
@@ -119,6 +119,16 @@ static bool is_abandoned(const struct inference *inference)
     return exchange_client_has_gone(job->exchange);
 }
 
+static bool check_not_displaced(struct job *job, struct error *error)
+{
+    if (!job->ticket.is_displaced) {
+        return true;
+    }
+    job->inference.failure_reason = FAILURE_REJECTED;
+    return FAIL(error, ERROR_OVERLOADED,
+                "the model is overloaded: the request gave way to newer ones");
+}
+
 static bool check_wanted(void *context, struct error *error)
 {
     struct job *job = context;
@@ -138,13 +148,7 @@ static bool check_wanted(void *context, struct error *error)
                     "the request's timeout of %" PRIu64 " microseconds ran out",
                     inference->timeout_us);
     }
-    if (job->ticket.is_displaced && !job->has_run) {
-        inference->failure_reason = FAILURE_REJECTED;
-        return FAIL(error, ERROR_OVERLOADED,
-                    "'%s' is overloaded: the request gave way to newer ones",
-                    model_name(inference->model));
-    }
-    return true;
+    return job->has_run || check_not_displaced(job, error);
 }
 
 struct cancellation job_cancellation(struct job *job)
@@ -377,6 +381,35 @@ bool job_start(struct exchange *exchange, struct error *error)
     return true;
 }
 
+static void resume_body(void *exchange)
+{
+    exchange_resume(exchange);
+}
+
+static bool pace_body(struct exchange *exchange, struct error *error)
+{
+    struct job *job = exchange->route_state;
+    struct admission *admission = exchange->service->admission;
+    if (exchange->is_body_paused) {
+        exchange->is_body_paused = false;
+        if (check_not_displaced(job, error)) {
+            return true;
+        }
+        job->inference.error = *error;
+        return count_failure(job);
+    }
+    if (!admission_suggests_pause(admission, &job->ticket) ||
+        (job->kind->may_be_urgent && job->kind->may_be_urgent(job))) {
+        return true;
+    }
+    if (!exchange_suspend(exchange, exchange->next_step, error)) {
+        return false;
+    }
+    exchange->is_body_paused = job->was_paused = true;
+    admission_pause(admission, &job->ticket, resume_body, exchange, host_monotonic_ns());
+    return true;
+}
+
 static struct job *create_job(struct exchange *exchange, const struct job_kind *kind,
                               struct error *error)
 {
@@ -392,6 +425,7 @@ static struct job *create_job(struct exchange *exchange, const struct job_kind *
     job->inference.is_abandoned = is_abandoned;
     job->inference.context = job;
     job->inference.failure_reason = FAILURE_OTHER;
+    exchange->mid_body_step = pace_body;
     exchange->route_state = job;
     exchange->release_route_state = release_job;
     return job;

@@ -21,6 +21,7 @@ struct job {
     uint64_t next_check_ns;
     uint64_t pool_ns;   /* that the workers have spent on it */
     uint64_t device_ns; /* over all its runs */
+    bool was_paused;
     bool has_run;
     bool has_next_run;
     bool is_printed;
@@ -38,6 +39,8 @@ struct job_kind {
     /* Whether those two may run on the HTTP thread. NULL for never. */
     bool (*is_quick_to_read)(const struct job *job);
     bool (*is_quick_to_write)(const struct job *job);
+    /* From the start of the body: true if it may set a priority or a timeout. NULL for never. */
+    bool (*may_be_urgent)(const struct job *job);
     /* Frees the route's part of the job. May be called twice. */
     void (*release)(struct job *job);
 };

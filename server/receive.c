@@ -18,6 +18,7 @@ enum {
     /* How far past the limit a chunked body is read, to reach the point where it can be refused. */
     MAX_DISCARDED_BYTES = 1024 * 1024 * 1024,
     INLINE_MOVE_BYTES = 1024 * 1024,
+    LEAST_PAUSED_BYTES = 128 * 1024, /* less would only wait in the socket instead */
 };
 
 /* 0 when there is none, as for a chunked body. */
@@ -135,10 +136,35 @@ static bool keep_bytes(struct exchange *exchange, const char *bytes, size_t size
     return !is_slow;
 }
 
+/* Returns false if the route has suspended the exchange. Its step then runs again, to go on or
+ * fail. */
+static bool take_mid_body_step(struct exchange *exchange)
+{
+    const struct byte_builder *body = &exchange->body;
+    if (!exchange->mid_body_step || body->length == 0 ||
+        body->promised_bytes < body->length + LEAST_PAUSED_BYTES) {
+        return true;
+    }
+    bool was_paused = exchange->is_body_paused;
+    if (!exchange->mid_body_step(exchange, &exchange->error)) {
+        refuse_body(exchange);
+    }
+    if (exchange->is_body_paused != was_paused) {
+        connection_enter(exchange->client, was_paused ? AWAITING_BODY : AWAITING_NOTHING);
+    }
+    if (!exchange->is_body_paused) {
+        exchange->mid_body_step = NULL;
+    }
+    return !exchange->is_body_paused;
+}
+
 /* Sets `size_bytes` to 0 if it takes the bytes. */
 static enum MHD_Result receive_body(struct exchange *exchange, const char *bytes,
                                     size_t *size_bytes)
 {
+    if (!exchange->has_failed && !take_mid_body_step(exchange)) {
+        return MHD_YES;
+    }
     if (!exchange->has_failed && exchange->route->reads_body &&
         !keep_bytes(exchange, bytes, *size_bytes)) {
         return MHD_YES;

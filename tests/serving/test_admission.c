@@ -244,3 +244,55 @@ Test(admission, a_full_model_slows_another_but_does_not_close_it)
     }
     cr_expect_eq(count, 1 + MOST_WAIT_MS / COST_MS / 2);
 }
+
+static void count_resume(void *count)
+{
+    ++*(int *)count;
+}
+
+/* Returns how many of them were paused. */
+static int send_paced(int count, int *resumed_count)
+{
+    int paused_count = 0;
+    for (int i = 0; i < count; i++) {
+        struct ticket *ticket = begin_upload(model, BODY_BYTES);
+        if (ticket && admission_suggests_pause(admission, ticket)) {
+            admission_pause(admission, ticket, count_resume, resumed_count, now_ms * ns_per_ms);
+            paused_count++;
+        } else if (ticket) {
+            admission_note_body(admission, ticket, BODY_BYTES, now_ms * ns_per_ms);
+        }
+    }
+    return paused_count;
+}
+
+Test(admission, bodies_are_read_a_second_ahead_and_none_stays_paused)
+{
+    int resumed_count = 0;
+    start(0);
+    int paused_count = send_paced(200, &resumed_count);
+    cr_assert_eq(paused_count, 200 - 1000 / COST_MS);
+    int resumed_at_once_count = resumed_count;
+    cr_expect_leq(resumed_at_once_count, 1);
+    offer(0, 10 * COST_MS);
+    cr_expect_eq(resumed_count - resumed_at_once_count, 10);
+    offer(0, 40 * COST_MS); /* the last whole one is answered, and the resumed ones never finish */
+    cr_expect_eq(resumed_count, paused_count);
+}
+
+Test(admission, a_paused_upload_that_is_displaced_is_woken)
+{
+    int resumed_count = 0;
+    start(0);
+    int paused_count = 0;
+    while (!requests[1].ticket.is_displaced) {
+        now_ms += 10;
+        paused_count += send_paced(3, &resumed_count);
+    }
+    int displaced_count = 0;
+    for (size_t i = 0; i < admitted_count; i++) {
+        displaced_count += requests[i].ticket.is_displaced && !requests[i].ticket.is_whole;
+    }
+    cr_expect_gt(displaced_count, paused_count / 2);
+    cr_expect_geq(resumed_count, displaced_count);
+}

@@ -3,6 +3,7 @@
 #include "engine/core/allocate.h"
 #include "engine/serving/admission/backlog.h"
 #include "engine/serving/admission/flood.h"
+#include "engine/serving/row_parts.h"
 
 #include <math.h>
 #include <pthread.h>
@@ -11,6 +12,9 @@
 
 /* A slower upload does not count again until it is whole, or idle clients could fill a queue. */
 static const uint64_t longest_counted_upload_ns = UINT64_C(1000) * 1000 * 1000;
+
+/* The work whose bodies are read ahead of their turn. */
+static const double read_ahead_ns = 1e9;
 
 /* Displacing may waste work that has begun, so it starts well over the wait that is admitted, and
  * goes on until it will not soon be needed again. */
@@ -22,10 +26,13 @@ TAILQ_HEAD(ticket_list, ticket); /* the oldest first */
 struct lane {
     struct lane *next;
     size_t ticket_count;
+    size_t whole_count; /* of those; uploads stay paused only while one is left to wake them */
     struct ticket_list uploading;
+    struct ticket_list paused;
     struct ticket_list displaceable;
     struct queue_limits ahead_of_queue;
     struct backlog backlog;
+    struct backlog unpaused;
     struct flood flood;
     char name[];
 };
@@ -35,6 +42,7 @@ struct admission {
     double most_wait_ns;
     pthread_mutex_t lock; /* guards the lanes and their tickets */
     struct lane *lanes;
+    struct ticket *resuming; /* NULL while the lock is free */
 };
 
 struct admission *admission_create(struct scheduler *scheduler, double most_wait_ns,
@@ -66,6 +74,7 @@ static struct lane *find_lane(struct admission *admission, const char *name, str
     if (!lane && (lane = allocate_at(1, sizeof *lane + strlen(name) + 1, HERE, error))) {
         memcpy(lane->name, name, strlen(name) + 1);
         TAILQ_INIT(&lane->uploading);
+        TAILQ_INIT(&lane->paused);
         TAILQ_INIT(&lane->displaceable);
         lane->next = admission->lanes;
         admission->lanes = lane;
@@ -85,35 +94,60 @@ static void stop_counting_ahead(struct ticket *ticket)
 {
     if (ticket->is_ahead_of_queue) {
         ticket->lane->ahead_of_queue.request_count--;
-        ticket->lane->ahead_of_queue.size_bytes -= ticket->held_bytes;
+        ticket->lane->ahead_of_queue.size_bytes -= ticket->is_whole ? ticket->body_bytes : 0;
         ticket->is_ahead_of_queue = false;
     }
 }
 
 static void stop_counting(struct ticket *ticket)
 {
-    unlist(ticket);
-    stop_counting_ahead(ticket);
+    struct lane *lane = ticket->lane;
     if (ticket->is_in_backlog) {
-        backlog_remove(&ticket->lane->backlog, ticket->body_bytes);
+        backlog_remove(&lane->backlog, ticket->body_bytes);
+        if (ticket->list != &lane->paused) {
+            backlog_remove(&lane->unpaused, ticket->body_bytes);
+        }
         ticket->is_in_backlog = false;
     }
+    unlist(ticket);
+    stop_counting_ahead(ticket);
 }
 
-static void start_counting(struct ticket *ticket, struct ticket_list *list, size_t body_bytes,
-                           uint64_t now_ns)
+static void count_in(struct ticket *ticket, struct ticket_list *list, size_t body_bytes,
+                     uint64_t now_ns)
 {
     struct lane *lane = ticket->lane;
+    stop_counting(ticket);
     ticket->body_bytes = body_bytes;
     ticket->listed_ns = now_ns;
     ticket->list = list;
     TAILQ_INSERT_TAIL(list, ticket, link);
     ticket->is_ahead_of_queue = true;
     lane->ahead_of_queue.request_count++;
-    ticket->held_bytes = list == &lane->uploading ? 0 : body_bytes;
-    lane->ahead_of_queue.size_bytes += ticket->held_bytes;
+    lane->ahead_of_queue.size_bytes += ticket->is_whole ? body_bytes : 0;
     ticket->is_in_backlog = true;
     backlog_add(&lane->backlog, body_bytes);
+    if (list != &lane->paused) {
+        backlog_add(&lane->unpaused, body_bytes);
+    }
+}
+
+static void resume_later(struct admission *admission, struct ticket *ticket)
+{
+    ticket->next_resuming = admission->resuming;
+    admission->resuming = ticket;
+}
+
+static void unlock_and_resume(struct admission *admission)
+{
+    struct ticket *next = admission->resuming;
+    admission->resuming = NULL;
+    pthread_mutex_unlock(&admission->lock);
+    while (next) {
+        struct ticket *ticket = next;
+        next = ticket->next_resuming;
+        ticket->resume(ticket->context);
+    }
 }
 
 /* Threads read the clock before they take the lock, so times may come out of order. */
@@ -128,6 +162,21 @@ static void forget_slow_uploads(struct lane *lane, uint64_t now_ns)
     while ((oldest = TAILQ_FIRST(&lane->uploading)) &&
            age_ns(oldest, now_ns) > (double)longest_counted_upload_ns) {
         stop_counting(oldest);
+    }
+}
+
+static bool has_work_ahead(const struct lane *lane, size_t body_bytes)
+{
+    return lane->whole_count > 0 && backlog_wait_ns(&lane->unpaused, body_bytes) > read_ahead_ns;
+}
+
+static void resume_due_uploads(struct admission *admission, struct lane *lane, uint64_t now_ns)
+{
+    forget_slow_uploads(lane, now_ns);
+    struct ticket *oldest;
+    while ((oldest = TAILQ_FIRST(&lane->paused)) && !has_work_ahead(lane, oldest->body_bytes)) {
+        count_in(oldest, &lane->uploading, oldest->body_bytes, now_ns);
+        resume_later(admission, oldest);
     }
 }
 
@@ -159,14 +208,22 @@ static bool should_give_way(const struct admission *admission, const struct tick
            shared_wait_ns(admission, oldest->lane, behind_ns) > most_ns;
 }
 
-static void displace_oldest(const struct admission *admission, struct lane *lane, double most_ns,
+static struct ticket *oldest_of(const struct lane *lane)
+{
+    return TAILQ_FIRST(TAILQ_EMPTY(&lane->displaceable) ? &lane->paused : &lane->displaceable);
+}
+
+static void displace_oldest(struct admission *admission, struct lane *lane, double most_ns,
                             uint64_t now_ns)
 {
     double factor = displacing_from_factor;
     bool has_displaced = false;
     struct ticket *oldest;
-    while ((oldest = TAILQ_FIRST(&lane->displaceable)) &&
+    while ((oldest = oldest_of(lane)) &&
            should_give_way(admission, oldest, factor * most_ns, now_ns)) {
+        if (oldest->list == &lane->paused) {
+            resume_later(admission, oldest);
+        }
         stop_counting(oldest);
         oldest->is_displaced = true;
         has_displaced = true;
@@ -177,7 +234,7 @@ static void displace_oldest(const struct admission *admission, struct lane *lane
     }
 }
 
-static bool check_wait(const struct admission *admission, struct lane *lane, size_t body_bytes,
+static bool check_wait(struct admission *admission, struct lane *lane, size_t body_bytes,
                        uint64_t now_ns, struct error *error)
 {
     forget_slow_uploads(lane, now_ns);
@@ -209,12 +266,34 @@ bool admission_enter(struct admission *admission, struct ticket *ticket, const s
         ticket->lane = lane;
         ticket->arrival_ns = now_ns;
         lane->ticket_count++;
-        start_counting(ticket, &lane->uploading, body_bytes, now_ns);
+        count_in(ticket, &lane->uploading, body_bytes, now_ns);
     } else if (lane) {
         flood_note_refusal(&lane->flood, now_ns);
     }
-    pthread_mutex_unlock(&admission->lock);
+    unlock_and_resume(admission);
     return is_admitted;
+}
+
+bool admission_suggests_pause(struct admission *admission, const struct ticket *ticket)
+{
+    const struct lane *lane = ticket->lane;
+    pthread_mutex_lock(&admission->lock);
+    /* A long request would keep the short ones behind it paused. */
+    bool should_pause = lane && has_work_ahead(lane, ticket->body_bytes) &&
+                        backlog_cost_ns(&lane->backlog, ticket->body_bytes) <= LONG_RUN_NS;
+    pthread_mutex_unlock(&admission->lock);
+    return should_pause;
+}
+
+void admission_pause(struct admission *admission, struct ticket *ticket,
+                     void (*resume)(void *context), void *context, uint64_t now_ns)
+{
+    pthread_mutex_lock(&admission->lock);
+    ticket->resume = resume;
+    ticket->context = context;
+    count_in(ticket, &ticket->lane->paused, ticket->body_bytes, now_ns);
+    resume_due_uploads(admission, ticket->lane, now_ns);
+    unlock_and_resume(admission);
 }
 
 void admission_note_body(struct admission *admission, struct ticket *ticket, size_t body_bytes,
@@ -223,7 +302,9 @@ void admission_note_body(struct admission *admission, struct ticket *ticket, siz
     if (ticket->lane) {
         pthread_mutex_lock(&admission->lock);
         stop_counting(ticket);
-        start_counting(ticket, &ticket->lane->displaceable, body_bytes, now_ns);
+        ticket->is_whole = true;
+        ticket->lane->whole_count++;
+        count_in(ticket, &ticket->lane->displaceable, body_bytes, now_ns);
         pthread_mutex_unlock(&admission->lock);
     }
 }
@@ -252,6 +333,7 @@ void admission_leave(struct admission *admission, struct ticket *ticket,
     stop_counting(ticket);
     if (cost_ns > 0) {
         backlog_learn(&lane->backlog, ticket->body_bytes, cost_ns);
+        backlog_learn(&lane->unpaused, ticket->body_bytes, cost_ns);
     }
     if (outcome == TICKET_ANSWERED) {
         flood_note_answer(&lane->flood);
@@ -261,6 +343,8 @@ void admission_leave(struct admission *admission, struct ticket *ticket,
         flood_note_refusal(&lane->flood, now_ns);
     }
     lane->ticket_count--;
+    lane->whole_count -= ticket->is_whole;
     ticket->lane = NULL;
-    pthread_mutex_unlock(&admission->lock);
+    resume_due_uploads(admission, lane, now_ns);
+    unlock_and_resume(admission);
 }

@@ -18,11 +18,14 @@ struct ticket {
 
     /* Under the admission's lock. */
     size_t body_bytes;
-    size_t held_bytes; /* 0 until the body is whole, so that a promise alone fills no queue */
     uint64_t arrival_ns;
     uint64_t listed_ns;
     struct ticket_list *list;
     TAILQ_ENTRY(ticket) link;
+    void (*resume)(void *context); /* of a paused upload */
+    void *context;
+    struct ticket *next_resuming;
+    bool is_whole; /* only then do its bytes count, so that a promise alone fills no queue */
     bool is_in_backlog;
     bool is_ahead_of_queue;
 };
@@ -44,7 +47,16 @@ void admission_destroy(struct admission *admission);
 bool admission_enter(struct admission *admission, struct ticket *ticket, const struct model *model,
                      size_t body_bytes, uint64_t now_ns, struct error *error);
 
-/* The rest do nothing for a ticket that is not admitted. */
+/* The rest do nothing for a ticket that is not admitted, and suggest no pause. */
+
+/* Whether enough work is ahead of an upload that the rest of it can stay with its client for now.
+ * Bodies that a flood will displace then take no memory, and no time to fill that. */
+bool admission_suggests_pause(struct admission *admission, const struct ticket *ticket);
+
+/* Only after that. Calls `resume` once, at any time and on any thread: when its turn nears, or it
+ * is displaced. */
+void admission_pause(struct admission *admission, struct ticket *ticket,
+                     void (*resume)(void *context), void *context, uint64_t now_ns);
 
 void admission_note_body(struct admission *admission, struct ticket *ticket, size_t body_bytes,
                          uint64_t now_ns);
