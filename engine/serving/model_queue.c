@@ -8,6 +8,9 @@
  * one would gain no throughput, and would hold up its own requests and other models. */
 static const double batch_time_ns = 500e6;
 
+/* The CPU gains nothing sooner, once the weights are well used, and its arena would only grow. */
+static const double cpu_batch_time_ns = 100e6;
+
 static const uint64_t trivial_run_ns = 15000;
 
 static uint64_t urgency_rank(const struct inference *inference)
@@ -87,13 +90,15 @@ bool inferences_can_join(const struct inference *first, const struct inference *
     return true;
 }
 
-static bool fits(const struct model *model, int64_t row_count, int64_t token_count)
+static bool fits(const struct model *model, int64_t row_count, int64_t token_count, double units)
 {
+    bool has_gained_all = model_device(model).kind == DEVICE_CPU &&
+                          units * model->queue.latest.weight_uses > 4 * LEAST_WEIGHT_USES;
     double cost_ns = model->queue.unit_cost_ns * (double)(token_count ? token_count : row_count);
     bool has_own_maximum = model->definition->batching.max_batch_size > 0;
     return row_count <= model->batching.max_batch_size &&
            token_count <= model->batching.max_batch_tokens &&
-           (has_own_maximum || cost_ns <= batch_time_ns);
+           (has_own_maximum || cost_ns <= (has_gained_all ? cpu_batch_time_ns : batch_time_ns));
 }
 
 double queue_next_run_ns(const struct inference *inference)
@@ -139,7 +144,7 @@ struct inference *queue_take_batch(struct model_queue *queue, struct inference *
         row_count += other->row_count;
         token_count += other->token_count;
         units += inference_units(other);
-        if (!fits(model, row_count, token_count) || units > span.most_units ||
+        if (!fits(model, row_count, token_count, units) || units > span.most_units ||
             !signature_allows_rows(model->definition, batch->inputs, row_count)) {
             break;
         }

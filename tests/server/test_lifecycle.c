@@ -154,6 +154,40 @@ Test(lifecycle, stopping_outlasts_clients_that_left_while_queued)
     cr_expect_null(strstr(server.seen, "gave up"), "%s", server.seen);
 }
 
+Test(lifecycle, uploads_that_are_paused_for_their_turn_are_finished_before_stopping)
+{
+    enum {
+        ROW_COUNT = 1024,
+        BODY_BYTES = ROW_COUNT * DIGIT_BYTES,
+        MOST_COUNT = 900,
+        WORK_MS = 2000, /* a second of it is read ahead */
+    };
+    SERVE(DIGITS_FOLDER, "--max-queue-wait=3600");
+    const float *pixels = digit_pixels(ROW_COUNT);
+    const struct response *first = FETCH(.path = DIGITS_INFER, .body = pixels,
+                                         .body_bytes = BODY_BYTES, .headers = {RAW_REQUEST});
+    double cost_ms = strtod(strstr(first->headers, "infer;dur=") + strlen("infer;dur="), NULL);
+    int connections[MOST_COUNT];
+    int count = 0;
+    for (; count < MOST_COUNT && count * cost_ms < WORK_MS; count++) {
+        connections[count] = connection_begin_post(DIGITS_INFER, BODY_BYTES, RAW_REQUEST);
+        connection_send(connections[count], pixels, 1);
+    }
+    pixels = digit_pixels(HEAVY_BATCH_SIZE);
+    int ahead = connection_begin_post(DIGITS_INFER, HEAVY_BYTES, RAW_REQUEST);
+    connection_send(ahead, pixels, HEAVY_BYTES);
+    connection_await_delivery(ahead);
+    kill(server.process, SIGTERM);
+    for (int i = 0; i < count; i++) {
+        connection_send(connections[i], (const char *)pixels + 1, BODY_BYTES - 1);
+    }
+    for (int i = 0; i < count; i++) {
+        connection_finish(connections[i], 200);
+    }
+    connection_finish(ahead, 200);
+    server_await_exit();
+}
+
 Test(lifecycle, declared_lengths_reserve_no_memory)
 {
     SERVE(DIGITS_FOLDER, "--memory-limit", "32M");
