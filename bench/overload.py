@@ -154,7 +154,7 @@ def send_burst(bench: Bench) -> Iterator[Row]:
         crowd = Crowd(server.port, cases, REPLY_LIMIT_S, REPLY_LIMIT_S)
         asyncio.run(crowd.run_at_once(count))
     answered_count = crowd.counts["answered"]
-    work = f"{BURST_S} s of those tensors at once"
+    work = f"{BURST_S} s of 600 KB tensors at once"
     yield Row(work, f"{answered_count} of {count} answered", "All", answered_count == count)
 
 
