@@ -7,6 +7,7 @@ takes much of one. Exits with 1 if a target is missed.
 
 import argparse
 import asyncio
+import collections
 import concurrent.futures
 import contextlib
 import functools
@@ -34,6 +35,8 @@ from overload_clients import Case, Crowd, ask_once, time_answers_ms, time_health
 CPUS = sorted(os.sched_getaffinity(0))
 CAPACITY_S = 7
 FLOOD_S = 20
+ROUND_COUNT = 3  # of floods, as a shared machine's speed drifts
+CALM_S = 2  # after which the server takes a flood to be over
 PATIENCE_S = 2
 BURST_S = 4  # of work
 LOGGED_COUNT = 10_000
@@ -96,18 +99,27 @@ def flood(
     patience_s: float,
     probe: Callable[[], list[float]],
     client_count: int = 8,
+    round_count: int = ROUND_COUNT,
 ) -> tuple[float, str, list[float]]:
     """Returns the goodput, a description of it, and what `probe` timed meanwhile."""
-    before = measure_capacity(port, cases, client_count)
-    with another_process() as pool:
-        crowd = Crowd(port, cases, FLOOD_S, patience_s)
-        times_ms = pool.submit(probe)
-        asyncio.run(crowd.run_at_rate(factor * before))
-    time.sleep(3)  # for the server to see that the flood is over
-    capacity = statistics.mean([before, measure_capacity(port, cases, client_count)])
-    share = crowd.goodput() / capacity
-    counts = ", ".join(f"{crowd.counts[kind]:,} {kind}" for kind in ("answered", "refused", "late"))
-    return share, f"Goodput {share:.0%} of {capacity:.1f}/s: {counts}", times_ms.result()
+    capacities = [measure_capacity(port, cases, client_count)]
+    goodputs = []
+    times_ms = []
+    counts: collections.Counter[str] = collections.Counter()
+    for _ in range(round_count):
+        with another_process() as pool:
+            crowd = Crowd(port, cases, FLOOD_S, patience_s)
+            probing = pool.submit(probe)
+            asyncio.run(crowd.run_at_rate(factor * statistics.mean(capacities)))
+        times_ms += probing.result()
+        goodputs.append(crowd.goodput())
+        counts += crowd.counts
+        time.sleep(CALM_S)
+        capacities.append(measure_capacity(port, cases, client_count))
+    capacity = statistics.mean(capacities)
+    share = statistics.mean(goodputs) / capacity
+    outcomes = ", ".join(f"{counts[kind]:,} {kind}" for kind in ("answered", "refused", "late"))
+    return share, f"Goodput {share:.0%} of {capacity:.1f}/s: {outcomes}", times_ms
 
 
 def flood_with_photographs(bench: Bench) -> Iterator[Row]:
@@ -137,7 +149,13 @@ def probe_health(bench: Bench) -> Iterator[Row]:
         with bench.serve(*bench.paths(model), keeps_a_cpu=True) as server:
             probe = functools.partial(time_health_ms, server.port, FLOOD_S)
             _, text, times_ms = flood(
-                server.port, bench.cases[name], 10, REPLY_LIMIT_S, probe, client_count
+                server.port,
+                bench.cases[name],
+                10,
+                REPLY_LIMIT_S,
+                probe,
+                client_count,
+                round_count=1,
             )
         yield Row(
             f"{title} at ten times capacity, patient clients",
