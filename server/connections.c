@@ -2,6 +2,7 @@
 
 #include "engine/core/allocate.h"
 #include "engine/core/host.h"
+#include "engine/serving/admission/admission.h"
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -31,6 +32,7 @@ struct connection {
 
 struct connections {
     struct connection_counts *counts;
+    struct admission *admission;
     int64_t timeout_ms;
     pthread_t sweeper;
 
@@ -97,13 +99,18 @@ static void *sweep(void *argument)
         next.tv_sec += SWEEP_INTERVAL_SECONDS;
         pthread_cond_clockwait(&connections->has_stopped, &connections->lock, CLOCK_MONOTONIC,
                                &next);
+        /* It resumes connections, and libmicrohttpd's locks may come before this one. */
+        pthread_mutex_unlock(&connections->lock);
+        admission_sweep(connections->admission, host_monotonic_ns());
+        pthread_mutex_lock(&connections->lock);
     }
     pthread_mutex_unlock(&connections->lock);
     return NULL;
 }
 
 struct connections *connections_create(int seat_count, int timeout_seconds,
-                                       struct connection_counts *counts, struct error *error)
+                                       struct connection_counts *counts,
+                                       struct admission *admission, struct error *error)
 {
     struct connections *connections = ALLOCATE(struct connections, 1, error);
     if (!connections) {
@@ -111,6 +118,7 @@ struct connections *connections_create(int seat_count, int timeout_seconds,
     }
     *connections = (struct connections){
         .counts = counts,
+        .admission = admission,
         .timeout_ms = timeout_seconds * INT64_C(1000),
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .has_stopped = PTHREAD_COND_INITIALIZER,

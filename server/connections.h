@@ -21,12 +21,15 @@ enum connection_phase {
     AWAITING_REPLY_READ,
 };
 
+struct admission;
 struct connections;
 struct connection;
 
-/* Starts a thread that shuts down the sockets that are late. Borrows `counts`. */
+/* Starts a thread that shuts down the sockets that are late, and sweeps `admission`. Borrows that
+ * and `counts`. */
 struct connections *connections_create(int seat_count, int timeout_seconds,
-                                       struct connection_counts *counts, struct error *error);
+                                       struct connection_counts *counts,
+                                       struct admission *admission, struct error *error);
 
 /* Close every connection first. Accepts NULL. */
 void connections_destroy(struct connections *connections);

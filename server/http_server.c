@@ -101,7 +101,7 @@ static bool open_port(const struct http_server *server, struct port *port,
     port->service = server->service;
     port->linger_workers = server->linger_workers;
     port->connections = connections_create(settings.seat_count, options->client_timeout_seconds,
-                                           settings.counts, error);
+                                           settings.counts, port->service->admission, error);
     int listener = port->connections ? socket_listen(options->host, &settings.number, error) : -1;
     if (listener < 0) {
         return false;

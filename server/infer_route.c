@@ -52,6 +52,11 @@ static bool check_query(const struct exchange *exchange, struct error *error)
     return is_sound;
 }
 
+static bool json_holds(const struct infer_body *body, const char *word)
+{
+    return body->json_bytes > 0 && memmem(body->bytes, body->json_bytes, word, strlen(word));
+}
+
 /* Only the JSON before binary tensors can be seen whole at the start. */
 static bool may_be_urgent(const struct job *job)
 {
@@ -62,9 +67,15 @@ static bool may_be_urgent(const struct job *job)
     struct error not_yet_whole;
     return job->body_coding != CODING_IDENTITY ||
            !exchange_header(job->exchange, JSON_LENGTH_HEADER) ||
-           !frame_body(job, &body, &not_yet_whole) ||
-           memmem(body.bytes, body.json_bytes, "priority", strlen("priority")) ||
-           memmem(body.bytes, body.json_bytes, "timeout", strlen("timeout"));
+           !frame_body(job, &body, &not_yet_whole) || json_holds(&body, "priority") ||
+           json_holds(&body, "timeout");
+}
+
+static bool names_priority(const struct job *job)
+{
+    struct infer_body body;
+    struct error malformed;
+    return !is_v1(job) && frame_body(job, &body, &malformed) && json_holds(&body, "priority");
 }
 
 static bool read_request(struct job *job, struct error *error)
@@ -136,6 +147,7 @@ static const struct job_kind infer_kind = {
     .is_quick_to_read = is_quick_to_read,
     .is_quick_to_write = is_quick_to_write,
     .may_be_urgent = may_be_urgent,
+    .names_priority = names_priority,
     .release = release_request,
 };
 

@@ -129,13 +129,8 @@ static bool check_not_displaced(struct job *job, struct error *error)
                 "the model is overloaded: the request gave way to newer ones");
 }
 
-static bool check_wanted(void *context, struct error *error)
+static bool check_awaited(struct job *job, uint64_t now_ns, struct error *error)
 {
-    struct job *job = context;
-    uint64_t now_ns = host_monotonic_ns();
-    if (now_ns < job->next_check_ns) {
-        return true;
-    }
     job->next_check_ns = now_ns + CHECK_INTERVAL_NS;
     struct inference *inference = &job->inference;
     if (has_lost_client(job, now_ns)) {
@@ -148,7 +143,15 @@ static bool check_wanted(void *context, struct error *error)
                     "the request's timeout of %" PRIu64 " microseconds ran out",
                     inference->timeout_us);
     }
-    return job->has_run || check_not_displaced(job, error);
+    return true;
+}
+
+static bool check_wanted(void *context, struct error *error)
+{
+    struct job *job = context;
+    uint64_t now_ns = host_monotonic_ns();
+    return now_ns < job->next_check_ns ||
+           (check_awaited(job, now_ns, error) && (job->has_run || check_not_displaced(job, error)));
 }
 
 struct cancellation job_cancellation(struct job *job)
@@ -161,10 +164,11 @@ static void submit_or_resume(struct job *job, bool has_inputs)
     struct service *service = job->exchange->service;
     struct inference *inference = &job->inference;
     if (has_inputs) {
+        uint64_t now_ns = host_monotonic_ns();
         admission_note_inputs(service->admission, &job->ticket,
-                              inference->priority == URGENT_PRIORITY);
+                              inference->priority == URGENT_PRIORITY, now_ns);
         inference->is_displaced = job->has_run ? NULL : &job->ticket.is_displaced;
-        inference->waited_ns = host_monotonic_ns() - job->body_end_ns;
+        inference->waited_ns = now_ns - job->body_end_ns;
     }
     if (!has_inputs || !scheduler_submit(service->scheduler, inference)) {
         exchange_resume(job->exchange);
@@ -216,7 +220,8 @@ static bool check_room(struct job *job, struct error *error)
 {
     const struct model *model = job->inference.model;
     bool has_room = !model || scheduler_check_room(job->exchange->service->scheduler, model,
-                                                   (struct queue_limits){0}, error);
+                                                   (struct queue_limits){0},
+                                                   job->exchange->received_bytes, error);
     job->inference.failure_reason = has_room ? FAILURE_OTHER : FAILURE_REJECTED;
     return has_room;
 }
@@ -230,21 +235,36 @@ static bool inflate_body(struct job *job, struct error *error)
         job->body_coding, (struct byte_run){byte_builder_data(&compressed), compressed.length},
         exchange->service->options->max_body_bytes, &exchange->body, error);
     byte_builder_release(&compressed);
+    job->body_coding = CODING_IDENTITY;
     return is_inflated;
+}
+
+/* Only reading a body shows whether it is urgent. */
+static bool check_worth_reading(struct job *job, struct error *error)
+{
+    const struct job_kind *kind = job->kind;
+    return !job->ticket.is_displaced ||
+           (kind->names_priority &&
+            (job->body_coding != CODING_IDENTITY || kind->names_priority(job))) ||
+           check_not_displaced(job, error);
 }
 
 static bool read_inputs(struct job *job)
 {
     struct error *error = &job->inference.error;
-    return check_wanted(job, error) && check_room(job, error) &&
-           (job->body_coding == CODING_IDENTITY || inflate_body(job, error)) &&
-           job->kind->read(job, error);
+    return check_awaited(job, host_monotonic_ns(), error) && check_worth_reading(job, error) &&
+           check_room(job, error) &&
+           (job->body_coding == CODING_IDENTITY ||
+            (inflate_body(job, error) && check_worth_reading(job, error))) &&
+           job->kind->read(job, error) &&
+           (job->inference.priority == URGENT_PRIORITY || check_not_displaced(job, error));
 }
 
 static void read_and_submit(void *context)
 {
     struct job *job = context;
     uint64_t start_ns = host_monotonic_ns();
+    admission_note_reading(job->exchange->service->admission, &job->ticket, start_ns);
     bool has_inputs = read_inputs(job);
     job->pool_ns += host_monotonic_ns() - start_ns;
     submit_or_resume(job, has_inputs);
@@ -297,10 +317,14 @@ static void set_model(struct job *job, struct model *model)
     job->statistics = statistics_share(model_statistics(model));
 }
 
-static void note_body(struct job *job)
+static bool note_body(struct job *job, struct error *error)
 {
-    admission_note_body(job->exchange->service->admission, &job->ticket,
-                        job->exchange->received_bytes, job->body_end_ns);
+    if (admission_note_body(job->exchange->service->admission, &job->ticket,
+                            job->exchange->received_bytes, job->body_end_ns, error)) {
+        return true;
+    }
+    job->inference.failure_reason = FAILURE_REJECTED;
+    return false;
 }
 
 bool job_take_model(struct job *job, struct model *model, struct error *error)
@@ -317,10 +341,12 @@ bool job_take_model(struct job *job, struct model *model, struct error *error)
             error->code == ERROR_OVERLOADED ? FAILURE_REJECTED : FAILURE_OTHER;
         return false;
     }
-    if (job->body_end_ns) {
-        note_body(job);
+    if (!job->body_end_ns) {
+        return true;
     }
-    return true;
+    /* It is the body, which is being read, that has named the model. */
+    admission_note_reading(exchange->service->admission, &job->ticket, host_monotonic_ns());
+    return note_body(job, error);
 }
 
 static bool suspend(struct job *job, struct error *error)
@@ -359,7 +385,10 @@ bool job_start(struct exchange *exchange, struct error *error)
 {
     struct job *job = exchange->route_state;
     job->body_end_ns = host_monotonic_ns();
-    note_body(job);
+    if (!note_body(job, error)) {
+        job->inference.error = *error;
+        return count_failure(job);
+    }
     if (exchange->model.name[0]) {
         struct model *model = exchange_acquire_model(exchange, error);
         if (!model) {

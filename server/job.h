@@ -41,6 +41,8 @@ struct job_kind {
     bool (*is_quick_to_write)(const struct job *job);
     /* From the start of the body: true if it may set a priority or a timeout. NULL for never. */
     bool (*may_be_urgent)(const struct job *job);
+    /* From the whole, inflated body, at little cost: false if it sets none. NULL for never. */
+    bool (*names_priority)(const struct job *job);
     /* Frees the route's part of the job. May be called twice. */
     void (*release)(struct job *job);
 };

@@ -29,6 +29,11 @@ const char *model_version(const struct model *model)
     return model->version;
 }
 
+uint64_t model_load_number(const struct model *model)
+{
+    return model->load_number;
+}
+
 struct device_id model_device(const struct model *model)
 {
     return backend_device(model->backends->items[0]);
@@ -135,6 +140,8 @@ struct model *model_create(const struct model_location *location,
         return NULL;
     }
     atomic_init(&model->references, 1);
+    static atomic_uint_fast64_t load_count;
+    model->load_number = ++load_count;
     model->backends = backends;
     model->name = region_format(&model->region, error, "%s", location->name);
     model->version = region_format(&model->region, error, "%s", location->version);

@@ -14,6 +14,9 @@ void model_release(struct model *model);
 const char *model_name(const struct model *model);
 const char *model_version(const struct model *model);
 
+/* Higher for a model that was loaded later. Never 0. */
+uint64_t model_load_number(const struct model *model);
+
 /* The first, when it has replicas on several. */
 struct device_id model_device(const struct model *model);
 

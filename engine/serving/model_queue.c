@@ -108,20 +108,31 @@ double queue_next_run_ns(const struct inference *inference)
     return share * inference_units(inference) * inference->model->queue.latest.ns;
 }
 
+static double units_left(const struct inference *inference)
+{
+    double done_share = (double)inference->done_row_count / (double)inference->row_count;
+    return (1 - done_share) * inference_units(inference);
+}
+
 struct inference *queue_next_up(const struct model_queue *queue)
 {
     struct inference *first = queue->first;
-    struct inference *other = queue->has_just_run_part ? first : NULL;
-    while (other && part_choose_row_count(other) > 0) {
-        other = other->next;
+    struct inference *shortest = first;
+    for (struct inference *other = queue->has_just_run_part ? first : NULL;
+         other && urgency_rank(other) == urgency_rank(first); other = other->next) {
+        if (part_choose_row_count(other) == 0) {
+            return other;
+        }
+        shortest = units_left(other) < units_left(shortest) ? other : shortest;
     }
-    return other && urgency_rank(other) == urgency_rank(first) ? other : first;
+    return queue->has_just_run_first ? shortest : first;
 }
 
 struct inference *queue_take_batch(struct model_queue *queue, struct inference *batch,
                                    struct batch_span span)
 {
     const struct model *model = batch->model;
+    queue->has_just_run_first = batch == queue->first;
     queue_remove(queue, batch);
     batch->part_row_count = part_choose_row_count(batch);
     queue->has_just_run_part = batch->part_row_count > 0;

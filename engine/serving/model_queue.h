@@ -28,6 +28,7 @@ struct model_queue {
     double unit_cost_ns;      /* of a token, or else a row, in recent runs; 0 before the first */
     struct unit_costs latest; /* in the latest run, which may be the warm-up */
     bool has_just_run_part;   /* so a short request has the next turn */
+    bool has_just_run_first;  /* so a long one behind it may have the next turn */
     bool is_hurried;          /* the model's delay no longer holds */
     bool has_trivial_shapes;
     struct shape
@@ -51,7 +52,8 @@ bool inferences_can_join(const struct inference *first, const struct inference *
 /* About how long a waiting request would run if it were taken now: whole, or its next part. */
 double queue_next_run_ns(const struct inference *inference);
 
-/* The first request, except that short ones alternate with the parts of long ones. */
+/* The first request, except that short ones alternate with the parts of long ones. With no
+ * short one, the long one that has the least left alternates with the first. */
 struct inference *queue_next_up(const struct model_queue *queue);
 
 /* Removes `batch`, one of its requests, and as many others as can run with it. A long request

@@ -11,6 +11,7 @@ struct model {
     struct region region;
     const char *name;
     const char *version;
+    uint64_t load_number;
     const struct backend_set *backends;
     struct model_definition *definition;
     struct prep *prep;

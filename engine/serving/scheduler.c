@@ -323,13 +323,13 @@ static bool check_room(const struct scheduler *scheduler, const struct model *mo
 }
 
 bool scheduler_check_room(struct scheduler *scheduler, const struct model *model,
-                          struct queue_limits ahead, struct error *error)
+                          struct queue_limits ahead, size_t body_bytes, struct error *error)
 {
     pthread_mutex_lock(&scheduler->lock);
-    /* The next request is taken to be of the size of those that wait. */
     size_t count = model->queue.count + ahead.request_count;
     size_t usual_bytes = count ? (model->queue.size_bytes + ahead.size_bytes) / count : 0;
-    bool has_room = check_room(scheduler, model, ahead, usual_bytes, error);
+    bool has_room =
+        check_room(scheduler, model, ahead, body_bytes ? body_bytes : usual_bytes, error);
     pthread_mutex_unlock(&scheduler->lock);
     if (!has_room) {
         error_attribute(error, model_device(model));

@@ -20,9 +20,10 @@ struct scheduler *scheduler_create(const struct backend_set *backends, struct qu
                                    struct error *error);
 
 /* Fails as scheduler_submit() would for a full queue, so that a request can be refused before any
- * work goes into reading it. `ahead` is what is on its way to that queue. */
+ * work goes into reading it. `ahead` is what is on its way to that queue. With `body_bytes` 0,
+ * it is taken to be of the size of those that wait. */
 bool scheduler_check_room(struct scheduler *scheduler, const struct model *model,
-                          struct queue_limits ahead, struct error *error);
+                          struct queue_limits ahead, size_t body_bytes, struct error *error);
 
 /* Fails, with inference->error and without calling on_done, on a value that the model cannot take,
  * with ERROR_OVERLOADED when its queue is full, and after scheduler_drain(). A request that times

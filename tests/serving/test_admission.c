@@ -1,6 +1,7 @@
 /* Clients and a server on a clock of their own. The server runs one request at a time, in order. */
 #include "engine/core/allocate.h"
 #include "engine/serving/admission/admission.h"
+#include "engine/serving/model_run.h"
 #include "tests/serving/rig.h"
 
 enum {
@@ -55,12 +56,17 @@ static struct ticket *begin_upload(const struct model *wanted, size_t body_bytes
     return &request->ticket;
 }
 
+static bool end_upload(struct ticket *ticket, size_t body_bytes)
+{
+    return admission_note_body(admission, ticket, body_bytes, now_ms * ns_per_ms, &error);
+}
+
 static struct ticket *send_to(const struct model *wanted, size_t body_bytes)
 {
     struct ticket *ticket = begin_upload(wanted, body_bytes);
     if (ticket) {
-        admission_note_body(admission, ticket, body_bytes, now_ms * ns_per_ms);
-        admission_note_inputs(admission, ticket, false);
+        cr_assert(end_upload(ticket, body_bytes));
+        admission_note_inputs(admission, ticket, false, now_ms * ns_per_ms);
     }
     return ticket;
 }
@@ -122,13 +128,18 @@ static void offer(double load, int duration_ms)
     }
 }
 
-static void start(size_t most_request_count)
+static void start_with(struct queue_limits limits)
 {
-    RIG_START(.limits.request_count = most_request_count);
+    RIG_START(.limits = limits);
     model = rig_load("echo", ECHO_FIXTURE);
     admission = admission_create(rig.scheduler, (double)(MOST_WAIT_MS * ns_per_ms), &error);
     cr_assert_not_null(admission);
     teach_cost(model, BODY_BYTES, COST_MS);
+}
+
+static void start(size_t most_request_count)
+{
+    start_with((struct queue_limits){.request_count = most_request_count});
 }
 
 Test(admission, a_burst_gets_through_whole_among_other_traffic)
@@ -199,7 +210,7 @@ Test(admission, an_urgent_request_does_not_give_way)
     offer(6, 1000);
     struct ticket *usual = send_to(model, BODY_BYTES);
     struct ticket *urgent = send_to(model, BODY_BYTES);
-    admission_note_inputs(admission, urgent, true);
+    admission_note_inputs(admission, urgent, true, now_ms * ns_per_ms);
     offer(6, 2000);
     cr_expect(usual->is_displaced);
     cr_expect_not(urgent->is_displaced);
@@ -209,7 +220,7 @@ Test(admission, uploads_and_decoding_count_but_stalled_uploads_do_not)
 {
     start(2);
     struct ticket *decoding = begin_upload(model, BODY_BYTES);
-    admission_note_body(admission, decoding, BODY_BYTES, now_ms * ns_per_ms);
+    cr_assert(end_upload(decoding, BODY_BYTES));
     struct ticket *stalled = begin_upload(model, BODY_BYTES);
     cr_expect_null(begin_upload(model, BODY_BYTES));
 
@@ -218,7 +229,7 @@ Test(admission, uploads_and_decoding_count_but_stalled_uploads_do_not)
     cr_assert_not_null(next);
     cr_expect_null(begin_upload(model, BODY_BYTES));
     leave(next, TICKET_GIVEN_UP, 0);
-    admission_note_body(admission, stalled, BODY_BYTES, now_ms * ns_per_ms);
+    cr_assert(end_upload(stalled, BODY_BYTES));
     cr_expect_null(begin_upload(model, BODY_BYTES), "it counts again once it is whole");
 }
 
@@ -260,7 +271,7 @@ static int send_paced(int count, int *resumed_count)
             admission_pause(admission, ticket, count_resume, resumed_count, now_ms * ns_per_ms);
             paused_count++;
         } else if (ticket) {
-            admission_note_body(admission, ticket, BODY_BYTES, now_ms * ns_per_ms);
+            cr_assert(end_upload(ticket, BODY_BYTES));
         }
     }
     return paused_count;
@@ -295,4 +306,148 @@ Test(admission, a_paused_upload_that_is_displaced_is_woken)
     }
     cr_expect_gt(displaced_count, paused_count / 2);
     cr_expect_geq(resumed_count, displaced_count);
+}
+
+/* Returns with the queue empty and the flood still on. */
+static void flood_with_impatient_clients(void)
+{
+    patience_ms = 300;
+    offer(3, 3000);
+    offer(0, patience_ms);
+    patience_ms = ENDLESS_MS;
+}
+
+/* A second's work is too much for such a flood, and nothing otherwise. */
+static bool is_flooded(void)
+{
+    tally = (struct tally){0};
+    send_many(1000 / COST_MS);
+    return tally.refused > 0;
+}
+
+Test(admission, a_slow_decode_is_no_reason_to_give_way)
+{
+    start(0);
+    flood_with_impatient_clients();
+    struct ticket *slow = begin_upload(model, BODY_BYTES);
+    cr_assert(end_upload(slow, BODY_BYTES));
+    admission_note_reading(admission, slow, now_ms * ns_per_ms);
+    now_ms += 500;
+    teach_cost(model, BODY_BYTES, COST_MS);
+    admission_note_inputs(admission, slow, false, now_ms * ns_per_ms);
+    teach_cost(model, BODY_BYTES, COST_MS);
+    cr_expect_not(slow->is_displaced);
+
+    now_ms += 500;
+    teach_cost(model, BODY_BYTES, COST_MS);
+    cr_expect(slow->is_displaced, "a wait as long is one");
+}
+
+Test(admission, clients_that_leave_before_their_body_start_no_flood)
+{
+    struct ticket *tickets[100];
+    const size_t open_count = 5;
+    start(0);
+    for (size_t i = 0; i < COUNT_OF(tickets); i++) {
+        now_ms += 50;
+        tickets[i] = begin_upload(model, BODY_BYTES);
+        if (i >= open_count) {
+            leave(tickets[i - open_count], TICKET_GIVEN_UP, 0);
+        }
+    }
+    cr_expect_not(is_flooded());
+}
+
+Test(admission, refusals_do_not_keep_a_flood_going_on_an_idle_model)
+{
+    start(0);
+    flood_with_impatient_clients();
+    cr_assert(is_flooded());
+    for (int round = 0; round < 3; round++) {
+        offer(0, 400);
+        send_many(10);
+    }
+    offer(0, 400);
+    cr_expect_not(is_flooded());
+}
+
+Test(admission, one_slow_request_does_not_refuse_a_burst_of_larger_ones)
+{
+    start(0);
+    teach_cost(model, (size_t)2 * BODY_BYTES, 1500);
+    for (int i = 0; i < 30; i++) {
+        cr_expect_not_null(send_to(model, (size_t)4 * BODY_BYTES));
+    }
+}
+
+Test(admission, an_estimate_is_the_mean_of_its_first_samples)
+{
+    const size_t size_bytes = (size_t)2 * BODY_BYTES;
+    start(0);
+    teach_cost(model, size_bytes, 1700);
+    for (int i = 0; i < 3; i++) {
+        teach_cost(model, size_bytes, 80);
+    }
+    int count = 0;
+    while (send_to(model, size_bytes)) {
+        count++;
+    }
+    cr_expect_eq(count, 1 + MOST_WAIT_MS / ((1700 + 3 * 80) / 4));
+}
+
+Test(admission, a_reloaded_model_has_none_of_the_old_costs)
+{
+    const size_t long_bytes = (size_t)100 * BODY_BYTES;
+    start(0);
+    teach_cost(model, long_bytes, 2 * MOST_WAIT_MS);
+    struct ticket *old = send_to(model, long_bytes);
+    cr_assert_null(send_to(model, long_bytes));
+
+    struct model reloaded = {
+        .name = model->name, .backends = model->backends, .load_number = model->load_number + 1};
+    cr_expect_not_null(send_to(&reloaded, long_bytes));
+    leave(old, TICKET_ANSWERED, 2 * MOST_WAIT_MS);
+    cr_expect_not_null(send_to(&reloaded, long_bytes));
+    cr_expect_gt(model_load_number(rig_load("later", ECHO_FIXTURE)), model_load_number(model));
+}
+
+Test(admission, a_body_of_no_promised_length_is_judged_once_it_is_whole)
+{
+    const size_t long_bytes = (size_t)100 * BODY_BYTES;
+    start(0);
+    teach_cost(model, long_bytes, 2 * MOST_WAIT_MS);
+    cr_expect(end_upload(begin_upload(model, 0), long_bytes));
+    cr_expect_not(end_upload(begin_upload(model, 0), long_bytes));
+    cr_expect_eq(error.code, ERROR_OVERLOADED);
+    cr_expect(end_upload(begin_upload(model, 0), BODY_BYTES));
+}
+
+Test(admission, a_large_request_leaves_room_for_a_tiny_one)
+{
+    start_with((struct queue_limits){.size_bytes = BODY_BYTES * 3 / 2});
+    cr_assert(end_upload(begin_upload(model, BODY_BYTES), BODY_BYTES));
+    cr_expect_null(begin_upload(model, BODY_BYTES));
+    cr_expect_null(begin_upload(model, 0), "it is taken to be like the one that waits");
+    cr_expect_not_null(begin_upload(model, 100));
+}
+
+Test(admission, an_upload_that_is_paused_behind_stalled_ones_is_woken)
+{
+    start(0);
+    send_many(1);
+    for (int is_swept = 0; is_swept < 2; is_swept++) {
+        int resumed_count = 0;
+        for (int i = 0; i < 1000 / COST_MS + 10; i++) {
+            begin_upload(model, BODY_BYTES);
+        }
+        cr_assert_eq(send_paced(1, &resumed_count), 1);
+        cr_assert_eq(resumed_count, 0);
+        now_ms += 1001;
+        if (is_swept) {
+            admission_sweep(admission, now_ms * ns_per_ms);
+        } else {
+            send_many(1);
+        }
+        cr_expect_eq(resumed_count, 1);
+    }
 }

@@ -43,6 +43,24 @@ Test(long_runs, parts_give_each_row_its_answer_and_short_requests_a_turn)
     cr_expect_lt(elsewhere->run_number, large->run_number);
 }
 
+Test(long_runs, the_long_request_with_the_least_left_alternates_with_the_first)
+{
+    RIG_START(0);
+    struct model *slow = load_slow_echo();
+    int earlier_count = gate_run_count();
+    gate_close();
+    struct test_request *first = submit_rows(slow, 40);
+    gate_await_runs(1);
+    struct test_request *equal = submit_rows(slow, 40);
+    struct test_request *shorter = submit_rows(slow, 8);
+    gate_open();
+    expect_echo(first);
+    expect_echo(equal);
+    expect_echo(shorter);
+    cr_expect_eq(shorter->run_number - earlier_count, 4 + 4);
+    cr_expect_eq(first->run_number - earlier_count, 20 + 4);
+}
+
 Test(long_runs, the_parts_of_an_abandoned_request_are_not_run)
 {
     RIG_START(0);

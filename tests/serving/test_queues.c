@@ -33,10 +33,11 @@ Test(queues, are_bounded_in_requests_for_each_model)
     struct error error;
     rig_hold_worker();
     struct test_request *first = submit_rows(full, 1);
-    cr_expect(scheduler_check_room(rig.scheduler, full, (struct queue_limits){0}, &error));
-    cr_expect_not(scheduler_check_room(rig.scheduler, full, (struct queue_limits){1, 0}, &error));
+    cr_expect(scheduler_check_room(rig.scheduler, full, (struct queue_limits){0}, 0, &error));
+    cr_expect_not(
+        scheduler_check_room(rig.scheduler, full, (struct queue_limits){1, 0}, 0, &error));
     struct test_request *second = submit_rows(full, 1);
-    cr_assert(!scheduler_check_room(rig.scheduler, full, (struct queue_limits){0}, &error));
+    cr_assert(!scheduler_check_room(rig.scheduler, full, (struct queue_limits){0}, 0, &error));
     cr_expect_eq(error.code, ERROR_OVERLOADED);
     expect_overloaded(full, SHAPE(1, 4));
     struct test_request *elsewhere = submit_rows(other, 1);

@@ -25,6 +25,7 @@ TAILQ_HEAD(ticket_list, ticket); /* the oldest first */
 
 struct lane {
     struct lane *next;
+    uint64_t load_number; /* of its newest model, whose costs it learns */
     size_t ticket_count;
     size_t whole_count; /* of those; uploads stay paused only while one is left to wake them */
     struct ticket_list uploading;
@@ -80,6 +81,15 @@ static struct lane *find_lane(struct admission *admission, const char *name, str
         admission->lanes = lane;
     }
     return lane;
+}
+
+static void follow_reload(struct lane *lane, const struct model *model)
+{
+    if (model_load_number(model) > lane->load_number) {
+        lane->load_number = model_load_number(model);
+        backlog_forget_costs(&lane->backlog);
+        backlog_forget_costs(&lane->unpaused);
+    }
 }
 
 static void unlist(struct ticket *ticket)
@@ -204,7 +214,7 @@ static bool should_give_way(const struct admission *admission, const struct tick
     const struct backlog *backlog = &oldest->lane->backlog;
     double behind_ns =
         backlog_wait_ns(backlog, oldest->body_bytes) - backlog_cost_ns(backlog, oldest->body_bytes);
-    return age_ns(oldest, now_ns) > most_ns ||
+    return (!oldest->read_start_ns && age_ns(oldest, now_ns) > most_ns) ||
            shared_wait_ns(admission, oldest->lane, behind_ns) > most_ns;
 }
 
@@ -237,16 +247,12 @@ static void displace_oldest(struct admission *admission, struct lane *lane, doub
 static bool check_wait(struct admission *admission, struct lane *lane, size_t body_bytes,
                        uint64_t now_ns, struct error *error)
 {
-    forget_slow_uploads(lane, now_ns);
-    double wait_ns = next_wait_ns(admission, lane, body_bytes);
-    flood_note_arrival(&lane->flood, lane->ticket_count == 0, wait_ns / admission->most_wait_ns,
-                       now_ns);
     double most_ns = flood_most_wait_ns(&lane->flood, admission->most_wait_ns, now_ns);
     bool is_flooded = flood_is_on(&lane->flood, now_ns);
     if (is_flooded) {
         displace_oldest(admission, lane, most_ns, now_ns);
-        wait_ns = next_wait_ns(admission, lane, body_bytes);
     }
+    double wait_ns = next_wait_ns(admission, lane, body_bytes);
     return wait_ns <= most_ns ||
            FAIL(error, ERROR_OVERLOADED, "'%s' is overloaded: the request would wait %.1f s, %s",
                 lane->name, wait_ns / 1e9,
@@ -259,19 +265,37 @@ bool admission_enter(struct admission *admission, struct ticket *ticket, const s
 {
     pthread_mutex_lock(&admission->lock);
     struct lane *lane = find_lane(admission, model_name(model), error);
+    if (!lane) {
+        pthread_mutex_unlock(&admission->lock);
+        return false;
+    }
+    follow_reload(lane, model);
+    resume_due_uploads(admission, lane, now_ns);
+    flood_note_arrival(&lane->flood, lane->ticket_count == 0,
+                       next_wait_ns(admission, lane, body_bytes) / admission->most_wait_ns, now_ns);
     bool is_admitted =
-        lane && check_wait(admission, lane, body_bytes, now_ns, error) &&
-        scheduler_check_room(admission->scheduler, model, lane->ahead_of_queue, error);
+        check_wait(admission, lane, body_bytes, now_ns, error) &&
+        scheduler_check_room(admission->scheduler, model, lane->ahead_of_queue, body_bytes, error);
     if (is_admitted) {
         ticket->lane = lane;
         ticket->arrival_ns = now_ns;
+        ticket->load_number = lane->load_number;
         lane->ticket_count++;
         count_in(ticket, &lane->uploading, body_bytes, now_ns);
-    } else if (lane) {
+    } else {
         flood_note_refusal(&lane->flood, now_ns);
     }
     unlock_and_resume(admission);
     return is_admitted;
+}
+
+void admission_sweep(struct admission *admission, uint64_t now_ns)
+{
+    pthread_mutex_lock(&admission->lock);
+    for (struct lane *lane = admission->lanes; lane; lane = lane->next) {
+        resume_due_uploads(admission, lane, now_ns);
+    }
+    unlock_and_resume(admission);
 }
 
 bool admission_suggests_pause(struct admission *admission, const struct ticket *ticket)
@@ -291,29 +315,50 @@ void admission_pause(struct admission *admission, struct ticket *ticket,
     pthread_mutex_lock(&admission->lock);
     ticket->resume = resume;
     ticket->context = context;
+    ticket->was_paused = true;
     count_in(ticket, &ticket->lane->paused, ticket->body_bytes, now_ns);
     resume_due_uploads(admission, ticket->lane, now_ns);
     unlock_and_resume(admission);
 }
 
-void admission_note_body(struct admission *admission, struct ticket *ticket, size_t body_bytes,
-                         uint64_t now_ns)
+bool admission_note_body(struct admission *admission, struct ticket *ticket, size_t body_bytes,
+                         uint64_t now_ns, struct error *error)
+{
+    struct lane *lane = ticket->lane;
+    if (!lane) {
+        return true;
+    }
+    pthread_mutex_lock(&admission->lock);
+    stop_counting(ticket);
+    forget_slow_uploads(lane, now_ns);
+    bool was_promised = ticket->body_bytes == body_bytes;
+    bool is_kept = was_promised || check_wait(admission, lane, body_bytes, now_ns, error);
+    if (is_kept) {
+        ticket->is_whole = true;
+        lane->whole_count++;
+        count_in(ticket, &lane->displaceable, body_bytes, now_ns);
+    }
+    unlock_and_resume(admission);
+    return is_kept;
+}
+
+void admission_note_reading(struct admission *admission, struct ticket *ticket, uint64_t now_ns)
 {
     if (ticket->lane) {
         pthread_mutex_lock(&admission->lock);
-        stop_counting(ticket);
-        ticket->is_whole = true;
-        ticket->lane->whole_count++;
-        count_in(ticket, &ticket->lane->displaceable, body_bytes, now_ns);
+        ticket->read_start_ns = now_ns;
         pthread_mutex_unlock(&admission->lock);
     }
 }
 
-void admission_note_inputs(struct admission *admission, struct ticket *ticket, bool is_urgent)
+void admission_note_inputs(struct admission *admission, struct ticket *ticket, bool is_urgent,
+                           uint64_t now_ns)
 {
     if (ticket->lane) {
         pthread_mutex_lock(&admission->lock);
         stop_counting_ahead(ticket);
+        ticket->listed_ns += ticket->read_start_ns ? now_ns - ticket->read_start_ns : 0;
+        ticket->read_start_ns = 0;
         if (is_urgent) {
             unlist(ticket);
             ticket->is_displaced = false;
@@ -331,18 +376,20 @@ void admission_leave(struct admission *admission, struct ticket *ticket,
     }
     pthread_mutex_lock(&admission->lock);
     stop_counting(ticket);
-    if (cost_ns > 0) {
+    if (cost_ns > 0 && ticket->load_number == lane->load_number) {
         backlog_learn(&lane->backlog, ticket->body_bytes, cost_ns);
         backlog_learn(&lane->unpaused, ticket->body_bytes, cost_ns);
     }
     if (outcome == TICKET_ANSWERED) {
         flood_note_answer(&lane->flood);
-    } else if (outcome == TICKET_GIVEN_UP) {
-        flood_note_give_up(&lane->flood, now_ns - ticket->arrival_ns);
-    } else {
+    } else if (outcome == TICKET_REFUSED) {
         flood_note_refusal(&lane->flood, now_ns);
+    } else if (ticket->is_whole || ticket->was_paused) { /* any other was not kept waiting */
+        flood_note_give_up(&lane->flood, now_ns - ticket->arrival_ns);
     }
-    lane->ticket_count--;
+    if (--lane->ticket_count == 0) {
+        flood_note_idle(&lane->flood, now_ns);
+    }
     lane->whole_count -= ticket->is_whole;
     ticket->lane = NULL;
     resume_due_uploads(admission, lane, now_ns);

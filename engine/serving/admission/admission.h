@@ -19,13 +19,16 @@ struct ticket {
     /* Under the admission's lock. */
     size_t body_bytes;
     uint64_t arrival_ns;
-    uint64_t listed_ns;
+    uint64_t listed_ns;     /* later by the time that it took to read, which is no wait */
+    uint64_t read_start_ns; /* 0 unless its body is being made into inputs */
+    uint64_t load_number;   /* the lane's when it came */
     struct ticket_list *list;
     TAILQ_ENTRY(ticket) link;
     void (*resume)(void *context); /* of a paused upload */
     void *context;
     struct ticket *next_resuming;
     bool is_whole; /* only then do its bytes count, so that a promise alone fills no queue */
+    bool was_paused;
     bool is_in_backlog;
     bool is_ahead_of_queue;
 };
@@ -43,9 +46,12 @@ struct admission *admission_create(struct scheduler *scheduler, double most_wait
 /* Accepts NULL. */
 void admission_destroy(struct admission *admission);
 
-/* Fails with ERROR_OVERLOADED. `body_bytes` is what the headers promise. */
+/* Fails with ERROR_OVERLOADED. `body_bytes` is what the headers promise; 0 for nothing. */
 bool admission_enter(struct admission *admission, struct ticket *ticket, const struct model *model,
                      size_t body_bytes, uint64_t now_ns, struct error *error);
+
+/* Call it now and then. It wakes the uploads that were paused behind ones that have stalled. */
+void admission_sweep(struct admission *admission, uint64_t now_ns);
 
 /* The rest do nothing for a ticket that is not admitted, and suggest no pause. */
 
@@ -58,11 +64,17 @@ bool admission_suggests_pause(struct admission *admission, const struct ticket *
 void admission_pause(struct admission *admission, struct ticket *ticket,
                      void (*resume)(void *context), void *context, uint64_t now_ns);
 
-void admission_note_body(struct admission *admission, struct ticket *ticket, size_t body_bytes,
-                         uint64_t now_ns);
+/* If no length was promised, this may fail as admission_enter() does. The ticket must still leave.
+ */
+bool admission_note_body(struct admission *admission, struct ticket *ticket, size_t body_bytes,
+                         uint64_t now_ns, struct error *error);
+
+/* From here to its inputs it is being worked on, so it grows no older. */
+void admission_note_reading(struct admission *admission, struct ticket *ticket, uint64_t now_ns);
 
 /* Before it goes to the scheduler. An urgent one is not displaced from then on. */
-void admission_note_inputs(struct admission *admission, struct ticket *ticket, bool is_urgent);
+void admission_note_inputs(struct admission *admission, struct ticket *ticket, bool is_urgent,
+                           uint64_t now_ns);
 
 /* `cost_ns` is how long it kept the busiest of the server's stages from other work; 0 if unknown.
  */

@@ -3,10 +3,12 @@
 #include "engine/serving/row_parts.h"
 
 #include <math.h>
+#include <string.h>
 
-/* An estimate moves by this share of its error, and one outlier at most doubles it. */
-static const double learning_rate = 0.125;
-static const double most_error_factor = 8;
+/* An estimate is the mean of its first samples, and then moves as if it had this many. */
+enum {
+    MOST_SAMPLE_COUNT = 8
+};
 
 static int size_class_of(size_t body_bytes)
 {
@@ -17,13 +19,19 @@ static int size_class_of(size_t body_bytes)
     return size_class;
 }
 
+/* A larger body need not be more work: a long text is cut short, and many short ones are not. */
+static double inherited_ns(double smaller_class_ns)
+{
+    return fmin(smaller_class_ns, PART_NS);
+}
+
 static void add_up(struct backlog *backlog)
 {
     backlog->short_ns = 0;
     backlog->long_ns = 0;
     double cost_ns = 0;
     for (int i = 0; i < SIZE_CLASS_COUNT; i++) {
-        cost_ns = backlog->costs_ns[i] > 0 ? backlog->costs_ns[i] : cost_ns;
+        cost_ns = backlog->costs_ns[i] > 0 ? backlog->costs_ns[i] : inherited_ns(cost_ns);
         *(cost_ns > LONG_RUN_NS ? &backlog->long_ns : &backlog->short_ns) +=
             cost_ns * backlog->counts[i];
     }
@@ -43,19 +51,32 @@ void backlog_remove(struct backlog *backlog, size_t body_bytes)
 
 void backlog_learn(struct backlog *backlog, size_t body_bytes, double cost_ns)
 {
-    double *known_ns = &backlog->costs_ns[size_class_of(body_bytes)];
-    double error_ns = fmin(cost_ns - *known_ns, most_error_factor * *known_ns);
-    *known_ns = *known_ns > 0 ? *known_ns + learning_rate * error_ns : cost_ns;
+    int size_class = size_class_of(body_bytes);
+    double *known_ns = &backlog->costs_ns[size_class];
+    uint32_t *sample_count = &backlog->sample_counts[size_class];
+    *sample_count += *sample_count < MOST_SAMPLE_COUNT;
+    double mean_ns = *known_ns + (cost_ns - *known_ns) / *sample_count;
+    /* One outlier at most doubles it. */
+    *known_ns = *known_ns > 0 ? fmin(mean_ns, 2 * *known_ns) : cost_ns;
+    add_up(backlog);
+}
+
+void backlog_forget_costs(struct backlog *backlog)
+{
+    memset(backlog->costs_ns, 0, sizeof backlog->costs_ns);
+    memset(backlog->sample_counts, 0, sizeof backlog->sample_counts);
     add_up(backlog);
 }
 
 double backlog_cost_ns(const struct backlog *backlog, size_t body_bytes)
 {
-    int size_class = size_class_of(body_bytes);
-    while (size_class > 0 && backlog->costs_ns[size_class] == 0) {
-        size_class--;
+    int own_class = size_class_of(body_bytes);
+    int known_class = own_class;
+    while (known_class > 0 && backlog->costs_ns[known_class] == 0) {
+        known_class--;
     }
-    return backlog->costs_ns[size_class];
+    double cost_ns = backlog->costs_ns[known_class];
+    return known_class == own_class ? cost_ns : inherited_ns(cost_ns);
 }
 
 double backlog_wait_ns(const struct backlog *backlog, size_t body_bytes)

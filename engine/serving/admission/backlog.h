@@ -12,6 +12,7 @@ enum {
 /* Starts zeroed. */
 struct backlog {
     uint32_t counts[SIZE_CLASS_COUNT];
+    uint32_t sample_counts[SIZE_CLASS_COUNT];
     double costs_ns[SIZE_CLASS_COUNT]; /* 0 until one has been answered */
     double short_ns;                   /* the sum over the requests that run in one turn */
     double long_ns;                    /* and over the rest */
@@ -20,6 +21,7 @@ struct backlog {
 void backlog_add(struct backlog *backlog, size_t body_bytes);
 void backlog_remove(struct backlog *backlog, size_t body_bytes);
 void backlog_learn(struct backlog *backlog, size_t body_bytes, double cost_ns);
+void backlog_forget_costs(struct backlog *backlog);
 
 /* Errs low for a size that has not been seen, so that no burst is refused on a guess. */
 double backlog_cost_ns(const struct backlog *backlog, size_t body_bytes);

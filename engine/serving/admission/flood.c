@@ -39,14 +39,30 @@ static void judge_window(struct flood *flood, double queue_share, uint64_t now_n
     }
     if (are_leaving || (flood->behind_count >= FILLING_WINDOW_COUNT && queue_share >= 0.5)) {
         flood->end_ns = now_ns + CALM_NS;
+        /* Longer than the gaps between a slow model's requests. */
+        flood->most_spare_ns = (double)(now_ns - window->start_ns);
     }
+}
+
+static void count_spare_time(struct flood *flood, bool was_idle, uint64_t now_ns)
+{
+    double elapsed_ns = (double)(int64_t)(now_ns - flood->spare_counted_ns);
+    flood->spare_ns = fmax(0, flood->spare_ns + (was_idle ? elapsed_ns : -elapsed_ns));
+    flood->spare_counted_ns = now_ns;
+}
+
+void flood_note_idle(struct flood *flood, uint64_t now_ns)
+{
+    count_spare_time(flood, false, now_ns);
 }
 
 void flood_note_arrival(struct flood *flood, bool is_idle, double queue_share, uint64_t now_ns)
 {
     struct flood_window *window = &flood->window;
-    if (is_idle && !flood_is_on(flood, now_ns)) {
-        *flood = (struct flood){.window.start_ns = now_ns};
+    count_spare_time(flood, is_idle, now_ns);
+    /* A flood's own refusals prolong it, so it must also end when there is time to spare. */
+    if (is_idle && (!flood_is_on(flood, now_ns) || flood->spare_ns >= flood->most_spare_ns)) {
+        *flood = (struct flood){.window.start_ns = now_ns, .spare_counted_ns = now_ns};
     } else if (now_ns >= window->start_ns + WINDOW_NS &&
                window->arrival_count >= LEAST_WINDOW_ARRIVALS) {
         judge_window(flood, queue_share, now_ns);
