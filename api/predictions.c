@@ -65,7 +65,7 @@ static const json_t *find_texts(const json_t *root)
         return root;
     }
     const json_t *inputs = json_object_get(root, "inputs");
-    return inputs ? inputs : json_object_get(root, "text");
+    return inputs && !json_is_null(inputs) ? inputs : json_object_get(root, "text");
 }
 
 static bool read_json(struct task_request *request, const struct prep *prep, struct error *error)
@@ -93,12 +93,15 @@ static bool read_json(struct task_request *request, const struct prep *prep, str
     return true;
 }
 
-static bool is_form_field(struct text text)
+/* curl joins several -d with an ampersand. */
+static bool has_form_field(struct text text)
 {
-    static const char *const starts[] = {"data=", "body=", "inputs=", "text="};
-    for (size_t i = 0; i < COUNT_OF(starts); i++) {
-        size_t length = strlen(starts[i]);
-        if (text.size_bytes > length && memcmp(text.bytes, starts[i], length) == 0) {
+    static const char *const fields[] = {
+        "&data=", "&body=", "&inputs=", "&input=", "&text=", "&top_k=", "&prompt_name="};
+    for (size_t i = 0; i < COUNT_OF(fields); i++) {
+        size_t length = strlen(fields[i]);
+        if (text.size_bytes >= length && (memcmp(text.bytes, fields[i] + 1, length - 1) == 0 ||
+                                          memmem(text.bytes, text.size_bytes, fields[i], length))) {
             return true;
         }
     }
@@ -146,7 +149,7 @@ static bool check_is_plain(const struct upload *upload, struct text text, struct
     if (upload_has_type(upload, "text/plain")) {
         return true;
     }
-    if (is_form_field(text) && upload_has_type(upload, "application/x-www-form-urlencoded")) {
+    if (has_form_field(text) && upload_has_type(upload, "application/x-www-form-urlencoded")) {
         return FAIL(error, ERROR_INVALID_ARGUMENT,
                     "the body looks like a URL-encoded form: send the bare text or a multipart "
                     "form, or add 'Content-Type: text/plain' if this is the text");

@@ -10,6 +10,7 @@
 #include "engine/import/labels.h"
 #include "engine/import/modules/module_tree.h"
 #include "engine/import/modules/pickled_config.h"
+#include "engine/import/neighbours.h"
 #include "engine/import/options.h"
 #include "engine/import/patterns.h"
 #include "engine/import/signature.h"
@@ -199,6 +200,7 @@ struct model_definition *import_model(const struct model_files *files, struct er
 {
     if (files->side_file_error.code != ERROR_NONE) {
         *error = files->side_file_error;
+        advise_on_claimed_files(files, error);
         return NULL;
     }
     struct model_definition *definition = ALLOCATE(struct model_definition, 1, error);
@@ -217,6 +219,7 @@ struct model_definition *import_model(const struct model_files *files, struct er
     }
     json_decref(importer.config);
     if (has_failed(&importer)) {
+        advise_on_claimed_files(files, error);
         model_definition_destroy(definition);
         return NULL;
     }

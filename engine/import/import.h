@@ -25,6 +25,10 @@ const struct json_t *model_files_setting(const struct model_files *files, const 
 bool model_files_find(const struct model_files *files, const char *name, struct region *region,
                       const char **path, struct error *error);
 
+/* Whether both files exist, and `name` outranks `other` by its place, as a version's does. */
+bool model_files_is_nearer(const struct model_files *files, const char *name, const char *other,
+                           bool *is_nearer, struct error *error);
+
 /* Sets `document` to the JSON object in that file, for json_decref(), or to NULL if there is none.
  */
 bool model_files_read_json(const struct model_files *files, const char *name, size_t jansson_flags,

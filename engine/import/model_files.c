@@ -41,6 +41,21 @@ bool model_files_find(const struct model_files *files, const char *name, struct 
     return true;
 }
 
+/* The more specific a place is, the longer its prefix. */
+bool model_files_is_nearer(const struct model_files *files, const char *name, const char *other,
+                           bool *is_nearer, struct error *error)
+{
+    struct region region = {0};
+    const char *path = NULL;
+    const char *other_path = NULL;
+    bool is_looked_for = model_files_find(files, name, &region, &path, error) &&
+                         model_files_find(files, other, &region, &other_path, error);
+    *is_nearer =
+        path && other_path && strlen(path) - strlen(name) > strlen(other_path) - strlen(other);
+    region_release(&region);
+    return is_looked_for;
+}
+
 bool model_files_read_json(const struct model_files *files, const char *name, size_t jansson_flags,
                            json_t **document, struct error *error)
 {
@@ -198,17 +213,35 @@ static bool find_labels(struct model_files *files, const char *name, const char 
     return shared != NULL;
 }
 
+/* One that may be another model's is not this one's fault. */
+static bool settle_unread_labels(const struct model_files *files, const struct error *cause,
+                                 struct error *error)
+{
+    if (files->labels_text || files->class_names ||
+        (files->has_doubtful_labels && cause->code != ERROR_ALLOCATION_FAILED)) {
+        return true;
+    }
+    *error = *cause;
+    return false;
+}
+
 static bool read_labels(struct model_files *files, struct error *error)
 {
     const char *declared = files->triton ? files->triton->labels_file : NULL;
+    bool are_names_nearer = false;
+    if (!declared && !model_files_is_nearer(files, "index_to_name.json", "labels.txt",
+                                            &are_names_nearer, error)) {
+        return false;
+    }
     for (int is_shared = 0; is_shared <= !files->prefixes.uses_general; is_shared++) {
         const char *path;
+        struct error cause = {0};
         if (!find_labels(files, declared ? declared : "labels.txt", &path, is_shared, error)) {
             return false;
         }
-        if (path) {
-            files->labels_text = side_file_read_text(path, &files->region, error);
-            return files->labels_text != NULL;
+        if (path && !are_names_nearer) {
+            files->labels_text = side_file_read_text(path, &files->region, &cause);
+            return settle_unread_labels(files, &cause, error);
         }
         if (declared) {
             return FAIL(error, ERROR_INVALID_ARGUMENT,
@@ -220,8 +253,8 @@ static bool read_labels(struct model_files *files, struct error *error)
             return false;
         }
         if (path) {
-            files->class_names = side_file_read_json(path, 0, error);
-            return files->class_names != NULL;
+            files->class_names = side_file_read_json(path, 0, &cause);
+            return settle_unread_labels(files, &cause, error);
         }
     }
     return true;

@@ -3,7 +3,7 @@
 #include "engine/checkpoint/byte_range.h"
 #include "engine/core/allocate.h"
 #include "engine/import/folder.h"
-#include "engine/import/importer.h"
+#include "engine/import/patterns.h"
 #include "engine/import/side_file.h"
 
 #include <string.h>
@@ -12,6 +12,12 @@
 static const char *const setting_files[] = {
     "brine.json",          "config.json", "preprocessor_config.json", "processor_config.json",
     "adapter_config.json",
+};
+
+/* These matter only to a model that has a tokenizer. */
+static const char *const text_files[] = {
+    "tokenizer_config.json", "special_tokens_map.json",   "added_tokens.json",
+    "modules.json",          "sentence_bert_config.json", SENTENCE_MODEL_FILE,
 };
 
 static const char *const label_files[] = {"labels.txt", "index_to_name.json"};
@@ -75,27 +81,69 @@ static bool has_model_config(struct model_files *files, bool *is_models, struct 
     return had_memory;
 }
 
+static bool check_is_not_in_doubt(struct model_files *files, const char *name, struct error *error)
+{
+    const char *own;
+    const char *shared =
+        region_format(&files->region, error, "%s%s", files->prefixes.general, name);
+    if (!shared || !model_files_find(files, name, &files->region, &own, error)) {
+        return false;
+    }
+    bool is_in_doubt = !own && is_file(shared) && !model_files_ignore(files, name);
+    if (is_in_doubt && strcmp(name, "config.json") == 0 &&
+        !has_model_config(files, &is_in_doubt, error)) {
+        return false;
+    }
+    if (is_in_doubt) {
+        raise_side_file_in_doubt(files, name, error);
+    }
+    return !is_in_doubt;
+}
+
 bool check_no_side_file_is_in_doubt(struct model_files *files, struct error *error)
 {
-    for (size_t i = 0; !files->prefixes.uses_general && i < COUNT_OF(setting_files); i++) {
-        const char *name = setting_files[i];
-        const char *own;
-        const char *shared =
-            region_format(&files->region, error, "%s%s", files->prefixes.general, name);
-        if (!shared || !model_files_find(files, name, &files->region, &own, error)) {
-            return false;
-        }
-        bool is_in_doubt = !own && is_file(shared) && !model_files_ignore(files, name);
-        if (is_in_doubt && strcmp(name, "config.json") == 0 &&
-            !has_model_config(files, &is_in_doubt, error)) {
-            return false;
-        }
-        if (is_in_doubt) {
-            raise_side_file_in_doubt(files, name, error);
-            return false;
+    if (files->prefixes.uses_general) {
+        return true;
+    }
+    const char *tokenizer = NULL;
+    bool is_sound =
+        model_files_find(files, "tokenizer.json", &files->region, &tokenizer, error) &&
+        (tokenizer || model_files_find(files, "vocab.txt", &files->region, &tokenizer, error));
+    for (size_t i = 0; is_sound && i < COUNT_OF(setting_files); i++) {
+        is_sound = check_is_not_in_doubt(files, setting_files[i], error);
+    }
+    for (size_t i = 0; is_sound && tokenizer && i < COUNT_OF(text_files); i++) {
+        is_sound = check_is_not_in_doubt(files, text_files[i], error);
+    }
+    return is_sound;
+}
+
+struct name settings_file_name(const struct model_files *files)
+{
+    return files->prefixes.uses_general
+               ? name_of("brine.json")
+               : name_of("%.*s.brine.json", (int)stem_length(files->bare_name), files->bare_name);
+}
+
+void advise_on_claimed_files(const struct model_files *files, struct error *error)
+{
+    static const char *const common_names[] = {"config.json", "labels.txt", "index_to_name.json"};
+    if (!files->bare_name || !files->prefixes.uses_general) {
+        return;
+    }
+    int length = (int)stem_length(files->bare_name);
+    if (stem_is_generic(name_of("%.*s", length, files->bare_name).text)) {
+        return;
+    }
+    for (size_t i = 0; i < COUNT_OF(common_names); i++) {
+        const char *name = common_names[i];
+        if (starts_with(error->message, name)) {
+            error_append(error,
+                         ". If that file is not this model's, put {\"ignore\": [\"%s\"]} in "
+                         "%.*s.brine.json",
+                         name, length, files->bare_name);
         }
     }
-    return true;
 }
 
 static bool check_is_absent(struct model_files *files, const char *weights_path, const char *name,

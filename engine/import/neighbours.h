@@ -1,7 +1,7 @@
 /* Whose the side files in a folder are, when the weights have a name of their own. */
 #pragma once
 
-#include "engine/import/model_files.h"
+#include "engine/import/importer.h"
 
 /* For a file that is served by itself. The folder's side files are its own, and
  * files->prefixes.uses_general is set, if it is the only model there or the one that brine.json
@@ -20,3 +20,10 @@ void raise_side_file_in_doubt(const struct model_files *files, const char *name,
  * ones, as the choice depends on the side files. */
 bool check_side_files_have_plain_names(struct model_files *files, const char *weights_path,
                                        struct error *error);
+
+/* Where this model's settings go: "brine.json", or "STEM.brine.json" beside other models. */
+struct name settings_file_name(const struct model_files *files);
+
+/* If the error names a side file that a lone file took from its folder, adds how to set it aside.
+ */
+void advise_on_claimed_files(const struct model_files *files, struct error *error);

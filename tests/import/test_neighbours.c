@@ -71,6 +71,27 @@ Test(neighbours, a_side_file_beside_several_models_needs_an_owner)
     expect_refusal(other, WRONG, "brine.json lies beside churn.pt");
 }
 
+Test(neighbours, an_unrelated_file_is_set_aside_or_says_how)
+{
+    struct path file = add_weights("resnet_basic/model.pt", "birds.pt");
+    write_text(scratch_path("m/labels.txt").text, "a");
+    expect_refusal(file, WRONG, "{\"ignore\": [\"labels.txt\"]} in birds.brine.json");
+    add_weights("sequential_mlp/model.pt", "churn.pt");
+    write_text(scratch_path("m/labels.txt").text, "caf\xe9");
+    make_files("m/tokenizer_config.json");
+    expect_first_label(file, "");
+    make_files("m/birds.tokenizer.json");
+    expect_refusal(file, WRONG, "copy it to birds.tokenizer_config.json");
+}
+
+Test(neighbours, a_versions_labels_outrank_the_models_in_any_form)
+{
+    add_weights("sequential_mlp/model.pt", "1/model.pt");
+    write_text(scratch_path("m/labels.txt").text, "a\nb\nc");
+    update_json(scratch_path("m/1"), "index_to_name.json", "{'0': 'x', '1': 'y', '2': 'z'}");
+    expect_first_label(scratch_path("m"), "x");
+}
+
 Test(neighbours, a_folders_side_file_may_be_named_after_its_only_weights)
 {
     struct path folder = with_text("resnet_basic", "model.labels.txt", FIVE_LABELS);
@@ -105,6 +126,16 @@ Test(neighbours, a_scaler_is_refused_by_its_name_or_its_class)
     expect_refusal(with_text("sequential_mlp", "scaler.bin", pickle), UNSUPPORTED, "scaler.bin");
     expect_loads(with_text("sequential_mlp", "scaler.pt", "a gradient scaler's state"));
     expect_loads(with_text("sequential_mlp", "history.pkl", ""));
+    expect_refusal(with_text("sequential_mlp", "mean.json", ""), UNSUPPORTED, "mean.json");
+    expect_refusal(with_text("sequential_mlp", "SC.P", pickle), UNSUPPORTED, "SC.P");
+    expect_refusal(with_text("sequential_mlp", "extra/sc.pkl", pickle), UNSUPPORTED,
+                   "extra/sc.pkl");
+    expect_refusal(path_in(with_text("sequential_mlp", "std_scaler.bin", ""), "model.pt"),
+                   UNSUPPORTED, "std_scaler.bin");
+    expect_loads(with_text("sequential_mlp", "train.py", "from sklearn.pipeline import Pipeline"));
+    expect_loads(with_text("sequential_mlp", "normalized_counts.csv.gz", ""));
+    expect_loads(with_text("resnet_basic", "calibration_images.npy", ""));
+    expect_loads(with_text("bert_sequence", "score_mean.npy", ""));
 
     struct path folder = with_text("sequential_mlp", "scaler.pkl", "");
     expect_refusal(folder, UNSUPPORTED, "{\"ignore\": [\"scaler.pkl\"]}");
@@ -119,6 +150,8 @@ Test(neighbours, a_scaler_among_several_models_is_its_namesakes)
     struct path birds = add_weights("resnet_basic/model.pt", "birds.pt");
     make_files("m/churn_scaler.pkl");
     expect_refusal(churn, UNSUPPORTED, "churn_scaler.pkl");
+    expect_refusal(add_weights("sequential_mlp/model.pt", "churn_best.pt"), UNSUPPORTED,
+                   "in churn_best.brine.json");
     expect_loads(price);
     make_files("m/scaler.pkl");
     expect_refusal(price, UNSUPPORTED, "scaler.pkl");
@@ -183,6 +216,9 @@ Test(neighbours, an_adapter_is_never_left_out_unasked)
     expect_refusal(with_adapter("exported_fixed"), UNSUPPORTED, "beside an exported program");
     expect_refusal(with_text("bert_bare", "tuned/adapter_config.json", "{}"), UNSUPPORTED,
                    "the folder tuned holds an adapter");
+    expect_refusal(
+        path_in(with_text("bert_bare", "all/a/adapter_config.json", "{}"), "model.safetensors"),
+        UNSUPPORTED, "the folder all/a holds an adapter");
 
     struct path folder = copy_fixture("adapter_bert");
     remove(path_in(folder, "adapter_config.json").text);

@@ -125,6 +125,8 @@ Test(refusals, a_state_dict_that_lists_other_submodules)
     expect_refusal(refused_path("blurred"), UNSUPPORTED, "submodule \"maxpool.0\"");
     expect_refusal(refused_path("anti_aliased"), UNSUPPORTED, "anti-aliased");
     expect_refusal(refused_path("normalising"), UNSUPPORTED, "submodule \"normalize\"");
+    expect_refusal_with("normalising_checkpoint", "brine.json", "{'weights': 'state_dict'}",
+                        "\"normalize\"");
     expect_refusal(refused_path("softmax_after"), UNSUPPORTED, "submodule \"1\"");
     expect_refusal_with("blurred", "config.json", "{'architecture': 'resnet18'}", "maxpool.0");
 

@@ -138,6 +138,7 @@ Test(text_settings, no_key_of_a_request_is_passed_over)
         {MOODS, " [[\"a\", \"b\"]]\n", NULL, "JSON list"},
         {MOODS, "{'inputs': 'a',}", NULL, "JSON object"},
         {MOODS, "inputs=a+b", NULL, "URL-encoded"},
+        {MOODS, "it&top_k=1", NULL, "URL-encoded"},
         {MOODS "?topk=2", "it", NULL, "'topk'"},
         {MOODS "?top_k=0", "it", NULL, "from 1 up"},
         {MOODS "?top_k=2x", "it", NULL, "from 1 up"},

@@ -9,7 +9,14 @@
 static const char *const idle_submodules[] = {
     "*drop*",  "*loss*",      "*criterion*", "*metric*",    "*acc*",     "*f1*",    "*auc*",
     "*auroc*", "*precision*", "*recall*",    "*confusion*", "*confmat*", "train_*", "val*_*",
-    "test_*",  "*mixup*",     "*flatten",    "quant",       "dequant",   NULL,
+    "test_*",  "*mixup*",     "*flatten",    "quant",       "dequant",   "ce",      "bce",
+    "mse",     "mae",         "nll",         "crit",        "cm",        "mcc",     "*iou",
+    "ap",      "top[0-9k]*",  "*augment*",   NULL,
+};
+
+/* Their names match those of idle ones, but they act on what a trained model takes. */
+static const char *const evaluation_submodules[] = {
+    "val*_transform*", "test_transform*", "val*_normali*", "test_normali*", NULL,
 };
 
 struct submodules find_submodules(const struct importer *importer,
@@ -53,7 +60,17 @@ static bool is_unknown(const struct importer *importer, const struct family *fam
 static bool is_wrappers_own(const char *name, const char *prefix)
 {
     return *name && !starts_with(prefix, name_of("%s.", name).text) &&
-           !matches_any(name, idle_submodules);
+           (!matches_any(name, idle_submodules) || matches_any(name, evaluation_submodules));
+}
+
+/* "state_dict.model" does, and "state_dict" does not. */
+static bool chooses_part_of_state_dict(const struct model_files *files)
+{
+    size_t length = 0;
+    if (files->weights_key) {
+        follow_prefix(files->checkpoint->root, files->weights_key, &length);
+    }
+    return files->weights_key && length < strlen(files->weights_key);
 }
 
 void refuse_unknown_submodules(struct importer *importer, const struct family *family)
@@ -64,11 +81,12 @@ void refuse_unknown_submodules(struct importer *importer, const struct family *f
     if (!names || files->settings.values[SETTING_ARCHITECTURE]) {
         return;
     }
+    bool is_part_chosen = chooses_part_of_state_dict(files);
     for (size_t i = 0; i < names->entry_count && !has_failed(importer); i++) {
         const char *name = object_string(names->entries[i].key);
         if (name &&
             (starts_with(name, prefix) ? is_unknown(importer, family, name + strlen(prefix))
-                                       : !files->weights_key && is_wrappers_own(name, prefix))) {
+                                       : !is_part_chosen && is_wrappers_own(name, prefix))) {
             REFUSE(importer, ERROR_UNSUPPORTED_OPERATION,
                    "the weights are those of %s, but the state dict lists a submodule \"%.200s\" "
                    "that has no place in it, so the model may compute something else. Export it; "

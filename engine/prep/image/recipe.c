@@ -152,7 +152,13 @@ static const char *read_recipe(struct recipe_reader *reader, const struct model_
         read_object(reader, timm_recipe, read_timm_recipe, "config.json");
         return "config.json";
     }
-    if (read_processor_file(reader, files, NESTING_FILE, "image_processor")) {
+    bool is_plain_nearer;
+    if (!model_files_is_nearer(files, PROCESSOR_FILE, NESTING_FILE, &is_plain_nearer,
+                               reader->error)) {
+        reader->has_failed = true;
+        return PROCESSOR_FILE;
+    }
+    if (!is_plain_nearer && read_processor_file(reader, files, NESTING_FILE, "image_processor")) {
         return NESTING_FILE;
     }
     if (read_processor_file(reader, files, PROCESSOR_FILE, NULL)) {

@@ -92,6 +92,8 @@ def look_alikes() -> None:
         "softmax_after": nn.Sequential(small_resnet(), nn.Softmax(1)),
     }.items():
         torch.save(model.state_dict(), REFUSED / f"{name}.pt")
+    state = torch.load(REFUSED / "normalising.pt")
+    torch.save({"state_dict": state}, REFUSED / "normalising_checkpoint.pt")
 
 
 def pruned_heads() -> None:
