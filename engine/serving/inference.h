@@ -32,13 +32,14 @@ struct inference {
     bool (*is_abandoned)(const struct inference *inference);
     void *context;
 
-    struct bundle *outputs;             /* in the signature's order, for the submitter to release */
-    struct error error;                 /* why `outputs` is NULL */
-    enum failure_reason failure_reason; /* goes with that, and with a refusal to submit */
+    struct bundle *outputs; /* in the signature's order, for the submitter to release */
+    struct error error;     /* why `outputs` is NULL */
     struct inference_times times;
     uint64_t device_ns; /* its share of its runs, as time on all the workers at once */
+    enum failure_reason failure_reason; /* goes with `error`, and with a refusal to submit */
 
     /* The scheduler's. */
+    bool must_run_whole; /* its parts did not fit together */
     struct inference *previous;
     struct inference *next;
     uint64_t submitted_ns;
@@ -52,7 +53,6 @@ struct inference {
     int64_t part_row_count; /* of the run that it has been taken for; 0 for a whole one */
     int64_t done_row_count;
     struct bundle *done_rows; /* with room for all */
-    bool must_run_whole;
 };
 
 static inline bool inference_wants(const struct inference *inference, size_t output)
