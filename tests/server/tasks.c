@@ -94,3 +94,12 @@ void expect_recorded_reply(const struct response *response, const json_t *record
     cr_assert_eq(response->status, 200, "%s: %s", text_at(recorded, "path"), response->body);
     expect_close_json(response->json, json_object_get(recorded, "reply"));
 }
+
+void expect_refusals(const struct refusal *refusals, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        expect_error(FETCH(.path = refusals[i].path, .body = refusals[i].body,
+                           .headers = {refusals[i].header}),
+                     400, "invalid_argument", refusals[i].words);
+    }
+}

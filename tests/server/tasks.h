@@ -20,3 +20,13 @@ struct request task_request_of(const json_t *recorded);
 void expect_close_json(const json_t *actual, const json_t *expected);
 
 void expect_recorded_reply(const struct response *response, const json_t *recorded);
+
+struct refusal {
+    const char *path;
+    const char *body;
+    const char *header; /* or NULL */
+    const char *words;
+};
+
+/* Posts each, and expects 400 invalid_argument with its words. */
+void expect_refusals(const struct refusal *refusals, size_t count);

@@ -80,12 +80,7 @@ Test(predictions, truncation_is_reported_in_headers)
 
 Test(predictions, bad_input_is_refused_with_its_cause)
 {
-    static const struct {
-        const char *path;
-        const char *body;
-        const char *header;
-        const char *words;
-    } refusals[] = {
+    static const struct refusal refusals[] = {
         {MOODS, "", NULL, "send a text"},
         {MOODS, "caf\xe9", NULL, "UTF-8"},
         {MOODS, "{\"inputs\": \"caf\xe9\"}", JSON_TYPE, "UTF-8"},
@@ -99,10 +94,7 @@ Test(predictions, bad_input_is_refused_with_its_cause)
         {BIRDS, "", NULL, "JPEG, PNG or WebP"},
     };
     SERVE(TASK_MODEL("moods"), TASK_MODEL("birds"));
-    for (size_t i = 0; i < sizeof refusals / sizeof *refusals; i++) {
-        expect_error(FETCH(.path = refusals[i].path, refusals[i].body, 0, {refusals[i].header}),
-                     400, "invalid_argument", refusals[i].words);
-    }
+    expect_refusals(refusals, sizeof refusals / sizeof *refusals);
     expect_error(FETCH(.path = BIRDS, .body = "GIF89a and so on, and so on"), 422,
                  "unsupported_operation", "GIF");
     cr_expect_eq(FETCH(.path = MOODS, "{\"a\": 1}", 0, {"Content-Type: text/plain"})->status, 200);

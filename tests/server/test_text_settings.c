@@ -128,12 +128,7 @@ Test(text_settings, top_k_may_come_in_any_place)
 
 Test(text_settings, no_key_of_a_request_is_passed_over)
 {
-    static const struct {
-        const char *path;
-        const char *body;
-        const char *header;
-        const char *words;
-    } refusals[] = {
+    static const struct refusal refusals[] = {
         {MOODS, "[\"a\", \"b\"]", NULL, "JSON list"},
         {MOODS, " [[\"a\", \"b\"]]\n", NULL, "JSON list"},
         {MOODS, "{'inputs': 'a',}", NULL, "JSON object"},
@@ -158,11 +153,7 @@ Test(text_settings, no_key_of_a_request_is_passed_over)
         {"/v1/models/moods:predict?top_k=2", "{\"instances\": [[2, 3]]}", NULL, "'top_k'"},
     };
     SERVE(TASK_MODEL("moods"), TASK_MODEL("embedder"), TASK_MODEL("ranker"));
-    for (size_t i = 0; i < sizeof refusals / sizeof *refusals; i++) {
-        expect_error(FETCH(.path = refusals[i].path, .body = refusals[i].body,
-                           .headers = {refusals[i].header}),
-                     400, "invalid_argument", refusals[i].words);
-    }
+    expect_refusals(refusals, sizeof refusals / sizeof *refusals);
     const struct response *welcome = FETCH(.path = "/v1/embeddings?api-version=2024-10-21",
                                            .body = EMBED("\"user\": \"me\", \"other\": null"));
     cr_expect_eq(welcome->status, 200, "%s", welcome->body);

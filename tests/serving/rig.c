@@ -269,3 +269,10 @@ void expect_failure(struct test_request *request, enum error_code code, enum fai
     cr_assert_eq(inference->error.device.kind, DEVICE_CPU);
     cr_assert_eq(inference->failure_reason, reason);
 }
+
+uint64_t count_rows_run(const struct model *model)
+{
+    struct statistics_snapshot totals;
+    statistics_read(model_statistics(model), &totals);
+    return totals.row_count;
+}

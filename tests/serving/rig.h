@@ -92,3 +92,5 @@ void expect_echo(struct test_request *request);
 void expect_recorded(struct test_request *request, const struct served_fixture *fixture,
                      int number);
 void expect_failure(struct test_request *request, enum error_code code, enum failure_reason reason);
+
+uint64_t count_rows_run(const struct model *model);

@@ -16,13 +16,6 @@ static struct model *load_slow_echo(void)
     return echo;
 }
 
-static uint64_t count_rows_run(const struct model *model)
-{
-    struct statistics_snapshot totals;
-    statistics_read(model_statistics(model), &totals);
-    return totals.row_count;
-}
-
 Test(long_runs, parts_give_each_row_its_answer_and_short_requests_a_turn)
 {
     RIG_START(0);

@@ -90,13 +90,6 @@ static struct test_request *submit_with_timeout(struct model *model, uint64_t ti
     return submit(request);
 }
 
-static uint64_t count_rows_run(const struct model *model)
-{
-    struct statistics_snapshot totals;
-    statistics_read(model_statistics(model), &totals);
-    return totals.row_count;
-}
-
 Test(queues, expired_work_is_answered_while_the_worker_is_busy_and_never_run)
 {
     RIG_START(0);

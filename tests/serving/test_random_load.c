@@ -114,14 +114,12 @@ static void judge(const struct sent *sent, struct tally *tally)
     }
 }
 
-static uint64_t count_rows_run(void)
+static uint64_t count_all_rows_run(void)
 {
     const struct model *models[] = {echoes[0], echoes[1], fixtures[0].model, fixtures[1].model};
     uint64_t row_count = 0;
     for (size_t i = 0; i < COUNT_OF(models); i++) {
-        struct statistics_snapshot totals;
-        statistics_read(model_statistics(models[i]), &totals);
-        row_count += totals.row_count;
+        row_count += count_rows_run(models[i]);
     }
     return row_count;
 }
@@ -161,7 +159,7 @@ static void check_seed(unsigned short seed, size_t worker_count, size_t solo_cou
     for (size_t i = 0; i < REQUEST_COUNT; i++) {
         judge(&sent[i], &tally);
     }
-    cr_expect_eq(count_rows_run(), tally.row_count);
+    cr_expect_eq(count_all_rows_run(), tally.row_count);
     cr_expect(tally.answered_count && tally.expired_count && tally.failed_count &&
                   tally.refused_count,
               "some outcome never came up: %d answered, %d expired, %d failed, %d refused",
