@@ -119,8 +119,8 @@ Test(refusals, timm_variants_with_the_same_weights)
 {
     expect_config_refusal("resnet_timm", "{'architecture': 'resnetblur18'}", UNSUPPORTED, "blur");
     expect_config_refusal("resnet_timm_d", "{'architecture': 'resnetaa50d'}", UNSUPPORTED, "aa50d");
-    expect_config_refusal("resnet_timm", "{'model_args': {'output_stride': 8}}", UNSUPPORTED,
-                          "output_stride to 8");
+    expect_config_refusal("resnet_timm", "{'model_args': {'replace_stem_pool': true}}", UNSUPPORTED,
+                          "replace_stem_pool to true");
     expect_config_refusal("resnet_timm", "{'model_args': {'aa_layer': 'blur'}}", UNSUPPORTED,
                           "aa_layer");
     expect_config_refusal("resnet_timm", "{'pretrained_cfg': {'label_offset': 1}}", UNSUPPORTED,

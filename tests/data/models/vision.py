@@ -99,6 +99,11 @@ def timm_resnets() -> None:
     save_whole("resnet_timm_pickled", randomise(pickled), tensors((1, 3, 32, 32), (2, 3, 32, 64)))
 
 
+def dilated_resnets() -> None:
+    narrow = {"layers": (1, 1, 2, 2), "channels": (4, 4, 6, 8), "stem_width": 4}
+    save_timm("resnet_timm_dilated", "resnet18d", any_size(), **narrow, output_stride=8)
+
+
 def transformers_resnets() -> None:
     def save(name: str, model_class: Any, **options: Any) -> None:
         config = transformers.ResNetConfig(
@@ -194,6 +199,7 @@ GROUPS = [
     torchvision_resnets,
     greyscale_resnet,
     timm_resnets,
+    dilated_resnets,
     transformers_resnets,
     torchvision_vits,
     timm_vits,

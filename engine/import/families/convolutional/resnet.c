@@ -1,0 +1,264 @@
+/* ResNet, ResNeXt and Wide ResNet. The weights give the depths, widths, groups and kernel sizes. */
+#include "engine/core/text/patterns.h"
+#include "engine/import/families/convolutional/resnet_stages.h"
+#include "engine/import/families/submodules.h"
+#include "engine/import/families/timm_config.h"
+#include "engine/import/families/transformers_config.h"
+#include "engine/import/signature.h"
+
+enum {
+    STANDARD_STEM_SIZE = 7
+};
+
+static struct resnet_options read_options(struct importer *importer, enum resnet_naming naming,
+                                          const char *activation_key)
+{
+    struct json_field stride = setting_option(importer, SETTING_STEM_STRIDE);
+    struct json_field has_pool = setting_option(importer, SETTING_STEM_MAX_POOL);
+    struct resnet_options options = {
+        .naming = naming,
+        .prefix = importer->backbone,
+        .activation =
+            option_activation(find_option(importer, SETTING_ACTIVATION, activation_key), RELU),
+        .inner_activation = RELU,
+        .stem_stride = json_as_integer(stride, 2),
+        .omits_max_pool = !json_as_flag(has_pool, true),
+    };
+    struct shape stem = resnet_stem_shape(importer, &options);
+    if (!resnet_has_deep_stem(importer, &options) && stem.dims[2] != STANDARD_STEM_SIZE &&
+        !(stride.value && has_pool.value)) {
+        REFUSE(importer, ERROR_INVALID_CHECKPOINT,
+               "the file is a ResNet whose first convolution was replaced by one of shape %s, and "
+               "its weights do not tell that layer's stride or whether max pooling follows. State "
+               "both in brine.json, as in {\"stem_stride\": 1, \"stem_max_pool\": false}",
+               shape_text(&stem).text);
+    }
+    return options;
+}
+
+/* `is_described` says that a file names the architecture, so that the defaults need no note. */
+static struct resnet_stages build_backbone(struct importer *importer, struct resnet_options options,
+                                           bool is_described)
+{
+    struct json_field placement =
+        find_option(importer, SETTING_STRIDES_FIRST_CONVOLUTION, "downsample_in_bottleneck");
+    options.strides_first_convolution = json_as_flag(placement, false);
+    if (!is_described) {
+        add_note(importer,
+                 "assumed torchvision's conventions, which weights do not record: %s%sbatch-norm "
+                 "eps 1e-5, average pooling, no dilation and no anti-aliasing",
+                 placement.value ? "" : "the stride on each stage's first 3x3 convolution, ",
+                 importer->files->settings.values[SETTING_ACTIVATION] ? "" : "ReLU, ");
+    }
+    bool is_transformers = options.naming == RESNET_TRANSFORMERS;
+    struct value *image = build_image_input(importer, is_transformers ? "pixel_values" : "input",
+                                            resnet_stem_shape(importer, &options).dims[1],
+                                            FREE_DIMENSION, FREE_DIMENSION);
+    struct resnet_stages resnet = build_resnet_stages(importer, image, &options);
+    importer->definition->architecture =
+        keep_text(importer, "%s-%d (%s)", resnet.has_groups ? "ResNeXt" : "ResNet",
+                  resnet.layer_count, is_transformers ? "transformers" : "torchvision or timm");
+    return resnet;
+}
+
+static void check_stage_depths(struct importer *importer)
+{
+    struct json_field depths = config_option(importer, "depths");
+    struct name stages = name_of("%sencoder.stages.", importer->backbone);
+    int stage_count = count_layers(importer, stages.text);
+    bool fits = json_array_size(depths.value) == (size_t)stage_count;
+    for (int stage = 0; fits && stage < stage_count; stage++) {
+        fits = json_number_value(json_array_get(depths.value, stage)) ==
+               count_layers(importer, name_of("%s%d.layers.", stages.text, stage).text);
+    }
+    if (depths.value && !fits) {
+        JSON_REFUSE(depths, ERROR_INVALID_CHECKPOINT,
+                    "the weights have other depths. Use the config.json saved with them");
+    }
+}
+
+/* A shortcut that keeps the channel count can only be there to stride. */
+static bool has_strided_first_shortcut(struct importer *importer)
+{
+    struct name name =
+        name_of("%sencoder.stages.0.layers.0.shortcut.convolution.weight", importer->backbone);
+    if (!has_weight(importer, name.text)) {
+        return false;
+    }
+    struct shape shape = weight_shape(importer, name.text, 4);
+    return shape.dims[0] == shape.dims[1];
+}
+
+/* The library does not pass hidden_act on to the layers inside a block. */
+static void build_transformers(struct importer *importer)
+{
+    struct model_class chosen = choose_model_class(importer);
+    check_stage_depths(importer);
+    struct resnet_options options = read_options(importer, RESNET_TRANSFORMERS, "hidden_act");
+    options.strides_first_stage = json_as_flag(config_option(importer, "downsample_in_first_stage"),
+                                               has_strided_first_shortcut(importer));
+    struct resnet_stages resnet =
+        build_backbone(importer, options, config_has_model_type(importer));
+    struct value *features = resnet.stages[resnet.stage_count - 1].value;
+    struct value *pooled = emit_global_pool(&importer->builder, features, POOL_AVERAGE, 2);
+    if (model_class_ends_with(chosen, "ForImageClassification") ||
+        has_layer(importer, "classifier")) {
+        struct value *flat = emit_flatten(&importer->builder, pooled, 1, -1);
+        declare_class_scores(importer, "logits",
+                             build_linear_layer(importer, flat, "classifier.1"));
+    } else {
+        declare_output(importer, "last_hidden_state", features);
+        declare_output(importer, "pooler_output", pooled);
+    }
+}
+
+const struct family transformers_resnet_family = {
+    .name = "ResNet",
+    .build = build_transformers,
+    .telling_names = {"embedder.embedder.convolution.weight",
+                      "encoder.stages.0.layers.0.layer.0.convolution.weight"},
+    .backbone = "resnet.",
+    .weightless_submodules =
+        STRINGS("*.activation", "*.shortcut", "*pooler", "classifier", "classifier.[01]"),
+    .types =
+        (const struct model_type[]){
+            {"resnet", "ResNet", "ResNet", .processor = "ConvNextImageProcessor"}, {0}},
+    .class_endings = STRINGS("Model", "ForImageClassification"),
+    .config_keys = STRINGS("downsample_in_*", "hidden_sizes", "depths", "layer_type"),
+};
+
+/* timm's anti-aliased ResNets (resnetblur50, resnetaa50) have the very same weights as these. */
+static const char *const plain_architectures[] = {
+    "resnet",
+    "resnet[0-9]*",
+    "resnext",
+    "resnext[0-9]*",
+    "wide_resnet",
+    "wide_resnet[0-9]*",
+    "tv_resne*t[0-9]*",
+    "ig_resnext[0-9]*",
+    "ssl_resne*t[0-9]*",
+    "swsl_resne*t[0-9]*",
+    "gluon_resne*t[0-9]*",
+    NULL,
+};
+
+static const char *const timm_arguments[] = {
+    "layers",           "channels",      "cardinality", "base_width",
+    "stem_width",       "stem_type",     "avg_down",    "block_reduce_first",
+    "down_kernel_size", "output_stride", NULL,
+};
+
+/* Returns whether a file names the architecture. */
+static bool check_timm_config(struct importer *importer)
+{
+    struct json_field architecture = timm_architecture(importer);
+    if (!matches_any(json_as_string(architecture, "resnet"), plain_architectures)) {
+        JSON_REFUSE(architecture, ERROR_UNSUPPORTED_OPERATION,
+                    "Brine does not run that variant of ResNet. It runs resnetN, resnextN and "
+                    "wide_resnetN, and their c, d, s and t forms");
+    }
+    timm_check_arguments(importer, timm_arguments);
+    return architecture.value != NULL;
+}
+
+static bool has_standard_stem(const struct importer *importer, const char *prefix)
+{
+    const struct weight *stem =
+        weights_find(&importer->weights, name_of("%sconv1.weight", prefix).text);
+    return stem && stem->tensor->shape.rank == 4 &&
+           stem->tensor->shape.dims[2] == STANDARD_STEM_SIZE;
+}
+
+/* timm's ResNets have torchvision's names, and other recipes. Where no list of submodules tells
+ * them apart, only its ResNet-34 is published with this stem and another mean and std. That file
+ * counts batches, which torchvision's does not. */
+static bool is_torchvisions(const struct importer *importer, int layer_count)
+{
+    bool may_be_timms = importer->submodules->names
+                            ? has_submodule(importer->submodules, "global_pool")
+                            : layer_count == 34 && has_weight(importer, "bn1.num_batches_tracked");
+    return has_standard_stem(importer, "") && !may_be_timms &&
+           !importer->files->settings.values[SETTING_STEM_STRIDE];
+}
+
+/* A plain timm model has the submodule "aa" in every block or in none. */
+static void refuse_anti_aliasing(struct importer *importer)
+{
+    if (has_submodule(importer->submodules, "layer2.0.aa") &&
+        !has_submodule(importer->submodules, "layer1.0.aa") &&
+        !importer->files->settings.values[SETTING_ARCHITECTURE]) {
+        REFUSE(importer, ERROR_UNSUPPORTED_OPERATION,
+               "the state dict lists a submodule \"layer2.0.aa\", so the ResNet is anti-aliased: "
+               "export it");
+    }
+}
+
+static void build_torchvision(struct importer *importer)
+{
+    bool is_described = check_timm_config(importer);
+    struct resnet_options options =
+        read_options(importer, RESNET_TORCHVISION, "model_args.act_layer");
+    options.inner_activation = options.activation;
+    options.output_stride =
+        json_as_integer_in(config_option(importer, "model_args.output_stride"), 8, 32, 32);
+    enum pooling pooling = timm_pooling(importer, POOLING_AVERAGE);
+    if (pooling == POOLING_CLASS_TOKEN) {
+        REFUSE(importer, ERROR_INVALID_ARGUMENT,
+               "config.json sets global_pool to \"token\", but a ResNet has no class token");
+    }
+    struct resnet_stages resnet = build_backbone(importer, options, is_described);
+    struct value *x = resnet.stages[resnet.stage_count - 1].value;
+    if (pooling != POOLING_NONE) {
+        x = emit_global_pool(&importer->builder, x,
+                             pooling == POOLING_MAX ? POOL_MAX : POOL_AVERAGE, 2);
+        x = emit_flatten(&importer->builder, x, 1, -1);
+    }
+    if (has_layer(importer, "fc") && !has_weight(importer, "fc.weight") &&
+        !has_weight(importer, "fc.bias")) {
+        REFUSE(importer, ERROR_UNSUPPORTED_OPERATION,
+               "the file is a ResNet whose fc was replaced by several layers, and weights do not "
+               "tell what lies between them. Save the model whole, with torch.save(model, path)");
+    }
+    declare_scores_or_features(importer, x, "fc");
+    refuse_anti_aliasing(importer);
+    importer->definition->has_imagenet_statistics = is_torchvisions(importer, resnet.layer_count);
+}
+
+static const struct composite_class composite_classes[] = {
+    {"torchvision.models.resnet.ResNet",
+     .steps = {"conv1", "bn1", "relu", "maxpool", "layer1", "layer2", "layer3", "layer4", "avgpool",
+               STEP_FLATTEN, "fc"},
+     .has_imagenet_statistics = has_standard_stem},
+    {"torchvision.models.resnet.BasicBlock",
+     .steps = {"conv1", "bn1", "relu", "conv2", "bn2", STEP_ADD_SHORTCUT, "relu"}},
+    {"torchvision.models.resnet.Bottleneck",
+     .steps = {"conv1", "bn1", "relu", "conv2", "bn2", "relu", "conv3", "bn3", STEP_ADD_SHORTCUT,
+               "relu"}},
+    {"timm.models.resnet.ResNet", .steps = {"conv1", "bn1", "act1", "maxpool", "layer1", "layer2",
+                                            "layer3", "layer4", "global_pool", "fc"}},
+    {"timm.models.resnet.BasicBlock",
+     .steps = {"conv1", "bn1", "?drop_block", "act1", "?aa", "conv2", "bn2", "?se", "?drop_path",
+               STEP_ADD_SHORTCUT, "act2"}},
+    {"timm.models.resnet.Bottleneck",
+     .steps = {"conv1", "bn1", "act1", "conv2", "bn2", "?drop_block", "act2", "?aa", "conv3", "bn3",
+               "?se", "?drop_path", STEP_ADD_SHORTCUT, "act3"}},
+    {0},
+};
+
+static const char *const weightless_submodules[] = {
+    "*relu",     "*relu[0-9]",        "*act[0-9]",           "maxpool",
+    "avgpool",   "global_pool",       "global_pool.pool",    "conv1.[25]",
+    "layer*.aa", "layer*.downsample", "layer*.downsample.0", "fc",
+    "head",      "layer[0-9]",        "layer*.skip_add*",    "layer*.add_relu.*",
+    NULL,
+};
+
+const struct family torchvision_resnet_family = {
+    .name = "ResNet",
+    .listed_as = "ResNet, ResNeXt, Wide ResNet",
+    .build = build_torchvision,
+    .telling_names = {"layer1.0.conv1.weight", "layer1.0.bn2.weight"},
+    .weightless_submodules = weightless_submodules,
+    .composite_classes = composite_classes,
+};
