@@ -61,6 +61,7 @@ enum {
 struct text_tables {
     int64_t vocabulary_size;
     int64_t position_count;
+    int64_t trained_length;   /* max_position_embeddings if no table limits the length; else 0 */
     int64_t token_type_count; /* 0 if it has none */
     /* RoBERTa: padding_id has position padding_id, and other tokens count up from the next. */
     bool counts_positions_after_padding;

@@ -29,7 +29,7 @@ static const struct transformer_layout layout_5 = {
 };
 
 static const struct transformer_config config = {
-    .keys = {USUAL_CONFIG_KEYS, .head_width = "head_dim", .has_qkv_bias = "qkv_bias"},
+    .keys = {USUAL_CONFIG_KEYS, .head_width = "head_dim", .has_bias[BIAS_QKV] = "qkv_bias"},
     .head_count = 12,
     .epsilon = 1e-12,
     .published_epsilon = 1e-12,

@@ -2,127 +2,68 @@
 
 #include <inttypes.h>
 
-/* The name of a part of a layer, with the backbone's prefix. */
-static struct name part_name(const struct transformer *transformer, int layer, const char *part)
+struct name transformer_part_name(const struct transformer *transformer, int layer,
+                                  const char *part)
 {
     return name_of("%s%s%d.%s", transformer->importer->backbone, transformer->layout.layers, layer,
                    part);
 }
 
-struct transformer transformer_begin(struct importer *importer,
-                                     const struct transformer_layout *layout,
-                                     const struct transformer_config *config, int64_t width)
-{
-    bool has_defaults = config_has_model_type(importer);
-    bool heads_fit = config->head_count > 0 && width % config->head_count == 0;
-    return (struct transformer){
-        .importer = importer,
-        .layout = *layout,
-        .config = config,
-        .width = width,
-        .depth = count_layers(importer, in_backbone(importer, layout->layers).text),
-        .head_count = has_defaults && heads_fit ? config->head_count : 0,
-        .epsilon = has_defaults ? config->epsilon : config->published_epsilon,
-        .activation = {.kind = ACTIVATION_GELU},
-    };
-}
-
-static struct json_field optional_key(const struct transformer *transformer, const char *key)
-{
-    return key ? config_option(transformer->importer, key) : (struct json_field){0};
-}
-
-static int64_t standard_head_count(const struct transformer *transformer)
+struct value *transformer_build_named_norm(const struct transformer *transformer, struct value *x,
+                                           const char *name)
 {
     struct importer *importer = transformer->importer;
-    for (const struct standard_size *size = transformer->config->standard_sizes; size->width;
-         size++) {
-        if (size->width == transformer->width && size->depth == transformer->depth) {
-            add_note(importer,
-                     "assumed %" PRId64 " attention heads, the standard for width %" PRId64
-                     " and %d layers; num_attention_heads in brine.json overrides that",
-                     size->head_count, size->width, size->depth);
-            return size->head_count;
-        }
+    struct builder *builder = &importer->builder;
+    enum norm_kind kind = transformer->layout.norm_kind;
+    if (kind == NORM_KIND_LAYER && transformer->has_bias[BIAS_NORM]) {
+        return build_layer_norm_layer(importer, x, name, transformer->epsilon);
     }
-    REFUSE(importer, ERROR_INVALID_CHECKPOINT,
-           "the file is a %s of width %" PRId64 " with %d layers, and its weights do not tell the "
-           "number of attention heads. Serve it in a folder with its config.json, or set "
-           "num_attention_heads in brine.json",
-           importer->definition->architecture, transformer->width, transformer->depth);
-    return 1;
-}
-
-static void read_head_count(struct transformer *transformer)
-{
-    const struct transformer_config *config = transformer->config;
-    struct json_field stated =
-        json_or(find_option(transformer->importer, SETTING_HEAD_COUNT, config->keys.head_count),
-                optional_key(transformer, config->keys.other_head_count));
-    if (stated.value) {
-        transformer->head_count = json_as_integer(stated, 1);
-        if (transformer->head_count < 1 || transformer->width % transformer->head_count != 0) {
-            JSON_REFUSE(stated, ERROR_INVALID_ARGUMENT,
-                        "that does not divide the model's width, %" PRId64, transformer->width);
-        }
-    } else if (transformer->head_count == 0) {
-        transformer->head_count = standard_head_count(transformer);
+    struct value *weight = take_weight(importer, name_of("%s.weight", name).text, 1);
+    union op_args args = {.epsilon = transformer->epsilon};
+    build_name_layer(builder, "%s", name);
+    if (kind == NORM_KIND_LAYER) {
+        return BUILD(builder, OP_LAYER_NORM, args, x, weight,
+                     build_filled(builder, value_sample_shape(builder, weight), 0));
     }
-}
-
-/* A variant leaves a bias out of every layer. One that only some layers lack is missing. */
-static void read_biases(struct transformer *transformer)
-{
-    const struct transformer_config *config = transformer->config;
-    const char *joint = transformer->layout.attention.joint_projection;
-    struct name bias = joint ? name_of("%sbias", joint)
-                             : name_of("%s.bias", transformer->layout.attention.projections[0]);
-    bool is_expected = !config->keys.has_qkv_bias;
-    for (int layer = 0; layer < transformer->depth; layer++) {
-        is_expected |=
-            has_weight(transformer->importer, part_name(transformer, layer, bias.text).text);
+    if (kind == NORM_KIND_RMS_PLUS_ONE) {
+        weight = emit_add(builder, weight, emit_float(builder, 1));
     }
-    transformer->has_qkv_bias =
-        json_as_flag(optional_key(transformer, config->keys.has_qkv_bias), is_expected);
-    transformer->has_other_biases =
-        json_as_flag(optional_key(transformer, config->keys.has_other_biases), true);
-}
-
-struct name transformer_read_settings(struct transformer *transformer)
-{
-    struct importer *importer = transformer->importer;
-    const struct transformer_config *config = transformer->config;
-    if (config->keys.width) {
-        check_config_size(importer, config->keys.width, transformer->width);
-        check_config_size(importer, config->keys.depth, transformer->depth);
-    }
-    read_head_count(transformer);
-    read_biases(transformer);
-    struct json_field activation =
-        find_option(importer, SETTING_ACTIVATION, config->keys.activation);
-    struct json_field epsilon = config->keys.epsilon
-                                    ? find_option(importer, SETTING_EPSILON, config->keys.epsilon)
-                                    : (struct json_field){0};
-    transformer->activation = option_activation(activation, transformer->activation);
-    transformer->epsilon = json_as_number(epsilon, 0, transformer->epsilon);
-    return name_of("%s%s", activation.value ? "" : "GELU, ",
-                   epsilon.value ? "" : name_of("layer-norm eps %g, ", transformer->epsilon).text);
+    return BUILD(builder, OP_RMS_NORM, args, x, weight);
 }
 
 struct value *transformer_build_norm(const struct transformer *transformer, struct value *x,
                                      const char *name)
 {
-    struct importer *importer = transformer->importer;
-    return build_layer_norm_layer(importer, x, in_backbone(importer, name).text,
-                                  transformer->epsilon);
+    return transformer_build_named_norm(transformer, x,
+                                        in_backbone(transformer->importer, name).text);
+}
+
+/* `part` may be NULL, for no norm. */
+static struct value *normalise(const struct transformer *transformer, struct value *x, int layer,
+                               const char *part)
+{
+    return part ? transformer_build_named_norm(transformer, x,
+                                               transformer_part_name(transformer, layer, part).text)
+                : x;
 }
 
 static struct value *project(const struct transformer *transformer, struct value *x, int layer,
-                             const char *part)
+                             const char *part, enum bias_place place)
 {
     return build_linear_layer_with(transformer->importer, x,
-                                   part_name(transformer, layer, part).text,
-                                   transformer->has_other_biases);
+                                   transformer_part_name(transformer, layer, part).text,
+                                   transformer->has_bias[place]);
+}
+
+/* Cuts the last axis into `count` parts of `width`. The last part takes any odd rows of a damaged
+ * weight, so that the next layer refuses them. */
+static void split_evenly(struct builder *builder, struct value *x, int64_t width, int count,
+                         struct value **parts)
+{
+    for (int i = 0; i < count; i++) {
+        parts[i] = emit_fixed_slice(builder, x, -1, i * width,
+                                    i + 1 < count ? (i + 1) * width : INT64_MAX);
+    }
 }
 
 static void project_jointly(const struct transformer *transformer, struct value *x, int layer,
@@ -131,108 +72,166 @@ static void project_jointly(const struct transformer *transformer, struct value 
     struct importer *importer = transformer->importer;
     struct builder *builder = &importer->builder;
     struct name stem =
-        part_name(transformer, layer, transformer->layout.attention.joint_projection);
+        transformer_part_name(transformer, layer, transformer->layout.attention.joint_projection);
     struct value *weight = take_weight(importer, name_of("%sweight", stem.text).text, 2);
-    struct value *bias = transformer->has_qkv_bias
+    struct value *bias = transformer->has_bias[BIAS_QKV]
                              ? take_weight(importer, name_of("%sbias", stem.text).text, 1)
                              : NULL;
     build_name_layer(builder, "%sweight", stem.text);
-    struct value *joint = emit_linear(builder, x, weight, bias);
-    /* The values take any odd rows of a damaged weight, so the next layer refuses them. */
-    int64_t width = value_sample_shape(builder, weight).dims[0] / 3;
-    for (int i = 0; i < 3; i++) {
-        qkv[i] =
-            emit_fixed_slice(builder, joint, -1, i * width, i < 2 ? (i + 1) * width : INT64_MAX);
-    }
+    split_evenly(builder, emit_linear(builder, x, weight, bias),
+                 value_sample_shape(builder, weight).dims[0] / 3, 3, qkv);
 }
 
-static void project_separately(const struct transformer *transformer, struct value *x, int layer,
-                               struct value *qkv[3])
+static int64_t head_count_of(const struct transformer *transformer, size_t projection)
 {
-    struct importer *importer = transformer->importer;
-    int64_t head_width =
-        json_as_integer(optional_key(transformer, transformer->config->keys.head_width), 0);
-    int64_t width = head_width ? head_width * transformer->head_count : transformer->width;
+    return projection > 0 && transformer->key_head_count ? transformer->key_head_count
+                                                         : transformer->head_count;
+}
+
+static int64_t count_outputs(const struct transformer *transformer, int layer, const char *part)
+{
+    struct name name = transformer_part_name(transformer, layer, part);
+    return weight_shape(transformer->importer, name_of("%s.weight", name.text).text, 2).dims[0];
+}
+
+static void project_separately(const struct transformer *transformer,
+                               struct value *const sources[3], int layer, struct value *qkv[3])
+{
     for (size_t i = 0; i < 3; i++) {
-        struct name name =
-            part_name(transformer, layer, transformer->layout.attention.projections[i]);
-        int64_t row_count = weight_shape(importer, name_of("%s.weight", name.text).text, 2).dims[0];
-        if (row_count != width) {
-            REFUSE(importer, ERROR_UNSUPPORTED_OPERATION,
+        const char *part = transformer->layout.attention.projections[i];
+        int64_t width = transformer_head_width(transformer) * head_count_of(transformer, i);
+        int64_t output_count = count_outputs(transformer, layer, part);
+        if (output_count != width) {
+            REFUSE(transformer->importer, ERROR_UNSUPPORTED_OPERATION,
                    "%s has %" PRId64 " outputs where the heads take %" PRId64
                    ", as after pruning: export the model",
-                   name.text, row_count, width);
+                   transformer_part_name(transformer, layer, part).text, output_count, width);
         }
-        qkv[i] = build_linear_layer_with(importer, x, name.text, transformer->has_qkv_bias);
+        qkv[i] = project(transformer, sources[i], layer, part, BIAS_QKV);
     }
 }
 
-static struct value *build_attention(const struct transformer *transformer, struct value *x,
-                                     int layer)
+static enum layer_type type_of(const struct transformer *transformer, int layer)
+{
+    return transformer->layer_types ? transformer->layer_types[layer] : FULL_ATTENTION;
+}
+
+/* Normalises and rotates each head of the packed queries or keys. */
+static struct value *prepare_heads(const struct transformer *transformer, struct value *x,
+                                   int layer, size_t projection)
 {
     struct builder *builder = &transformer->importer->builder;
+    const struct rotation *rotation = &transformer->rotations[type_of(transformer, layer)];
+    if (!rotation->of_first_half) {
+        return x;
+    }
+    x = emit_reshape(builder, x,
+                     SIZES(emit_integer(builder, -1),
+                           emit_integer(builder, head_count_of(transformer, projection)),
+                           emit_integer(builder, transformer_head_width(transformer))));
+    x = normalise(transformer, x, layer, transformer->layout.attention.head_norms[projection]);
+    return emit_flatten(builder, rotate_heads(builder, x, rotation), 1, -1);
+}
+
+static struct value *combine(const struct transformer *transformer, struct value *const qkv[3],
+                             int layer)
+{
     struct value *const *packed = transformer->packed;
+    struct attention_args args = {
+        .head_count = transformer->head_count,
+        .key_head_count = transformer->key_head_count,
+        .window = type_of(transformer, layer) == SLIDING_ATTENTION ? transformer->window : 0,
+        .scale = transformer->score_scale,
+        .is_causal = transformer->is_causal,
+    };
+    /* Masked tokens count in a distance, though they are not packed. */
+    bool has_distances = transformer->distance_bias || args.window;
+    return BUILD(&transformer->importer->builder, OP_ATTENTION, (union op_args){.attention = args},
+                 qkv[0], qkv[1], qkv[2], packed[PACKED_OFFSETS], packed[PACKED_KEY_COUNTS],
+                 has_distances ? packed[PACKED_COLUMNS] : NULL, transformer->distance_bias);
+}
+
+struct value *transformer_attend(const struct transformer *transformer,
+                                 struct value *const sources[3], int layer)
+{
     struct value *qkv[3] = {NULL};
     if (transformer->layout.attention.joint_projection) {
-        project_jointly(transformer, x, layer, qkv);
+        project_jointly(transformer, sources[0], layer, qkv);
     } else {
-        project_separately(transformer, x, layer, qkv);
+        project_separately(transformer, sources, layer, qkv);
     }
-    build_name_layer(builder, "the attention of %s%s%d", transformer->importer->backbone,
-                     transformer->layout.layers, layer);
-    union op_args args = {.attention = {.head_count = transformer->head_count}};
-    x = BUILD(builder, OP_ATTENTION, args, qkv[0], qkv[1], qkv[2], packed[PACKED_OFFSETS],
-              packed[PACKED_KEY_COUNTS], transformer->distance_bias ? packed[PACKED_COLUMNS] : NULL,
-              transformer->distance_bias);
-    return project(transformer, x, layer, transformer->layout.attention.output);
+    for (size_t i = 0; i < 2; i++) {
+        qkv[i] = prepare_heads(transformer, qkv[i], layer, i);
+    }
+    build_name_layer(&transformer->importer->builder, "the attention of %s%s%d",
+                     transformer->importer->backbone, transformer->layout.layers, layer);
+    struct value *x =
+        (transformer->combine ? transformer->combine : combine)(transformer, qkv, layer);
+    return project(transformer, x, layer, transformer->layout.attention.output,
+                   BIAS_ATTENTION_OUTPUT);
 }
 
-static struct value *build_mlp(const struct transformer *transformer, struct value *x, int layer)
+static struct value *attend_to_itself(const struct transformer *transformer, struct value *x,
+                                      int layer)
 {
-    x = project(transformer, x, layer, transformer->layout.mlp.input);
-    x = emit_activation(&transformer->importer->builder, x, transformer->activation);
-    return project(transformer, x, layer, transformer->layout.mlp.output);
+    return transformer_attend(transformer, (struct value *[]){x, x, x}, layer);
 }
 
-struct branch {
-    struct value *(*build)(const struct transformer *transformer, struct value *x, int layer);
-    const char *norm;
-    const char *scale;
-};
+struct value *transformer_build_mlp(const struct transformer *transformer, struct value *x,
+                                    int layer)
+{
+    struct builder *builder = &transformer->importer->builder;
+    const struct transformer_layout *layout = &transformer->layout;
+    struct value *hidden = project(transformer, x, layer, layout->mlp.input, BIAS_MLP_INPUT);
+    struct value *gate = NULL;
+    if (layout->mlp.gate) {
+        gate = project(transformer, x, layer, layout->mlp.gate, BIAS_MLP_INPUT);
+    } else if (layout->mlp.joint_gate != NO_JOINT_GATE) {
+        struct value *halves[2];
+        split_evenly(builder, hidden, count_outputs(transformer, layer, layout->mlp.input) / 2, 2,
+                     halves);
+        gate = halves[layout->mlp.joint_gate == GATE_IN_SECOND_HALF];
+        hidden = halves[layout->mlp.joint_gate == GATE_IN_FIRST_HALF];
+    }
+    x = emit_activation(builder, gate ? gate : hidden, transformer->activation);
+    x = gate ? emit_multiply(builder, x, hidden) : x;
+    return project(transformer, x, layer, layout->mlp.output, BIAS_MLP_OUTPUT);
+}
 
-static struct value *add_branch(const struct transformer *transformer, struct value *x, int layer,
-                                struct branch branch)
+struct value *transformer_add_branch(const struct transformer *transformer, struct value *x,
+                                     int layer, struct branch branch)
 {
     struct importer *importer = transformer->importer;
     bool is_pre_norm = transformer->layout.norm_placement == PRE_NORM;
-    struct name norm = part_name(transformer, layer, branch.norm);
-    struct value *y =
-        is_pre_norm ? build_layer_norm_layer(importer, x, norm.text, transformer->epsilon) : x;
-    y = branch.build(transformer, y, layer);
-    struct name scale =
-        branch.scale ? part_name(transformer, layer, branch.scale) : name_of("%s", "");
+    struct value *y = normalise(transformer, x, layer, is_pre_norm ? branch.norm : NULL);
+    y = normalise(transformer, branch.build(transformer, y, layer), layer, branch.output_norm);
+    struct name scale = transformer_part_name(transformer, layer, branch.scale ? branch.scale : "");
     if (branch.scale && has_weight(importer, scale.text)) {
         y = emit_multiply(&importer->builder, y, take_weight(importer, scale.text, 1));
     }
     y = emit_add(&importer->builder, y, x);
-    return is_pre_norm ? y : build_layer_norm_layer(importer, y, norm.text, transformer->epsilon);
+    return normalise(transformer, y, layer, is_pre_norm ? NULL : branch.norm);
+}
+
+struct value *transformer_build_layer(const struct transformer *transformer, struct value *x,
+                                      int layer)
+{
+    const struct transformer_layout *layout = &transformer->layout;
+    struct branch attention = {transformer->attend ? transformer->attend : attend_to_itself,
+                               layer == 0 && layout->skips_first_norm ? NULL
+                                                                      : layout->attention.norm,
+                               layout->attention.scale, layout->attention.output_norm};
+    struct branch mlp = {transformer_build_mlp, layout->mlp.norm, layout->mlp.scale,
+                         layout->mlp.output_norm};
+    x = transformer_add_branch(transformer, x, layer, attention);
+    return transformer_add_branch(transformer, x, layer, mlp);
 }
 
 struct value *transformer_build_layers(const struct transformer *transformer, struct value *x)
 {
-    const struct transformer_layout *layout = &transformer->layout;
-    struct branch attention = {build_attention, layout->attention.norm, layout->attention.scale};
-    struct branch mlp = {build_mlp, layout->mlp.norm, layout->mlp.scale};
     for (int layer = 0; layer < transformer->depth; layer++) {
-        x = add_branch(transformer, x, layer, attention);
-        x = add_branch(transformer, x, layer, mlp);
+        x = transformer_build_layer(transformer, x, layer);
     }
-    return layout->final_norm ? transformer_build_norm(transformer, x, layout->final_norm) : x;
-}
-
-void transformer_name_architecture(const struct transformer *transformer, const char *title)
-{
-    transformer->importer->definition->architecture = keep_text(
-        transformer->importer, "%s, %d layers of width %" PRId64 " with %" PRId64 " heads", title,
-        transformer->depth, transformer->width, transformer->head_count);
+    const char *final_norm = transformer->layout.final_norm;
+    return final_norm ? transformer_build_norm(transformer, x, final_norm) : x;
 }
