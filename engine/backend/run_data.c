@@ -14,13 +14,22 @@ void run_repeat_last_row(void *target, size_t filled_bytes, size_t size_bytes, i
     }
 }
 
+static void write_ones(int64_t *elements, int64_t count)
+{
+    for (int64_t i = 0; i < count; i++) {
+        elements[i] = 1;
+    }
+}
+
 void run_inputs_join(const struct run_inputs *inputs, size_t input, const struct tensor *target)
 {
     char *bytes = tensor_data(target);
     size_t filled_bytes = 0;
     for (size_t i = 0; i < inputs->part_count; i++) {
         const struct tensor *part = &inputs->parts[i][input];
-        if (part->dtype == target->dtype) {
+        if (!part->buffer) {
+            write_ones((int64_t *)(bytes + filled_bytes), shape_element_count(&part->shape));
+        } else if (part->dtype == target->dtype) {
             memcpy(bytes + filled_bytes, tensor_data(part), tensor_size_bytes(part));
         } else {
             pixel_table_expand(inputs->pixel_table, part, (float *)(bytes + filled_bytes));

@@ -6,10 +6,11 @@
 
 struct run_inputs {
     /* Each part has a row-major tensor for each input. Parts follow one another along axis 0, and
-     * any rows past theirs repeat the last, which is sure to be a value that the model takes. */
+     * any rows past theirs repeat the last, which is sure to be a value that the model takes.
+     * A tensor with no buffer is an INT64 mask that the request left out, and stands for ones. */
     const struct tensor *const *parts;
     size_t part_count;
-    const struct pixel_table *pixel_table; /* unless NULL, the one input is 8-bit pixels */
+    const struct pixel_table *pixel_table; /* unless NULL, the first input is 8-bit pixels */
 };
 
 enum {

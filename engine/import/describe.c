@@ -11,7 +11,9 @@ static bool find_tensor(const struct tensor_signature *tensors, size_t count, co
 static enum input_kind choose_input(const struct model_signature *signature)
 {
     const struct tensor_signature *first = signature->inputs;
-    if (signature->input_count == 1 && first->dtype == DTYPE_FP32 && first->shape.rank == 4 &&
+    bool needs_only_first =
+        signature->input_count == 1 || (signature->input_count == 2 && first[1].is_optional);
+    if (needs_only_first && first->dtype == DTYPE_FP32 && first->shape.rank == 4 &&
         (first->shape.dims[1] == 1 || first->shape.dims[1] == 3)) {
         return TAKES_IMAGE;
     }

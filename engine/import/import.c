@@ -62,6 +62,16 @@ static void refuse_unused_settings(struct importer *importer)
     }
 }
 
+static void run_family(struct importer *importer)
+{
+    struct tracer tracer = {0};
+    importer->builder.tracer = importer->family->is_traced ? &tracer : NULL;
+    importer->family->build(importer);
+    importer->builder.tracer = NULL;
+    tracer_release(&tracer);
+    blame_misfit_on_weights(importer);
+}
+
 static void build_family(struct importer *importer, const struct candidate *candidate)
 {
     struct weights all = importer->weights;
@@ -74,7 +84,7 @@ static void build_family(struct importer *importer, const struct candidate *cand
 
     struct submodules submodules = find_submodules(importer, candidate);
     importer->submodules = &submodules;
-    candidate->family->build(importer);
+    run_family(importer);
     pass_over(importer, bookkeeping_buffers, NULL);
     pass_over(importer, loss_buffers, "the loss function's buffers");
     refuse_unused_weights(importer, &own);

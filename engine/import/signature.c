@@ -55,19 +55,56 @@ static void narrow_image_shape(struct importer *importer, struct shape *shape)
     }
 }
 
-struct value *build_image_input(struct importer *importer, const char *name, int64_t channels,
-                                int64_t height, int64_t width)
+/* Makes the graph's input for the signature's last. */
+static struct value *build_declared_input(struct importer *importer)
 {
-    struct shape shape = SHAPE(FREE_DIMENSION, channels, height, width);
+    const struct model_definition *definition = importer->definition;
+    size_t last = definition->signature.input_count - 1;
+    struct value *input = build_input(&importer->builder);
+    if (importer->builder.tracer) {
+        struct tensor sample = tensor_layout(definition->signature.inputs[last].dtype,
+                                             definition->sample_shapes[last]);
+        trace_value(&importer->builder, input, &sample);
+    }
+    return input;
+}
+
+struct value *build_image_input_like(struct importer *importer, const char *name,
+                                     struct shape shape, struct shape sample)
+{
     narrow_image_shape(importer, &shape);
-    struct shape sample = SHAPE(1, channels, SAMPLE_IMAGE_SIDE, SAMPLE_IMAGE_SIDE);
     for (int axis = 2; axis < IMAGE_RANK; axis++) {
         if (shape.dims[axis] != FREE_DIMENSION) {
             sample.dims[axis] = shape.dims[axis];
         }
     }
+    if (!shape_is_valid(&sample)) {
+        REFUSE(importer, ERROR_INVALID_ARGUMENT, "the model's files make its input %s",
+               shape_text(&sample).text);
+    }
     declare_input(importer, name, shape, sample);
-    return build_input(&importer->builder);
+    return has_failed(importer) ? NULL : build_declared_input(importer);
+}
+
+struct value *build_image_input(struct importer *importer, const char *name, int64_t channels,
+                                int64_t height, int64_t width)
+{
+    return build_image_input_like(importer, name, SHAPE(FREE_DIMENSION, channels, height, width),
+                                  SHAPE(1, channels, SAMPLE_IMAGE_SIDE, SAMPLE_IMAGE_SIDE));
+}
+
+struct value *build_pixel_mask_input(struct importer *importer, const char *name)
+{
+    struct model_definition *definition = importer->definition;
+    size_t index = definition->signature.input_count++;
+    definition->signature.inputs[index] = (struct tensor_signature){
+        .name = name,
+        .dtype = DTYPE_INT64,
+        .shape = SHAPE(FREE_DIMENSION, FREE_DIMENSION, FREE_DIMENSION),
+        .is_optional = true,
+    };
+    definition->sample_shapes[index] = SHAPE(1, 1, 1);
+    return build_declared_input(importer);
 }
 
 void build_text_inputs(struct importer *importer, struct value *packed[PACKED_INPUT_COUNT])
@@ -175,11 +212,14 @@ static void free_dependent_sizes(struct importer *importer, int input_axis)
     struct model_definition *definition = importer->definition;
     /* A smaller growth could vanish in the model's strides. */
     const int64_t growth = 16;
-    struct shape larger = definition->sample_shapes[0];
-    larger.dims[input_axis] *= growth;
+    struct shape larger[MAX_MODEL_INPUTS];
+    for (size_t i = 0; i < definition->signature.input_count; i++) {
+        larger[i] = definition->sample_shapes[i];
+        larger[i].dims[input_axis] *= i == 0 || input_axis == 0 ? growth : 1;
+    }
     struct shape_walk walk;
     struct error cause;
-    if (!try_shapes(importer, &walk, &larger, &cause)) {
+    if (!try_shapes(importer, &walk, larger, &cause)) {
         return;
     }
     for (size_t i = 0; i < definition->signature.output_count; i++) {
@@ -194,6 +234,16 @@ static void free_dependent_sizes(struct importer *importer, int input_axis)
     shape_walk_release(&walk);
 }
 
+void blame_misfit_on_weights(struct importer *importer)
+{
+    struct error *error = importer->builder.error;
+    if (has_failed(importer) && error->code == ERROR_INVALID_DIMENSION) {
+        error->code = ERROR_INVALID_CHECKPOINT;
+        error_add_context(error, "the layers of this %s do not fit together",
+                          importer->definition->architecture);
+    }
+}
+
 void complete_signature(struct importer *importer)
 {
     if (has_failed(importer)) {
@@ -203,11 +253,7 @@ void complete_signature(struct importer *importer)
     struct error *error = importer->builder.error;
     struct shape_walk walk;
     if (!build_check(&importer->builder, walk_sample(&walk, definition, error))) {
-        if (error->code == ERROR_INVALID_DIMENSION) {
-            error->code = ERROR_INVALID_CHECKPOINT;
-            error_add_context(error, "the layers of this %s do not fit together",
-                              definition->architecture);
-        }
+        blame_misfit_on_weights(importer);
         return;
     }
     const struct shape *input = &definition->signature.inputs[0].shape;

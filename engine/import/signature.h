@@ -16,6 +16,14 @@ void declare_input(struct importer *importer, const char *name, struct shape sha
 struct value *build_image_input(struct importer *importer, const char *name, int64_t channels,
                                 int64_t height, int64_t width);
 
+/* The same, for a model that may not run at the usual sample size. */
+struct value *build_image_input_like(struct importer *importer, const char *name,
+                                     struct shape shape, struct shape sample);
+
+/* Declares a second input after the image, and returns its value: an optional INT64 mask, [batch,
+ * height, width]. It may have any size. Without one, the graph gets ones of [batch, 1, 1]. */
+struct value *build_pixel_mask_input(struct importer *importer, const char *name);
+
 /* Declares that the model packs tokens, with definition->text's tables, and makes the graph's
  * inputs. */
 void build_text_inputs(struct importer *importer, struct value *packed[PACKED_INPUT_COUNT]);
@@ -32,6 +40,9 @@ bool try_shapes(struct importer *importer, struct shape_walk *walk, const struct
 /* Walks the graph with the definition's sample shapes. */
 bool walk_sample(struct shape_walk *walk, const struct model_definition *definition,
                  struct error *error);
+
+/* If the import has failed because of a shape, this makes that the checkpoint's fault. */
+void blame_misfit_on_weights(struct importer *importer);
 
 /* Checks that the layers fit together, and fills in the outputs' shapes. */
 void complete_signature(struct importer *importer);

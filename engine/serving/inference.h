@@ -17,7 +17,7 @@ struct inference {
     /* In the signature's order, row-major, in the signature's dtypes. An absent optional input has
      * a NULL buffer. Shapes have passed signature_check_shape(); the scheduler checks values. */
     struct tensor inputs[MAX_MODEL_INPUTS];
-    const struct pixel_table *pixel_table; /* unless NULL, the one input is 8-bit pixels */
+    const struct pixel_table *pixel_table; /* unless NULL, the first input is 8-bit pixels */
     uint64_t unwanted_outputs;             /* a bit for each; those may come with no buffer */
     int64_t unpooled_token_count;          /* a prompt's tokens, at the start of each row */
     uint64_t priority;                     /* 1 is the most urgent; 0 means DEFAULT_PRIORITY */

@@ -132,7 +132,7 @@ bool model_release_plain_weights(struct model *model, struct error *error)
 struct shape model_usual_shape(const struct model *model, size_t input)
 {
     struct shape sample = model->definition->sample_shapes[input];
-    if (model->prep->input != TAKES_IMAGE) {
+    if (model->prep->input != TAKES_IMAGE || input > 0) {
         return sample;
     }
     struct shape image = image_recipe_shape(model->prep->recipe);

@@ -32,6 +32,7 @@ struct family {
     const char *listed_as; /* in the list that refusals give; NULL if another layout covers it */
     void (*build)(struct importer *importer);
     const void *description; /* the data that `build` reads */
+    bool is_traced; /* `build` has a tracer, and declares its input with build_image_input() */
 
     /* A family is recognised by two weights that its backbone always has. */
     const char *telling_names[2];
@@ -40,6 +41,8 @@ struct family {
     const struct family *same_weights_as;
     bool (*has_own_marks)(struct importer *importer);
     const char *backbone; /* the prefix that its heads give the backbone's weights, or NULL */
+    /* Where a part of it begins that would be a model if it stood alone: "backbone.", or NULL. */
+    const char *inner_model;
     /* Its library's submodules that have no weights, and heads whose weights users delete. */
     const char *const *weightless_submodules;
 

@@ -123,7 +123,8 @@ static void add_family(struct search *search, const struct family *family, const
     for (size_t i = 0; i < search->count; i++) {
         struct candidate *known = &search->items[i];
         if (known->module && starts_with(name, known->prefix)) {
-            if (!known->family && length >= strlen(known->prefix)) {
+            bool is_outermost = !known->family || length < strlen(known->prefix_of_family);
+            if (is_outermost && length >= strlen(known->prefix)) {
                 known->family = family;
                 known->backbone = backbone;
                 known->prefix_of_family = scratch_text(search->importer, "%.*s", (int)length, name);
@@ -135,6 +136,32 @@ static void add_family(struct search *search, const struct family *family, const
         const char *prefix = scratch_text(search->importer, "%.*s", (int)length, name);
         search->items[search->count++] = (struct candidate){
             .prefix = prefix, .prefix_of_family = prefix, .family = family, .backbone = backbone};
+    }
+}
+
+static bool is_inner_model(const struct search *search, const struct candidate *candidate)
+{
+    for (const struct candidate *outer = search->items; outer < search->items + search->count;
+         outer++) {
+        if (outer->family && outer->family->inner_model &&
+            starts_with(name_of("%s%s", candidate->prefix, candidate->backbone).text,
+                        name_of("%s%s%s", outer->prefix_of_family, outer->backbone,
+                                outer->family->inner_model)
+                            .text)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void drop_inner_models(struct search *search)
+{
+    const struct search found = *search;
+    search->count = 0;
+    for (size_t i = 0; i < found.count; i++) {
+        if (!is_inner_model(&found, &found.items[i])) {
+            search->items[search->count++] = found.items[i];
+        }
     }
 }
 
@@ -269,6 +296,7 @@ bool choose_candidate(struct importer *importer, struct candidate *chosen)
         find_modules(&search, start, search.scope, 0);
     }
     find_families(&search);
+    drop_inner_models(&search);
 
     const struct candidate *candidate = pick(&search);
     if (!candidate) {

@@ -7,8 +7,22 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+/* An absent mask gets a shape, and stays without a buffer, which a back end takes for ones. */
+static void shape_absent_masks(struct inference *inference)
+{
+    const struct model_definition *definition = inference->model->definition;
+    for (size_t i = 1; i < definition->signature.input_count; i++) {
+        if (definition->signature.inputs[i].is_optional && !inference->inputs[i].buffer) {
+            struct shape shape = definition->sample_shapes[i];
+            shape.dims[0] = inference->inputs[0].shape.dims[0];
+            inference->inputs[i] = tensor_layout(definition->signature.inputs[i].dtype, shape);
+        }
+    }
+}
+
 static bool admit_alone(struct inference *inference, struct error *error)
 {
+    shape_absent_masks(inference);
     return signature_check_sizes(inference->model->definition, inference->inputs, error);
 }
 
@@ -84,8 +98,8 @@ static void describe_inputs(const struct inference *inference, struct tensor *la
     const struct model_signature *signature = &inference->model->definition->signature;
     for (size_t i = 0; i < signature->input_count; i++) {
         const struct tensor *input = &inference->inputs[i];
-        layouts[i] =
-            tensor_layout(inference->pixel_table ? DTYPE_FP32 : input->dtype, input->shape);
+        layouts[i] = tensor_layout(inference->pixel_table && i == 0 ? DTYPE_FP32 : input->dtype,
+                                   input->shape);
     }
 }
 

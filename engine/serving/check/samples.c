@@ -106,6 +106,9 @@ static void draw_tensors(const struct samples *samples, struct sample *sample)
     struct random random = random_from((uint64_t)(sample - samples->items));
     for (size_t i = 0; i < model->definition->signature.input_count; i++) {
         const struct tensor *input = &sample->request.inputs[i];
+        if (!input->buffer) {
+            continue;
+        }
         if (sample->pixels.buffer) {
             draw_image(&sample->pixels, &random);
             pixel_table_expand(prep_pixel_table(model->prep), &sample->pixels, tensor_data(input));
@@ -123,6 +126,9 @@ static bool make_tensors(const struct samples *samples, struct sample *sample, s
     const struct model_definition *definition = model->definition;
     int64_t row_count = model->buckets.count > 0 ? model->buckets.items[0].row_count : 0;
     for (size_t i = 0; i < definition->signature.input_count; i++) {
+        if (definition->signature.inputs[i].is_optional) {
+            continue;
+        }
         struct shape shape = model_usual_shape(model, i);
         shape.dims[0] = row_count > 0 ? row_count : shape.dims[0];
         if (!TENSOR_CREATE(&sample->request.inputs[i], definition->signature.inputs[i].dtype, shape,

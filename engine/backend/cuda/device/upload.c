@@ -17,7 +17,7 @@ static size_t input_end_bytes(const struct program *program)
 
 size_t upload_scratch_bytes(const struct program *program)
 {
-    const struct tensor *input = program->input_count == 1 ? &program->inputs->tensor : NULL;
+    const struct tensor *input = program->input_count > 0 ? &program->inputs->tensor : NULL;
     if (!input || input->dtype != DTYPE_FP32 || input->shape.rank != 4 ||
         input->shape.dims[1] > MAX_PIXEL_CHANNELS) {
         return 0;
@@ -113,15 +113,35 @@ static bool upload_tensors(struct executable *executable, struct execution *exec
     return send_staging(worker, execution->arena->data, size_bytes, error);
 }
 
+/* Sends the INT64 mask that follows an image, through the staging buffer at `offset_bytes`. */
+static bool upload_mask(const struct executable *executable, const struct execution *execution,
+                        size_t offset_bytes, struct error *error)
+{
+    const struct operand *mask = &executable->program->inputs[1];
+    struct tensor staged = mask->tensor;
+    staged.buffer = executable->worker->staging;
+    staged.offset = (int64_t)(offset_bytes / sizeof(int64_t));
+    run_inputs_join(&execution->inputs, 1, &staged);
+    char *tensors = (char *)executable_tensors(executable, execution->arena->data);
+    return CUDA_OK(cudaMemcpyAsync(tensors + arena_offset_bytes(mask), tensor_data(&staged),
+                                   tensor_size_bytes(&staged), cudaMemcpyHostToDevice,
+                                   executable->worker->stream),
+                   "copy a mask to the GPU", error);
+}
+
 /* The table and the pixels go to the scratch, which no step is using yet. Looking them up is kept
  * out of the program, so that images and tensors share their plans. */
 static bool upload_pixels(const struct executable *executable, const struct execution *execution,
                           struct error *error)
 {
     struct cuda_worker *worker = executable->worker;
-    const struct shape *shape = &executable->program->inputs->tensor.shape;
-    size_t size_bytes = upload_scratch_bytes(executable->program);
-    if (!reserve_staging(worker, size_bytes, error)) {
+    const struct program *program = executable->program;
+    const struct shape *shape = &program->inputs->tensor.shape;
+    size_t size_bytes = upload_scratch_bytes(program);
+    size_t mask_offset_bytes = roundup(size_bytes, sizeof(int64_t));
+    const struct operand *mask = program->input_count > 1 ? &program->inputs[1] : NULL;
+    if (!reserve_staging(worker, mask_offset_bytes + (mask ? tensor_size_bytes(&mask->tensor) : 0),
+                         error)) {
         return false;
     }
     memcpy(worker->staging->data, execution->inputs.pixel_table, sizeof(struct pixel_table));
@@ -133,6 +153,7 @@ static bool upload_pixels(const struct executable *executable, const struct exec
     void *arena = execution->arena->data;
     void *scratch = executable_scratch(executable, arena);
     return send_staging(worker, scratch, size_bytes, error) &&
+           (!mask || upload_mask(executable, execution, mask_offset_bytes, error)) &&
            LAUNCH_OK(
                launch_pixel_lookup(worker->stream, scratch, (uint8_t *)scratch + staged.offset,
                                    (void *)executable_tensors(executable, arena), shape->dims[0],

@@ -1,49 +1,18 @@
+#include "engine/graph/emit/moments.h"
 #include "engine/import/aten/lowering_table.h"
 
 #include <float.h>
 
-static struct value *inverse_deviation(struct builder *ir, struct value *variance, double epsilon)
-{
-    return emit_divide(
-        ir, emit_float(ir, 1),
-        emit_unary(ir, FUNCTION_SQRT, emit_add(ir, variance, emit_float(ir, epsilon))));
-}
-
-/* The mean over `axes`. With groups, also over each group of the channels on axis 1, in two steps,
- * so that a channels-last tensor need not be rearranged. */
-static struct value *mean_over(struct builder *ir, struct value *x, unsigned axes,
-                               struct value *group_count)
-{
-    struct value *mean = emit_reduce(ir, REDUCTION_MEAN, x, axes);
-    if (!group_count) {
-        return mean;
-    }
-    struct value *groups = emit_unflatten(ir, emit_flatten(ir, mean, 1, -1), 1,
-                                          SIZES(group_count, emit_integer(ir, -1)));
-    groups =
-        emit_expand(ir, emit_reduce(ir, REDUCTION_MEAN, groups, 1U << 2), emit_sizes(ir, groups));
-    return emit_reshape(ir, groups, emit_sizes(ir, mean));
-}
-
 static struct value *standardise(struct aten *aten, struct value *x, unsigned axes,
                                  struct value *group_count)
 {
-    struct builder *ir = aten->ir;
-    struct value *deviation = emit_subtract(ir, x, mean_over(ir, x, axes, group_count));
-    struct value *variance =
-        mean_over(ir, emit_multiply(ir, deviation, deviation), axes, group_count);
-    return emit_multiply(ir, deviation,
-                         inverse_deviation(ir, variance, aten_number(aten, "eps", 1e-5)));
+    return emit_standardise(aten->ir, x, axes, group_count, aten_number(aten, "eps", 1e-5));
 }
 
 static struct value *scale_channels(struct aten *aten, struct value *x)
 {
-    struct builder *ir = aten->ir;
     struct value *weight = aten_optional(aten, "weight");
-    struct value *bias = aten_optional(aten, "bias");
-    int rank = value_rank(ir, x);
-    x = weight ? emit_multiply(ir, x, emit_along_axis(ir, weight, 1, rank)) : x;
-    return bias ? emit_add(ir, x, emit_along_axis(ir, bias, 1, rank)) : x;
+    return emit_scale_channels(aten->ir, x, weight, aten_optional(aten, "bias"));
 }
 
 /* With no running statistics, the input's own are taken over the axes from the variant on, but for
@@ -62,7 +31,7 @@ static struct value *lower_batch_norm(struct aten *aten)
     }
     struct value *weight = aten_optional(aten, "weight");
     struct value *bias = aten_optional(aten, "bias");
-    struct value *scale = inverse_deviation(ir, variance, aten_number(aten, "eps", 1e-5));
+    struct value *scale = emit_inverse_deviation(ir, variance, aten_number(aten, "eps", 1e-5));
     scale = weight ? emit_multiply(ir, scale, weight) : scale;
     struct value *shift =
         emit_subtract(ir, bias ? bias : emit_float(ir, 0), emit_multiply(ir, mean, scale));

@@ -1,4 +1,5 @@
 /* grid_sample: an image's values at the points of a grid, which runs from -1 to 1. */
+#include "engine/graph/emit/image_points.h"
 #include "engine/import/aten/lowering_table.h"
 
 enum interpolation {
@@ -43,45 +44,6 @@ static struct value *in_pixels(struct aten *aten, struct value *coordinate, stru
                       emit_clamp(ir, place, NULL, last), zero);
 }
 
-/* Reads pixels, with zeros outside the image. The row and column are whole floats, [batch, 1,
- * points]. */
-static struct value *pixels(struct builder *ir, struct value *image, struct value *row,
-                            struct value *column)
-{
-    struct value *width = emit_size(ir, image, 3);
-    struct value *is_seen =
-        emit_binary(ir, FUNCTION_AND, emit_is_inside(ir, row, emit_size(ir, image, 2)),
-                    emit_is_inside(ir, column, width));
-    struct value *places = emit_add(ir, emit_multiply(ir, emit_cast(ir, row, DTYPE_INT64), width),
-                                    emit_cast(ir, column, DTYPE_INT64));
-    struct value *values = emit_take(ir, emit_flatten(ir, image, 2, 3), 2,
-                                     emit_where(ir, is_seen, places, emit_integer(ir, 0)));
-    return emit_where(ir, is_seen, values, emit_float(ir, 0));
-}
-
-static struct value *nearness(struct builder *ir, struct value *place, struct value *pixel)
-{
-    return emit_subtract(ir, emit_float(ir, 1),
-                         emit_unary(ir, FUNCTION_ABS, emit_subtract(ir, place, pixel)));
-}
-
-static struct value *blend(struct builder *ir, struct value *image, struct value *y,
-                           struct value *x)
-{
-    struct value *sum = NULL;
-    for (int below = 0; below < 2; below++) {
-        struct value *row = emit_add(ir, emit_unary(ir, FUNCTION_FLOOR, y), emit_float(ir, below));
-        for (int right = 0; right < 2; right++) {
-            struct value *column =
-                emit_add(ir, emit_unary(ir, FUNCTION_FLOOR, x), emit_float(ir, right));
-            struct value *weight = emit_multiply(ir, nearness(ir, y, row), nearness(ir, x, column));
-            struct value *term = emit_multiply(ir, pixels(ir, image, row, column), weight);
-            sum = sum ? emit_add(ir, sum, term) : term;
-        }
-    }
-    return sum;
-}
-
 struct value *aten_lower_grid_sampler(struct aten *aten)
 {
     struct builder *ir = aten->ir;
@@ -95,8 +57,8 @@ struct value *aten_lower_grid_sampler(struct aten *aten)
     struct value *x = in_pixels(aten, emit_select(ir, points, -1, 0), emit_size(ir, image, 3));
     struct value *y = in_pixels(aten, emit_select(ir, points, -1, 1), emit_size(ir, image, 2));
     struct value *result = interpolation == BILINEAR
-                               ? blend(ir, image, y, x)
-                               : pixels(ir, image, emit_unary(ir, FUNCTION_ROUND, y),
-                                        emit_unary(ir, FUNCTION_ROUND, x));
+                               ? emit_blend_pixels(ir, image, y, x)
+                               : emit_read_pixels(ir, image, emit_unary(ir, FUNCTION_ROUND, y),
+                                                  emit_unary(ir, FUNCTION_ROUND, x));
     return emit_unflatten(ir, result, 2, SIZES(emit_size(ir, grid, 1), emit_size(ir, grid, 2)));
 }
