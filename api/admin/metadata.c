@@ -28,7 +28,7 @@ json_t *metadata_of_task(const struct model *model)
 {
     const struct prep *prep = model->prep;
     bool is_refused = prep->input == TAKES_TENSORS_ONLY;
-    json_t *size = is_refused ? json_null() : json_integer(prep->kept_width);
+    json_t *size = is_refused || prep->width == 0 ? json_null() : json_integer(prep->kept_width);
     json_t *max_tokens =
         prep->input == TAKES_TEXT ? json_integer(prep->text.max_token_count) : json_null();
     json_t *reason = is_refused ? json_from_text(prep->refusal.message) : json_null();

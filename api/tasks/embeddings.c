@@ -83,7 +83,7 @@ static bool read_request(struct task_request *request, const struct prep *prep, 
     if (!request_options_check(request->root, body_keys, "the body", error) ||
         !read_options(request, prep->width, error) ||
         (is_list && !text_json_check_count(input, "input", error)) ||
-        !text_json_begin(&request->prediction, prep, request->root, count, error)) {
+        !text_json_choose_prompt(&request->prediction, request->root, error)) {
         return false;
     }
     for (size_t i = 0; i < count; i++) {
@@ -132,7 +132,7 @@ static void write_reply(const struct task_request *request, struct json_writer *
     for (size_t i = 0; i < prediction->item_count; i++) {
         json_put(json, i > 0 ? "," : "");
         json_put_format(json, "{\"object\":\"embedding\",\"index\":%zu,\"embedding\":", i);
-        put_vector(request, prediction->items[i].results, json);
+        put_vector(request, item_floats(&prediction->items[i], 0), json);
         json_put(json, "}");
     }
     json_put_format(json, "],\"usage\":{\"prompt_tokens\":%zu,\"total_tokens\":%zu}}",

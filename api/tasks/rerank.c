@@ -75,7 +75,7 @@ static bool read_request(struct task_request *request, const struct prep *prep, 
     return json_is_sound(root) && request_options_check(root.value, body_keys, "the body", error) &&
            read_options(request, root, &may_truncate) && check_activation(request, prep, error) &&
            text_json_check_count(texts, "texts", error) && check_total_size(query, texts, error) &&
-           text_json_begin(&request->prediction, prep, root.value, json_array_size(texts), error) &&
+           text_json_choose_prompt(&request->prediction, root.value, error) &&
            text_json_add_all(&request->prediction, query, texts, "text", may_truncate, error);
 }
 
@@ -83,7 +83,10 @@ static void write_reply(const struct task_request *request, struct json_writer *
 {
     const struct rerank_settings *settings = request->settings;
     const struct prediction *prediction = &request->prediction;
-    float *scores = prediction->results->data; /* one for each text */
+    float scores[MAX_TEXT_COUNT];
+    for (size_t i = 0; i < prediction->item_count; i++) {
+        scores[i] = *item_floats(&prediction->items[i], 0);
+    }
     size_t order[MAX_TEXT_COUNT];
     size_t count = scores_rank(scores, prediction->item_count, order,
                                MIN(settings->top_count, MAX_TEXT_COUNT));

@@ -13,6 +13,7 @@ static const char *const parameter_keys[] = {"truncate", "truncation_direction",
 /* The source sentence becomes item 0. */
 static bool read_request(struct task_request *request, const struct prep *prep, struct error *error)
 {
+    (void)prep;
     struct json_field root = JSON_REQUEST(request->root, error);
     struct json_field inputs = json_required(json_get(root, "inputs"), JSON_OBJECT);
     struct json_field parameters = json_typed(json_get(root, "parameters"), JSON_OBJECT);
@@ -20,12 +21,11 @@ static bool read_request(struct task_request *request, const struct prep *prep, 
     const json_t *sentences = json_required(json_get(inputs, "sentences"), JSON_ARRAY).value;
     bool may_truncate = text_json_may_truncate(parameters);
     struct prediction *prediction = &request->prediction;
-    size_t count = json_array_size(sentences);
     if (!json_is_sound(root) || !request_options_check(root.value, body_keys, "the body", error) ||
         !request_options_check(inputs.value, input_keys, "'inputs'", error) ||
         !request_options_check(parameters.value, parameter_keys, "'parameters'", error) ||
         !text_json_check_count(sentences, "sentences", error) ||
-        !text_json_begin(prediction, prep, parameters.value, 1 + count, error)) {
+        !text_json_choose_prompt(prediction, parameters.value, error)) {
         return false;
     }
     if (!text_json_add(prediction, NULL, source, may_truncate, error)) {
@@ -57,7 +57,8 @@ static void write_reply(const struct task_request *request, struct json_writer *
     const struct prediction_item *items = prediction->items;
     float scores[MAX_TEXT_COUNT];
     for (size_t i = 1; i < prediction->item_count; i++) {
-        scores[i - 1] = cosine(items[0].results, items[i].results, prediction->prep->kept_width);
+        scores[i - 1] =
+            cosine(item_floats(items, 0), item_floats(&items[i], 0), prediction->prep->kept_width);
     }
     json_put_floats(json, scores, prediction->item_count - 1);
 }

@@ -25,6 +25,9 @@ struct task_format {
     bool takes_query; /* otherwise an option in the URL's query is refused */
     size_t settings_bytes;
     bool (*read)(struct task_request *request, const struct prep *prep, struct error *error);
-    /* It may change the prediction's results in place. */
+    /* May be NULL. It gets each item that has just run, and may replace the item's outputs. */
+    bool (*reduce)(const struct task_request *request, struct prediction_item *item,
+                   struct error *error);
+    /* It may change the items' outputs in place. */
     void (*write)(const struct task_request *request, struct json_writer *json);
 };

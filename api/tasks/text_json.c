@@ -22,10 +22,23 @@ bool text_check_size(size_t size_bytes, struct error *error)
 
 json_t *text_json_parse(struct span body, struct error *error)
 {
-    static const struct json_parse_options options = {
+    return text_json_parse_without(body, NULL, 0, error);
+}
+
+json_t *text_json_parse_without(struct span body, const struct span *omitted, size_t omitted_count,
+                                struct error *error)
+{
+    const struct json_parse_options options = {
         .jansson_flags =
-            JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL | JSON_DECODE_ANY};
-    if (!text_check_size(utf8_without_bom(body).size_bytes, error)) {
+            JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL | JSON_DECODE_ANY,
+        .omitted = omitted,
+        .omitted_count = omitted_count,
+    };
+    size_t parsed_bytes = utf8_without_bom(body).size_bytes;
+    for (size_t i = 0; i < omitted_count; i++) {
+        parsed_bytes -= omitted[i].size_bytes;
+    }
+    if (!text_check_size(parsed_bytes, error)) {
         return NULL;
     }
     struct json_size size = json_measure(body);
@@ -101,8 +114,8 @@ bool text_json_may_truncate(struct json_field options)
     return may_truncate;
 }
 
-bool text_json_begin(struct prediction *prediction, const struct prep *prep, const json_t *options,
-                     size_t text_count, struct error *error)
+bool text_json_choose_prompt(struct prediction *prediction, const json_t *options,
+                             struct error *error)
 {
     struct json_field prompt = json_get(JSON_REQUEST(options, error), "prompt_name");
     const char *name = json_as_string(prompt, NULL);
@@ -110,6 +123,5 @@ bool text_json_begin(struct prediction *prediction, const struct prep *prep, con
         return FAIL(error, ERROR_INVALID_ARGUMENT, "'prompt_name' holds a zero byte");
     }
     return json_is_sound(prompt) &&
-           text_inputs_find_prompt(&prep->text, name, &prediction->prompt, error) &&
-           prediction_begin(prediction, prep, text_count, error);
+           text_inputs_find_prompt(&prediction->prep->text, name, &prediction->prompt, error);
 }

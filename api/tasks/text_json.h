@@ -15,6 +15,10 @@ bool text_check_size(size_t size_bytes, struct error *error);
 /* To be released with json_decref(). Its numbers are reals. NULL on failure. */
 json_t *text_json_parse(struct span body, struct error *error);
 
+/* The same, but passes over some parts of the body, in order, which count against no limit. */
+json_t *text_json_parse_without(struct span body, const struct span *omitted, size_t omitted_count,
+                                struct error *error);
+
 /* Refuses a list that is empty or longer than MAX_TEXT_COUNT. */
 bool text_json_check_count(const json_t *list, const char *key, struct error *error);
 
@@ -34,6 +38,6 @@ bool text_json_read_model(const json_t *root, const char **name, struct error *e
  */
 bool text_json_may_truncate(struct json_field options);
 
-/* prediction_begin(), with the prompt that `options` name, or else the model's default. */
-bool text_json_begin(struct prediction *prediction, const struct prep *prep, const json_t *options,
-                     size_t text_count, struct error *error);
+/* Gives the prediction the prompt that `options` name, or else the model's default. */
+bool text_json_choose_prompt(struct prediction *prediction, const json_t *options,
+                             struct error *error);

@@ -55,6 +55,11 @@ void json_put_value(struct json_writer *json, json_t *value)
     json_decref(value);
 }
 
+void json_put_span(struct json_writer *json, struct span text)
+{
+    json_put_value(json, json_stringn(text.bytes, text.size_bytes));
+}
+
 void json_put_base64(struct json_writer *json, const void *bytes, size_t size_bytes)
 {
     gnutls_datum_t source = {(unsigned char *)bytes, (unsigned)size_bytes};
@@ -133,16 +138,6 @@ void json_put_flat(struct json_writer *json, const struct tensor *tensor)
 {
     put_elements(json, tensor->dtype, tensor_data(tensor),
                  (size_t)shape_element_count(&tensor->shape));
-}
-
-struct tensor tensor_item(const struct tensor *tensor, int64_t index)
-{
-    struct shape shape = {.rank = tensor->shape.rank - 1};
-    memcpy(shape.dims, tensor->shape.dims + 1, (size_t)shape.rank * sizeof *shape.dims);
-    struct tensor row = tensor_layout(tensor->dtype, shape);
-    row.buffer = tensor->buffer;
-    row.offset = tensor->offset + index * shape_element_count(&shape);
-    return row;
 }
 
 void json_put_nested(struct json_writer *json, const struct tensor *tensor)

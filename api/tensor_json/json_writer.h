@@ -24,6 +24,9 @@ void json_put_format(struct json_writer *json, const char *format, ...)
 /* Quotes and escapes a string, which need not be valid UTF-8. */
 void json_put_string(struct json_writer *json, const char *text);
 
+/* The same for valid UTF-8, which may hold zero bytes. */
+void json_put_span(struct json_writer *json, struct span text);
+
 /* Prints a jansson value and releases it. Fails if it is NULL, for lack of memory. */
 void json_put_value(struct json_writer *json, json_t *value);
 
@@ -36,6 +39,3 @@ void json_put_flat(struct json_writer *json, const struct tensor *tensor);
 void json_put_nested(struct json_writer *json, const struct tensor *tensor);
 void json_put_floats(struct json_writer *json, const float *values, size_t count);
 void json_put_float(struct json_writer *json, float value);
-
-/* A view of one item along axis 0 of a row-major tensor. */
-struct tensor tensor_item(const struct tensor *tensor, int64_t index);

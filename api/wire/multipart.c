@@ -1,6 +1,8 @@
 #include "api/wire/multipart.h"
 
 #include "api/wire/request_options.h"
+#include "engine/core/allocate.h"
+#include "engine/core/text/utf8.h"
 #include "engine/json/json_scanner.h"
 
 #include <stdio.h>
@@ -8,7 +10,8 @@
 
 enum {
     MAX_BOUNDARY_BYTES = 70, /* RFC 2046 */
-    MAX_PART_COUNT = 64,
+    MAX_PART_COUNT = 4096,
+    MAX_OPTIONS_BYTES = 1024 * 1024,
     MAX_PART_HEADER_BYTES = 8192,
 };
 
@@ -20,6 +23,7 @@ struct form_reader {
 struct part {
     struct upload upload;
     struct span name;
+    bool is_file;
 };
 
 static struct span trim(struct span span)
@@ -95,6 +99,7 @@ static bool read_header(struct span line, struct part *part, struct error *error
     }
     if (is_word(name, "Content-Disposition")) {
         part->name = find_parameter(line, "name");
+        part->is_file = find_parameter(line, "filename").size_bytes > 0;
     } else if (is_word(name, "Content-Type")) {
         part->upload.content_type = trim(line);
     } else if (is_word(name, "Content-Transfer-Encoding") && !is_word(line, "binary") &&
@@ -136,43 +141,89 @@ static bool read_part(struct form_reader *reader, struct part *part, struct erro
     return true;
 }
 
-static bool is_input(const struct part *part)
+/* The parts with a form's strongest claim are its inputs. */
+enum claim {
+    CLAIM_NONE,
+    CLAIM_FILE,
+    CLAIM_OTHER_NAME,
+    CLAIM_USUAL_NAME,
+};
+
+static enum claim claim_of(const struct part *part, const char *const *other_names)
 {
-    return is_word(part->name, "data") || is_word(part->name, "body");
+    if (is_word(part->name, "data") || is_word(part->name, "body")) {
+        return CLAIM_USUAL_NAME;
+    }
+    for (; *other_names; other_names++) {
+        if (is_word(part->name, *other_names)) {
+            return CLAIM_OTHER_NAME;
+        }
+    }
+    return part->is_file ? CLAIM_FILE : CLAIM_NONE;
 }
 
-bool multipart_find_input(const struct upload *form, struct upload *input, json_t **options,
-                          struct error *error)
+static bool has_ended(const struct form_reader *reader)
 {
-    struct form_reader reader;
-    if (!open_form(&reader, form, error)) {
-        return false;
-    }
-    struct part parts[MAX_PART_COUNT];
+    return span_starts_with(reader->rest, SPAN("--"));
+}
+
+static bool find_strongest_claim(struct form_reader reader, const char *const *other_names,
+                                 enum claim *strongest, struct error *error)
+{
     int part_count = 0;
-    int named_count = 0;
-    while (!span_skip(&reader.rest, SPAN("--"))) {
+    for (*strongest = CLAIM_NONE; !has_ended(&reader); part_count++) {
+        struct part part;
         if (part_count == MAX_PART_COUNT) {
             return FAIL(error, ERROR_TOO_LARGE, "the form has over %d parts", MAX_PART_COUNT);
         }
-        if (!read_part(&reader, &parts[part_count], error)) {
+        if (!read_part(&reader, &part, error)) {
             return false;
         }
-        named_count += is_input(&parts[part_count++]);
+        enum claim claim = claim_of(&part, other_names);
+        *strongest = claim > *strongest ? claim : *strongest;
     }
-    if (named_count != 1 && part_count != 1) {
-        return FAIL(error, ERROR_INVALID_ARGUMENT,
-                    "expected one part named 'data' or 'body', but the form has %d among its %d "
-                    "parts",
-                    named_count, part_count);
+    return *strongest != CLAIM_NONE || part_count == 1 ||
+           FAIL(error, ERROR_INVALID_ARGUMENT,
+                "expected a file or a part named 'data', but the form has none among its %d parts",
+                part_count);
+}
+
+static bool add_option(json_t **options, const struct part *part, size_t *total_bytes,
+                       struct error *error)
+{
+    *total_bytes += part->name.size_bytes + part->upload.content.size_bytes;
+    if (*total_bytes > MAX_OPTIONS_BYTES) {
+        return FAIL(error, ERROR_TOO_LARGE,
+                    "the form has over %s besides its inputs: name each input 'data'",
+                    size_text(MAX_OPTIONS_BYTES).text);
     }
-    for (int i = 0; i < part_count; i++) {
-        if (part_count == 1 || is_input(&parts[i])) {
-            *input = parts[i].upload;
-        } else if (!request_options_add_text(options, parts[i].name, parts[i].upload.content,
-                                             error)) {
-            return false;
+    return request_options_add_text(options, part->name, utf8_without_bom(part->upload.content),
+                                    error);
+}
+
+size_t multipart_find_inputs(const struct upload *form, const char *const *other_names,
+                             struct upload inputs[MAX_FORM_INPUT_COUNT], json_t **options,
+                             struct error *error)
+{
+    struct form_reader reader;
+    enum claim strongest;
+    if (!open_form(&reader, form, error) ||
+        !find_strongest_claim(reader, other_names, &strongest, error)) {
+        return 0;
+    }
+    size_t count = 0;
+    size_t option_bytes = 0;
+    for (struct part part; !has_ended(&reader) && read_part(&reader, &part, error);) {
+        if (claim_of(&part, other_names) != strongest) {
+            if (!add_option(options, &part, &option_bytes, error)) {
+                return 0;
+            }
+        } else if (count < MAX_FORM_INPUT_COUNT) {
+            inputs[count++] = part.upload;
+        } else {
+            RAISE(error, ERROR_TOO_LARGE, "the form has over %d inputs", MAX_FORM_INPUT_COUNT);
+            return 0;
         }
     }
-    return true;
+    return count;
 }

@@ -12,7 +12,14 @@ struct upload {
 /* Ignores the type's parameters and its letter case. */
 bool upload_has_type(const struct upload *upload, const char *media_type);
 
-/* Finds the part named "data" or "body", as TorchServe's clients send it, or else the only part.
- * The others are added to `options`, as api/wire/request_options.h keeps them. */
-bool multipart_find_input(const struct upload *form, struct upload *input, json_t **options,
-                          struct error *error);
+enum {
+    MAX_FORM_INPUT_COUNT = 256
+};
+
+/* Fills `inputs` with the parts named "data" or "body", as TorchServe's clients send them. If there
+ * are none, it takes those with one of `other_names`, which end with NULL; or else the files; or
+ * else the only part. The others are added to `options`, as api/wire/request_options.h keeps them.
+ * Returns the count of inputs, or 0 on failure. */
+size_t multipart_find_inputs(const struct upload *form, const char *const *other_names,
+                             struct upload inputs[MAX_FORM_INPUT_COUNT], json_t **options,
+                             struct error *error);

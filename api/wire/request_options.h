@@ -4,7 +4,8 @@
 
 #include "engine/json/json_reader.h"
 
-/* Both fail if the option is there already. The first is for the query and for forms. */
+/* Both fail if the option is there already. The first is for the query and for forms, where
+ * "candidate_labels" may be repeated to make a list. */
 bool request_options_add_text(json_t **options, struct span key, struct span value,
                               struct error *error);
 bool request_options_add(json_t **options, const char *key, json_t *value, struct error *error);
@@ -14,5 +15,9 @@ bool request_options_add(json_t **options, const char *key, json_t *value, struc
 bool request_options_check(const json_t *options, const char *const *known, const char *place,
                            struct error *error);
 
-/* Reads a whole number from 1 up, or its digits, as json_reader.h's typed reads do. */
+/* These read a value, or a string that spells it, as json_reader.h's typed reads do. A count is a
+ * whole number from 1 up, a size one from 0 up, and a fraction any number from 0 to 1. */
 size_t request_options_as_count(struct json_field option, size_t fallback);
+size_t request_options_as_size(struct json_field option, size_t fallback);
+double request_options_as_fraction(struct json_field option, double fallback);
+bool request_options_as_flag(struct json_field option, bool fallback);

@@ -122,6 +122,16 @@ void *tensor_element(const struct tensor *tensor, const int64_t *index)
     return (char *)tensor->buffer->data + (size_t)position * dtype_size_bytes(tensor->dtype);
 }
 
+struct tensor tensor_item(const struct tensor *tensor, int64_t index)
+{
+    struct shape shape = {.rank = tensor->shape.rank - 1};
+    memcpy(shape.dims, tensor->shape.dims + 1, (size_t)shape.rank * sizeof *shape.dims);
+    struct tensor row = tensor_layout(tensor->dtype, shape);
+    row.buffer = tensor->buffer;
+    row.offset = tensor->offset + index * shape_element_count(&shape);
+    return row;
+}
+
 void tensor_copy(const struct tensor *source, const struct tensor *target)
 {
     if (shape_element_count(&source->shape) == 0) {

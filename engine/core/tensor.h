@@ -50,6 +50,9 @@ void *tensor_data(const struct tensor *tensor);
 /* The element at `index`, which has one entry for each dimension. */
 void *tensor_element(const struct tensor *tensor, const int64_t *index);
 
+/* A view of one item along axis 0 of a row-major tensor. */
+struct tensor tensor_item(const struct tensor *tensor, int64_t index);
+
 /* Copies between host tensors of one dtype and shape, with any strides. */
 void tensor_copy(const struct tensor *source, const struct tensor *target);
 

@@ -33,10 +33,6 @@ static void choose_output(struct model_kind *kind, const struct model_signature 
     } else if (kind->gives == GIVES_TENSORS_ONLY && kind->takes == TAKES_IMAGE) {
         kind->gives = GIVES_EMBEDDING; /* the pooler's output, or else the first */
         find_tensor(outputs, signature->output_count, "pooler_output", &kind->output_index);
-    } else if (kind->gives == GIVES_TENSORS_ONLY && !kind->refusal) {
-        kind->refusal = "it has no classification head, and no output named sentence_embedding, "
-                        "which sentence-transformers' modules.json and pooling files add to an "
-                        "encoder";
     }
 }
 

@@ -20,10 +20,11 @@ enum input_kind {
 
 /* What a client that sent an image or a text gets back. The table is in engine/prep/prep.c. */
 enum output_kind {
-    GIVES_TENSORS_ONLY,
-    GIVES_LABELS,   /* a score for each class */
-    GIVES_ENTITIES, /* a score for each class, for each token */
+    GIVES_TENSORS_ONLY, /* outputs of no known task */
+    GIVES_LABELS,       /* a score for each class */
+    GIVES_ENTITIES,     /* a score for each class, for each token */
     GIVES_EMBEDDING,
+    GIVES_ANSWERS, /* where in a context the answer to a question starts and ends */
 };
 
 struct model_kind {
@@ -31,5 +32,5 @@ struct model_kind {
     enum input_kind takes;
     enum output_kind gives;
     size_t output_index; /* the output in the signature that `gives` describes */
-    const char *refusal; /* for a model that takes text and gives tensors only, the reason */
+    const char *refusal; /* why a model's own files bar it from taking text, or NULL */
 };

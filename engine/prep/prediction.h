@@ -1,38 +1,41 @@
-/* One request's image or texts, on their way to a row of results each. Texts run in parts of like
- * lengths, one part after another, so padding stays small and other requests can run between. */
+/* One request's images or texts, on their way to a share of the model's outputs each. They run in
+ * parts of like sizes, one after another, so padding stays small and other requests can run
+ * between. */
 #pragma once
 
 #include "engine/core/bundle.h"
 #include "engine/core/cancellation.h"
 #include "engine/prep/prep.h"
 
+/* One row of the model's inputs. */
 struct prediction_item {
     struct encoding encoding; /* empty for an image */
     struct span text;         /* borrowed */
-    float *results;           /* prep->width of them; for entities, that many for each token */
+
+    struct tensor pixels;       /* until the item runs */
+    struct extent picture_size; /* as its file is meant to be seen, before any resizing */
+
+    /* Once it has run: its own copy of each output that the head reads, in the head's order, with
+     * no batch axis and, for a head that reads each token, no padding. Floats are FP32. */
+    struct bundle *outputs;
 };
 
-/* Starts zeroed. Release it after any failure too. */
+/* Starts zeroed. Its owner sets `prep`. Release it after any failure too. */
 struct prediction {
     const struct prep *prep;
     struct cancellation cancellation; /* its owner may set this, to stop decoding or tokenizing */
     struct prompt prompt;             /* its owner may set this, before it adds texts */
-    struct prediction_item *items;
+    struct region region;             /* its owner may use this too */
+    struct prediction_item *items;    /* adding one may move the others */
     size_t item_count;
     size_t token_count; /* of all the items */
     size_t truncated_count;
 
-    struct tensor pixels;
-    struct prediction_item **order; /* the longest first */
+    struct prediction_item **order; /* the largest first */
     size_t done_count;              /* in that order */
     size_t running_count;
-    struct buffer *results;
 };
 
-bool prediction_begin(struct prediction *prediction, const struct prep *prep, size_t item_capacity,
-                      struct error *error);
-
-/* An image must be the only item. */
 bool prediction_add_image(struct prediction *prediction, struct span file, struct error *error);
 
 /* `second` is NULL, or makes a pair. The prompt goes before `first`. */
@@ -47,13 +50,19 @@ struct token *prediction_add_tokens(struct prediction *prediction, size_t token_
 bool prediction_next_part(struct prediction *prediction, struct batching batching,
                           struct tensor *inputs, struct error *error);
 
-/* Copies that part's results out of the model's outputs. */
+/* Gives each item of that part its share of the model's outputs. */
 bool prediction_take_part(struct prediction *prediction, const struct bundle *outputs,
                           struct error *error);
 
 static inline bool prediction_is_done(const struct prediction *prediction)
 {
     return prediction->done_count == prediction->item_count;
+}
+
+/* The numbers of one of an item's outputs, which its reader may change. */
+static inline float *item_floats(const struct prediction_item *item, size_t output)
+{
+    return tensor_data(&item->outputs->outputs[output]);
 }
 
 /* Leaves the prediction zeroed. */

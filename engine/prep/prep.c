@@ -1,5 +1,6 @@
 #include "engine/prep/prep.h"
 
+#include "engine/checkpoint/named.h"
 #include "engine/core/allocate.h"
 #include "engine/prep/stages.h"
 
@@ -11,6 +12,7 @@ static const struct input_adapter *const adapters[] = {
 };
 
 static const struct head *const heads[] = {
+    [GIVES_TENSORS_ONLY] = &tensors_head,
     [GIVES_LABELS] = &labels_head,
     [GIVES_ENTITIES] = &entities_head,
     [GIVES_EMBEDDING] = &embedding_head,
@@ -30,27 +32,51 @@ static int64_t vector_width(const struct shape *shape, int first_axis)
     return width;
 }
 
+static void choose_vectors(struct prep *prep)
+{
+    size_t place = prep->definition->kind.output_index;
+    const struct tensor_signature *output = &prep->definition->signature.outputs[place];
+    const struct shape *shape = &output->shape;
+    bool has_batch_axis = shape->rank > 1 || shape->dims[0] == FREE_DIMENSION;
+    int64_t width = vector_width(shape, prep->head->is_per_token ? 2 : has_batch_axis);
+    if (width == 0 || !dtype_is_float(output->dtype)) {
+        prep->output = GIVES_TENSORS_ONLY;
+        prep->head = &tensors_head;
+        return;
+    }
+    prep->width = prep->kept_width = width;
+    prep->output_places[prep->output_count++] = place;
+}
+
+static bool find_named_outputs(struct prep *prep, struct error *error)
+{
+    const struct model_signature *signature = &prep->definition->signature;
+    for (const char *const *name = prep->head->output_names; name && *name; name++) {
+        const struct tensor_signature *output =
+            find_named(*name, signature->outputs, signature->output_count, sizeof *output);
+        if (!output || !dtype_is_float(output->dtype)) {
+            return FAIL(error, ERROR_UNSUPPORTED_OPERATION,
+                        "it has no output of floats named %s, to give %s from", *name,
+                        prep->head->name);
+        }
+        prep->output_places[prep->output_count++] = (size_t)(output - signature->outputs);
+    }
+    return true;
+}
+
 /* Returns what the head gives, in words, or NULL. */
 static const char *load_head(struct prep *prep, struct prep_source source, struct error *error)
 {
     const struct model_definition *definition = prep->definition;
-    if (definition->handler_refusal || !prep->head) {
+    if (definition->handler_refusal || definition->kind.refusal) {
         RAISE(error, ERROR_UNSUPPORTED_OPERATION, "%s",
               definition->handler_refusal ? definition->handler_refusal : definition->kind.refusal);
         return NULL;
     }
-    const struct tensor_signature *output = &definition->signature.outputs[prep->output_index];
-    const struct shape *shape = &output->shape;
-    bool has_batch_axis = shape->rank > 1 || shape->dims[0] == FREE_DIMENSION;
-    prep->width = vector_width(shape, prep->head->is_per_token ? 2 : has_batch_axis);
-    prep->kept_width = prep->width;
-    if (prep->width == 0 || !dtype_is_float(output->dtype)) {
-        RAISE(error, ERROR_UNSUPPORTED_OPERATION,
-              "its output '%s', %s %s, is neither classes' scores nor one vector", output->name,
-              dtype_name(output->dtype), shape_text(shape).text);
-        return NULL;
+    if (prep->head->reads_vectors) {
+        choose_vectors(prep);
     }
-    return prep->head->load(prep, source, error);
+    return find_named_outputs(prep, error) ? prep->head->load(prep, source, error) : NULL;
 }
 
 /* A fault in the model's files becomes the refusal. Lack of memory and a wrong brine.json fail. */
@@ -91,7 +117,6 @@ struct prep *prep_create(const struct model_files *files, struct model_definitio
     prep->adapter = adapters[kind->takes];
     prep->output = kind->gives;
     prep->head = heads[kind->gives];
-    prep->output_index = kind->output_index;
     struct error fault;
     if (!prep->adapter) {
         RAISE(&prep->refusal, ERROR_UNSUPPORTED_OPERATION,
@@ -139,6 +164,15 @@ bool prep_embeds_text(const struct prep *prep)
 bool prep_can_rerank(const struct prep *prep)
 {
     return prep->input == TAKES_TEXT && prep->output == GIVES_LABELS && prep->width == 1;
+}
+
+uint64_t prep_unread_outputs(const struct prep *prep)
+{
+    uint64_t unread = UINT64_MAX;
+    for (size_t i = 0; i < prep->output_count; i++) {
+        unread &= ~(UINT64_C(1) << prep->output_places[i]);
+    }
+    return unread;
 }
 
 const struct pixel_table *prep_pixel_table(const struct prep *prep)

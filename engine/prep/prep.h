@@ -17,9 +17,10 @@ struct prep {
 
     enum output_kind output;
     const struct head *head;
-    size_t output_index; /* in the signature */
-    int64_t width;       /* the count of classes, or the length of an embedding */
-    int64_t kept_width;  /* the same, or an embedder's truncate_dim */
+    size_t output_places[MAX_MODEL_OUTPUTS]; /* in the signature, of those that the head reads */
+    size_t output_count;
+    int64_t width;      /* the count of classes, or the length of an embedding, or 0 */
+    int64_t kept_width; /* the same, or an embedder's truncate_dim */
     enum score_function score_function;
     const char *other_activation; /* a cross-encoder's that is neither Sigmoid nor Identity */
 };
@@ -35,9 +36,12 @@ void prep_destroy(struct prep *prep);
 /* Fails with the refusal, if there is one. */
 bool prep_check(const struct prep *prep, struct error *error);
 
-/* "image" or "text"; "labels", "entities" or "embedding". NULL if it takes tensors only. */
+/* "image" or "text"; the head's name, such as "labels". NULL if it takes tensors only. */
 const char *prep_input_name(const struct prep *prep);
 const char *prep_output_name(const struct prep *prep);
+
+/* A bit for each output in the signature that the head does not read. */
+uint64_t prep_unread_outputs(const struct prep *prep);
 
 /* NULL unless the model takes images. */
 const struct pixel_table *prep_pixel_table(const struct prep *prep);

@@ -21,18 +21,23 @@ struct input_adapter {
 };
 
 struct head {
-    const char *name;  /* in metadata: "labels" */
-    bool is_per_token; /* an item has prep->width results for each of its tokens */
+    const char *name; /* in metadata: "labels" */
+    /* It reads the output that the model's kind names, as one vector of prep->width for each item
+     * or token. A model whose output is no such thing gets tensors_head instead. */
+    bool reads_vectors;
+    const char *const *output_names; /* or else it reads these, which end with NULL */
+    bool is_per_token;               /* its outputs are [batch, tokens, ...] */
     /* Fills in the head's part of `prep`. Returns what it gives, in words, or NULL. */
     const char *(*load)(struct prep *prep, struct prep_source source, struct error *error);
 };
 
-/* For input adapters. The prediction was begun with room for the item. */
-struct prediction_item *prediction_add_item(struct prediction *prediction);
+/* For input adapters. The item is zeroed. NULL on failure. */
+struct prediction_item *prediction_add_item(struct prediction *prediction, struct error *error);
 
 extern const struct input_adapter image_adapter;
 extern const struct input_adapter text_adapter;
 
+extern const struct head tensors_head;
 extern const struct head labels_head;
 extern const struct head entities_head;
 extern const struct head embedding_head;

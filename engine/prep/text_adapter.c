@@ -46,7 +46,10 @@ bool prediction_add_text(struct prediction *prediction, struct span first,
                          const struct span *second, struct error *error)
 {
     const struct text_inputs *inputs = &prediction->prep->text;
-    struct prediction_item *item = prediction_add_item(prediction);
+    struct prediction_item *item = prediction_add_item(prediction, error);
+    if (!item) {
+        return false;
+    }
     item->text = first;
     if (!cancellation_allows(prediction->cancellation, error) ||
         !encode_after_prompt(prediction, first, second, &item->encoding, error)) {
@@ -79,7 +82,11 @@ struct token *prediction_add_tokens(struct prediction *prediction, size_t token_
               token_count);
         return NULL;
     }
-    struct encoding *encoding = &prediction_add_item(prediction)->encoding;
+    struct prediction_item *item = prediction_add_item(prediction, error);
+    if (!item) {
+        return NULL;
+    }
+    struct encoding *encoding = &item->encoding;
     size_t size_bytes = token_count * sizeof(struct token);
     encoding->buffer = BUFFER_CREATE(host_memory(), size_bytes, "token ids", error);
     if (!encoding->buffer) {

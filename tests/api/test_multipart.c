@@ -11,19 +11,24 @@
 
 static struct error error;
 
-/* The content found, or NULL. */
+/* The inputs found, with a bar between them, or NULL. */
 static const char *find(const char *type, const char *body)
 {
     static char content[64];
     struct upload form = {span_of(body), span_of(type)};
-    struct upload input;
+    struct upload inputs[MAX_FORM_INPUT_COUNT];
     json_t *options = NULL;
-    bool is_found = multipart_find_input(&form, &input, &options, &error);
+    size_t count =
+        multipart_find_inputs(&form, (const char *[]){"image", NULL}, inputs, &options, &error);
     json_decref(options);
-    if (!is_found) {
+    if (count == 0) {
         return NULL;
     }
-    snprintf(content, sizeof content, "%.*s", (int)input.content.size_bytes, input.content.bytes);
+    char *end = content;
+    for (size_t i = 0; i < count; i++) {
+        end += sprintf(end, "%s%.*s", i > 0 ? "|" : "", (int)inputs[i].content.size_bytes,
+                       inputs[i].content.bytes);
+    }
     return content;
 }
 
@@ -34,6 +39,9 @@ Test(multipart, finds_the_input_as_clients_spell_it)
         {FORM, PART("note", "no") PART("body", "x") PART("z", "no") END, "x"},
         {FORM, PART("\"file\"", "x") END, "x"},
         {FORM, PART("data", "") END, ""},
+        {FORM, PART("data", "x") PART("image", "no") PART("data", "y") END, "x|y"},
+        {FORM, PART("z; filename=z", "no") PART("image", "x") END, "x"},
+        {FORM, PART("a; filename=a", "x") PART("z", "no") PART("b; filename=b", "y") END, "x|y"},
         {FORM, PART("data", "\r\na\r\n-b --b\r\n") END, "\r\na\r\n-b --b\r\n"},
         {FORM, "preamble\r\n" PART("data", "x") END "epilogue", "x"},
         {FORM, "--b \t\r\n\r\nx\r\n--b--", "x"},
@@ -59,9 +67,9 @@ Test(multipart, refuses_a_malformed_form_with_the_cause)
         {FORM, "--b\r\nx\r\n\r\nx\r\n" END, "no colon"},
         {FORM, "--b\r\nA: b\r\n" END, "no empty line"},
         {FORM, "--b\r\nContent-Transfer-Encoding: base64\r\n\r\neA==\r\n" END, "as they are"},
-        {FORM, END, "0 among its 0"},
-        {FORM, PART("a", "x") PART("b", "y") END, "0 among its 2"},
-        {FORM, PART("data", "x") PART("data", "y") END, "2 among its 2"},
+        {FORM, END, "none among its 0"},
+        {FORM, PART("a", "x") PART("b", "y") END, "none among its 2"},
+        {FORM, PART("data", "x") PART("a", "\xff") END, "'a' is not UTF-8"},
     };
     for (size_t i = 0; i < sizeof forms / sizeof *forms; i++) {
         cr_expect_null(find(forms[i][0], forms[i][1]), "form %zu", i);

@@ -48,7 +48,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size_bytes)
     struct image_recipe recipe = choose_recipe((uint32_t)size_bytes * scramble);
     struct error error = {0};
     struct tensor pixels;
-    if (image_prepare(&recipe, data, size_bytes, (struct cancellation){0}, &pixels, &error)) {
+    if (image_prepare(&recipe, data, size_bytes, (struct cancellation){0}, &pixels, NULL, &error)) {
         check_pixels(&recipe, &pixels);
         tensor_release(&pixels);
     } else {

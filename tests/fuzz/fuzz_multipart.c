@@ -26,16 +26,19 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size_bytes)
     size_t type_bytes = (size_t)(line_end - data);
     struct upload form = {copy_of(line_end + 1, size_bytes - type_bytes - 1),
                           copy_of(data, type_bytes)};
-    struct upload input;
+    struct upload inputs[MAX_FORM_INPUT_COUNT];
     struct error error = {0};
     json_t *options = NULL;
-    bool is_found = multipart_find_input(&form, &input, &options, &error);
+    size_t count =
+        multipart_find_inputs(&form, (const char *[]){"text", NULL}, inputs, &options, &error);
     json_decref(options);
-    if (is_found) {
+    for (size_t i = 0; i < count; i++) {
+        struct upload input = inputs[i];
         REQUIRE(lies_within(input.content, form.content));
         REQUIRE(lies_within(input.content_type, form.content));
         REQUIRE(!upload_has_type(&input, "text/plain") || !upload_has_type(&input, "image/png"));
-    } else {
+    }
+    if (count == 0) {
         require_refusal(&error);
     }
     free((char *)form.content.bytes);

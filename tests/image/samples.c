@@ -47,7 +47,7 @@ void expect_image_refusal(const struct image_recipe *recipe, struct span file, e
     struct error error;
     struct tensor pixels;
     cr_assert_not(image_prepare(recipe, file.bytes, file.size_bytes, (struct cancellation){0},
-                                &pixels, &error),
+                                &pixels, NULL, &error),
                   "%zu bytes were not refused for \"%s\"", file.size_bytes, words);
     cr_expect_eq(error.code, code, "%s: %s", error_code_name(error.code), error.message);
     cr_expect(strstr(error.message, words), "\"%s\" is not in: %s", words, error.message);

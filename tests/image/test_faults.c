@@ -14,7 +14,7 @@ static struct tensor usual_pixels;
 static bool prepare(struct error *error)
 {
     return image_prepare(&plain_recipe, file.bytes, file.size_bytes, (struct cancellation){0},
-                         &pixels, error);
+                         &pixels, NULL, error);
 }
 
 static void check_pixels(bool has_succeeded)

@@ -55,7 +55,7 @@ Test(limits, twelve_million_pixels_are_never_held)
     struct error error;
     struct tensor pixels;
     cr_assert(image_prepare(&recipe, file.bytes, file.size_bytes, (struct cancellation){0}, &pixels,
-                            &error),
+                            NULL, &error),
               "%s", error.message);
     tensor_release(&pixels);
     release_sample(file);
@@ -79,8 +79,8 @@ Test(limits, cancelled_work_stops_at_once)
         struct cancellation cancellation = {allow_twice, &question_count};
         struct error error;
         struct tensor pixels;
-        cr_assert_not(
-            image_prepare(&recipe, file.bytes, file.size_bytes, cancellation, &pixels, &error));
+        cr_assert_not(image_prepare(&recipe, file.bytes, file.size_bytes, cancellation, &pixels,
+                                    NULL, &error));
         cr_expect_eq(error.code, ERROR_DEADLINE_EXCEEDED, "%s: %s", names[i], error.message);
         cr_expect_eq(question_count, 3);
         cr_expect_eq(host_memory()->used_bytes, 0);
@@ -101,7 +101,7 @@ Test(limits, a_thin_image_costs_only_what_the_crop_keeps)
     struct error error;
     struct tensor pixels;
     cr_assert(image_prepare(&recipe, file.bytes, file.size_bytes, (struct cancellation){0}, &pixels,
-                            &error),
+                            NULL, &error),
               "%s", error.message);
     cr_expect_eq(*(uint8_t *)tensor_element(&pixels, (int64_t[]){0, 2, 99, 99}), 51);
     tensor_release(&pixels);

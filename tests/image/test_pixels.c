@@ -24,7 +24,7 @@ static struct tensor prepare(const struct image_recipe *recipe, const json_t *sa
     struct error error;
     struct tensor prepared;
     cr_assert(image_prepare(recipe, file.bytes, file.size_bytes, (struct cancellation){0},
-                            &prepared, &error),
+                            &prepared, NULL, &error),
               "%s: %s", name, error.message);
     release_sample(file);
     struct image_recipe tabulated = *recipe;

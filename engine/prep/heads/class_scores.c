@@ -74,7 +74,7 @@ static const char *load_labels(struct prep *prep, struct prep_source source, str
     return descriptions[prep->score_function];
 }
 
-const struct head labels_head = {.name = "labels", .load = load_labels};
+const struct head labels_head = {.name = "labels", .reads_vectors = true, .load = load_labels};
 
 static void apply_softmax(float *scores, size_t count)
 {

@@ -14,4 +14,5 @@ static const char *load_embedding(struct prep *prep, struct prep_source source, 
     return "embeddings";
 }
 
-const struct head embedding_head = {.name = "embedding", .load = load_embedding};
+const struct head embedding_head = {
+    .name = "embedding", .reads_vectors = true, .load = load_embedding};

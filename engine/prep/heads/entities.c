@@ -13,7 +13,12 @@ static const char *load_entities(struct prep *prep, struct prep_source source, s
     return "entities";
 }
 
-const struct head entities_head = {.name = "entities", .is_per_token = true, .load = load_entities};
+const struct head entities_head = {
+    .name = "entities",
+    .reads_vectors = true,
+    .is_per_token = true,
+    .load = load_entities,
+};
 
 struct token_class {
     size_t index;
@@ -23,7 +28,7 @@ struct token_class {
 static struct token_class classify(const struct entity_reader *reader, size_t token)
 {
     size_t width = (size_t)reader->prep->width;
-    const float *scores = reader->item->results + token * width;
+    const float *scores = item_floats(reader->item, 0) + token * width;
     size_t best = 0;
     scores_rank(scores, width, &best, 1);
     return (struct token_class){best, scores[best]};

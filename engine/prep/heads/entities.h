@@ -15,7 +15,7 @@ struct entity {
 /* Set `prep` and `item`, and zero the rest. */
 struct entity_reader {
     const struct prep *prep;
-    const struct prediction_item *item; /* with probabilities for its results */
+    const struct prediction_item *item; /* with probabilities for its output */
     size_t next_token;
     int32_t code_point; /* a place in the text, which offset_bytes gives in bytes */
     size_t offset_bytes;

@@ -37,12 +37,16 @@ static bool make_input(const struct image_recipe *recipe, const struct geometry 
 }
 
 bool image_prepare(const struct image_recipe *recipe, const void *file, size_t size_bytes,
-                   struct cancellation cancellation, struct tensor *pixels, struct error *error)
+                   struct cancellation cancellation, struct tensor *pixels, struct extent *own_size,
+                   struct error *error)
 {
     struct picture picture = {.recipe = recipe, .cancellation = cancellation};
     bool is_made =
         decode_image(span_at(file, size_bytes), &picture, error) &&
         make_input(recipe, &picture.geometry, resizer_view(&picture.resizer), pixels, error);
     resizer_release(&picture.resizer);
+    if (own_size) {
+        *own_size = picture.upright_size;
+    }
     return is_made;
 }

@@ -4,6 +4,7 @@
 #include "engine/core/cancellation.h"
 #include "engine/core/pixel_table.h"
 #include "engine/import/import.h"
+#include "engine/prep/image/bitmap.h"
 
 /* How to resize, crop and normalise. */
 struct image_recipe;
@@ -25,6 +26,8 @@ const struct pixel_table *image_recipe_pixel_table(const struct image_recipe *re
 
 /* Makes UINT8 [1, channels, height, width], for the caller to release. Fails with
  * ERROR_UNSUPPORTED_OPERATION for another format, ERROR_TOO_LARGE for too many pixels, and
- * ERROR_INVALID_ARGUMENT for a damaged file. Checks for cancellation about once a millisecond. */
+ * ERROR_INVALID_ARGUMENT for a damaged file. Checks for cancellation about once a millisecond.
+ * `own_size` may be NULL, or gets the picture's size as it is meant to be seen. */
 bool image_prepare(const struct image_recipe *recipe, const void *file, size_t size_bytes,
-                   struct cancellation cancellation, struct tensor *pixels, struct error *error);
+                   struct cancellation cancellation, struct tensor *pixels, struct extent *own_size,
+                   struct error *error);

@@ -11,6 +11,7 @@ struct picture {
     const struct image_recipe *recipe;
     struct cancellation cancellation;
     struct extent stored_size;
+    struct extent upright_size;
     struct geometry geometry;
     struct resizer resizer;
     int64_t unchecked_pixel_count; /* the work done since the last check for cancellation */

@@ -1,5 +1,6 @@
 #include "engine/prep/text/charsmap.h"
 
+#include "engine/core/text/base64.h"
 #include "engine/prep/text/unicode/character_classes.h"
 
 #include <string.h>
@@ -12,29 +13,6 @@ enum {
 
 static const uint32_t value_flag = UINT32_C(1) << 31;
 static const uint32_t has_value_flag = 1 << 8;
-
-static bool decode_base64(struct span text, uint8_t *bytes, size_t *size_bytes)
-{
-    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-    while (text.size_bytes > 0 && text.bytes[text.size_bytes - 1] == '=') {
-        text.size_bytes--;
-    }
-    uint32_t bits = 0;
-    int bit_count = 0;
-    for (size_t i = 0; i < text.size_bytes; i++) {
-        const char *digit = memchr(digits, text.bytes[i], sizeof digits - 1);
-        if (!digit) {
-            return false;
-        }
-        bits = bits << 6 | (uint32_t)(digit - digits);
-        bit_count += 6;
-        if (bit_count >= 8) {
-            bit_count -= 8;
-            bytes[(*size_bytes)++] = (uint8_t)(bits >> bit_count);
-        }
-    }
-    return true;
-}
 
 /* Returns the index of the unit that holds a node's value. The node's child for a byte is at that
  * index XOR the byte. */
@@ -81,9 +59,8 @@ bool charsmap_read(struct charsmap *map, struct span base64, struct region *regi
 {
     /* This allocates more than is decoded, so that zero bytes follow the last replacement. */
     uint32_t *words = REGION_NEW(region, uint32_t, base64.size_bytes / 5 + 2, error);
-    size_t size_bytes = 0;
-    return words && ((decode_base64(base64, (uint8_t *)words, &size_bytes) &&
-                      lay_out(map, words, size_bytes)) ||
+    struct base64_decoder decoder = {.bytes = (uint8_t *)words};
+    return words && ((base64_decode(&decoder, base64) && lay_out(map, words, decoder.size_bytes)) ||
                      FAIL(error, ERROR_INVALID_ARGUMENT, "precompiled_charsmap is damaged"));
 }
 

@@ -136,16 +136,29 @@ static bool read_request(struct call *call, struct error *error)
         return false;
     }
     const struct prep *prep = call->inference.model->prep;
+    request->prediction.prep = prep;
     if (!check_model(call->inference.model, format, error) ||
         !read_query(call, format, &request->options, error) ||
         !format->read(request, prep, error)) {
         return false;
     }
-    call->inference.unwanted_outputs = ~(UINT64_C(1) << prep->output_index);
-    if (prep->input == TAKES_IMAGE) { /* a reply may quote texts, so their body stays */
+    call->inference.unwanted_outputs = prep_unread_outputs(prep);
+    if (request->prediction.token_count == 0) { /* a reply may quote texts, so their body stays */
         byte_builder_release(&call->body);
     }
     return make_next_part(&call->inference, &request->prediction, error);
+}
+
+static bool take_part(const struct task_format *format, struct task_request *request,
+                      const struct bundle *outputs, struct error *error)
+{
+    struct prediction *prediction = &request->prediction;
+    size_t first = prediction->done_count;
+    bool ok = prediction_take_part(prediction, outputs, error);
+    for (size_t i = first; ok && format->reduce && i < prediction->done_count; i++) {
+        ok = format->reduce(request, prediction->order[i], error);
+    }
+    return ok;
 }
 
 static bool write_reply(struct call *call, struct error *error)
@@ -153,7 +166,7 @@ static bool write_reply(struct call *call, struct error *error)
     const struct task_format *format = call->route->argument;
     struct task_request *request = call->handler_state;
     struct prediction *prediction = &request->prediction;
-    if (!prediction_take_part(prediction, call->inference.outputs, error)) {
+    if (!take_part(format, request, call->inference.outputs, error)) {
         return false;
     }
     if (!prediction_is_done(prediction)) {

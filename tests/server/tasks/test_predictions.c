@@ -87,7 +87,7 @@ Test(predictions, bad_input_is_refused_with_its_cause)
         {MOODS, "{\"inputs\": \"it\"}", NULL, "Content-Type: application/json"},
         {MOODS, "data=I+loved+it", NULL, "URL-encoded"},
         {MOODS, "I loved it", JSON_TYPE, "bad JSON at line 1"},
-        {MOODS, "{\"text\": \"a\", \"text_pair\": \"b\"}", JSON_TYPE, "'text_pair'"},
+        {MOODS, "{\"text\": \"a\", \"context\": \"b\"}", JSON_TYPE, "'context'"},
         {MOODS, "{\"inputs\": [\"a\", 1]}", JSON_TYPE, "text 1: expected a string"},
         {MOODS, "{\"inputs\": []}", JSON_TYPE, "empty list"},
         {MOODS, "it", FORM_TYPE, "boundary"},

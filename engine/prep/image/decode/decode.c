@@ -91,11 +91,11 @@ static const char *name_text(struct span text)
 {
     text = span_trim(text, ASCII_WHITESPACE);
     if (begins_with(text, "data:")) {
-        return "a data URL";
+        return "a data URL, which belongs in a JSON string";
     }
     if (begins_with(text, "/9j/") || begins_with(text, "iVBORw0KGg") ||
         begins_with(text, "UklGR")) {
-        return "an image in base64";
+        return "an image in base64, which belongs in a JSON string";
     }
     if (begins_with(text, "http://") || begins_with(text, "https://")) {
         return "a URL, which Brine does not fetch";
