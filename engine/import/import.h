@@ -25,6 +25,11 @@ const struct json_t *model_files_setting(const struct model_files *files, const 
 bool model_files_find(const struct model_files *files, const char *name, struct region *region,
                       const char **path, struct error *error);
 
+/* Sets `name` to that of the first file there is that holds a tokenizer's vocabulary, or to NULL.
+ */
+bool model_files_find_tokenizer(const struct model_files *files, struct region *region,
+                                const char **name, struct error *error);
+
 /* Whether both files exist, and `name` outranks `other` by its place, as a version's does. */
 bool model_files_is_nearer(const struct model_files *files, const char *name, const char *other,
                            bool *is_nearer, struct error *error);

@@ -13,6 +13,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size_bytes)
     struct tokenizer_files files = {
         .document = json_loadb((const char *)data, size_bytes,
                                JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, NULL),
+        .class = &plain_tokenizer_class,
     };
     if (json_is_object(files.document)) {
         struct error error = {0};

@@ -69,3 +69,21 @@ Test(faults, unigram_with_a_pattern)
         "'model': {'unk_id': 0, 'vocab': [['?', 0], ['_ab', -1]]}}");
     sweep(4);
 }
+
+Test(faults, bpe_from_sentencepiece)
+{
+    /* The pieces are "a", "b", "ab" and the control piece "<s>". */
+    write_text(scratch_path("tokenizer.model").text,
+               "\n\3\n\1a\n\3\n\1b\n\4\n\2ab\n\7\n\3<s>\30\3");
+    update_json(folder, "tokenizer_config.json",
+                "{'tokenizer_class': 'LlamaTokenizer', 'add_bos_token': true}");
+    sweep(6);
+}
+
+Test(faults, bpe_from_vocab_json)
+{
+    update_json(folder, "vocab.json", "{'a': 0, 'b': 1, 'ab': 2}");
+    write_text(scratch_path("merges.txt").text, "#version: 0.2\r\na b\r\n");
+    update_json(folder, "config.json", "{'model_type': 'gpt2'}");
+    sweep(4);
+}

@@ -53,9 +53,8 @@ Test(files, a_missing_feature_is_refused_by_name)
     expect_unsupported("bert", "{'normalizer': {'fold_width': true}}", "fold_width");
     expect_unsupported("bert", "{'truncation': {'direction': 'Left'}}", "truncation_side");
     expect_unsupported("roberta", "{'model': {'dropout': 0.1}}", "dropout");
-    expect_unsupported("roberta", "{'model': {'end_of_word_suffix': '</w>'}}",
-                       "end_of_word_suffix");
-    expect_unsupported("xlm_roberta", "{'model': {'byte_fallback': true}}", "byte_fallback");
+    expect_unsupported("roberta", "{'model': {'continuing_subword_prefix': '##'}}",
+                       "continuing_subword_prefix");
     expect_unsupported("xlm_roberta", "{'post_processor': {'single': []}}", "each text once");
     expect_unsupported("unknown_bpe", "{'pre_tokenizer': {'behavior': 'Twice'}}", "Twice");
     expect_error(open_changed("bert", "tokenizer_config.json", "{'split_special_tokens': true}"),
@@ -158,4 +157,31 @@ Test(files, vocab_txt_may_come_from_windows)
     }
     encoding_release(&encoding);
     tokenizer_destroy(tokenizer);
+}
+
+Test(files, a_damaged_sentencepiece_model_is_refused)
+{
+    update_json(folder(), "config.json", "{'model_type': 'deberta-v2'}");
+    /* Text; a piece that is cut short; a piece that is not UTF-8; tiktoken's format. */
+    const char *const contents[] = {"hello", "\x0A\x7F\x0A", "\x0A\x03\x0A\x01\xFF", "IQ== 0\n"};
+    for (size_t i = 0; i < sizeof contents / sizeof *contents; i++) {
+        write_text(scratch_path("spm.model").text, contents[i]);
+        expect_error(tokenizer_from_folder(folder().text, &error), ERROR_INVALID_ARGUMENT,
+                     "spm.model is damaged");
+    }
+}
+
+Test(files, a_vocabulary_of_bytes_is_not_given_to_llamas_class)
+{
+    expect_error(open_changed("roberta", "tokenizer_config.json",
+                              "{'tokenizer_class': 'LlamaTokenizerFast'}"),
+                 ERROR_UNSUPPORTED_OPERATION, "set tokenizer_class to \"TokenizersBackend\"");
+}
+
+Test(files, vocab_json_needs_its_merges)
+{
+    update_json(folder(), "config.json", "{'model_type': 'qwen3'}");
+    update_json(folder(), "vocab.json", "{'a': 0}");
+    expect_error(tokenizer_from_folder(folder().text, &error), ERROR_INVALID_ARGUMENT,
+                 "merges.txt");
 }

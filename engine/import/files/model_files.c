@@ -56,6 +56,23 @@ bool model_files_is_nearer(const struct model_files *files, const char *name, co
     return is_looked_for;
 }
 
+bool model_files_find_tokenizer(const struct model_files *files, struct region *region,
+                                const char **name, struct error *error)
+{
+    static const char *const names[] = {
+        "tokenizer.json",          "vocab.txt",    "vocab.json",
+        "tokenizer.model",         "spiece.model", "spm.model",
+        "sentencepiece.bpe.model", "tekken.json",
+    };
+    const char *path = NULL;
+    bool is_sound = true;
+    for (size_t i = 0; is_sound && !path && i < COUNT_OF(names); i++) {
+        is_sound = model_files_find(files, names[i], region, &path, error);
+        *name = path ? names[i] : NULL;
+    }
+    return is_sound;
+}
+
 bool model_files_read_json(const struct model_files *files, const char *name, size_t jansson_flags,
                            json_t **document, struct error *error)
 {

@@ -110,9 +110,7 @@ bool check_no_side_file_is_in_doubt(struct model_files *files, struct error *err
         return true;
     }
     const char *tokenizer = NULL;
-    bool is_sound =
-        model_files_find(files, "tokenizer.json", &files->region, &tokenizer, error) &&
-        (tokenizer || model_files_find(files, "vocab.txt", &files->region, &tokenizer, error));
+    bool is_sound = model_files_find_tokenizer(files, &files->region, &tokenizer, error);
     for (size_t i = 0; is_sound && i < COUNT_OF(setting_files); i++) {
         is_sound = check_is_not_in_doubt(files, setting_files[i], error);
     }

@@ -9,42 +9,51 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-/* The config.json of a model with 21,843 named classes takes about 2 MiB. */
+/* Gemma's tokenizer.json, with 262,144 tokens, takes 33 MiB. */
 enum {
-    MAX_SIDE_FILE_BYTES = 32 * 1024 * 1024
+    MAX_SIDE_FILE_BYTES = 64 * 1024 * 1024
 };
 
-static char *read_text(const struct byte_range *file, struct region *region, struct error *error)
+static bool read_bytes(const struct byte_range *file, struct region *region, struct span *bytes,
+                       struct error *error)
 {
     if (file->size_bytes > MAX_SIDE_FILE_BYTES) {
-        RAISE(error, ERROR_INVALID_ARGUMENT, "it is larger than %s",
-              size_text(MAX_SIDE_FILE_BYTES).text);
-        return NULL;
+        return FAIL(error, ERROR_INVALID_ARGUMENT, "it is larger than %s",
+                    size_text(MAX_SIDE_FILE_BYTES).text);
     }
     size_t size_bytes = (size_t)file->size_bytes;
-    char *text = REGION_NEW(region, char, size_bytes + 1, error);
-    if (!text || !byte_range_read(file, 0, text, size_bytes, error)) {
-        return NULL;
+    char *data = REGION_NEW(region, char, size_bytes + 1, error);
+    *bytes = span_at(data, size_bytes);
+    return data && byte_range_read(file, 0, data, size_bytes, error);
+}
+
+bool side_file_read_bytes(const char *path, struct region *region, struct span *bytes,
+                          struct error *error)
+{
+    struct byte_range file;
+    bool is_read = byte_range_open(path, &file, error);
+    if (is_read) {
+        is_read = read_bytes(&file, region, bytes, error);
+        byte_range_close(&file);
     }
-    if (strlen(text) != size_bytes || utf8_valid_bytes(span_of(text)) != size_bytes) {
-        RAISE(error, ERROR_INVALID_ARGUMENT, "it is not UTF-8 text: save it as UTF-8");
-        return NULL;
+    if (!is_read) {
+        error_add_context(error, "%s", last_component(path));
     }
-    return (char *)utf8_without_bom((struct span){text, size_bytes}).bytes;
+    return is_read;
 }
 
 char *side_file_read_text(const char *path, struct region *region, struct error *error)
 {
-    struct byte_range file;
-    char *text = NULL;
-    if (byte_range_open(path, &file, error)) {
-        text = read_text(&file, region, error);
-        byte_range_close(&file);
+    struct span text;
+    if (!side_file_read_bytes(path, region, &text, error)) {
+        return NULL;
     }
-    if (!text) {
-        error_add_context(error, "%s", last_component(path));
+    if (strlen(text.bytes) != text.size_bytes || utf8_valid_bytes(text) != text.size_bytes) {
+        RAISE(error, ERROR_INVALID_ARGUMENT, "%s: it is not UTF-8 text: save it as UTF-8",
+              last_component(path));
+        return NULL;
     }
-    return text;
+    return (char *)utf8_without_bom(text).bytes;
 }
 
 static json_t *read_json(const char *path, json_type type, size_t jansson_flags,

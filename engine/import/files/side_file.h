@@ -1,8 +1,12 @@
-/* Reads the small UTF-8 files that lie beside a model's weights. */
+/* Reads the small files that lie beside a model's weights. */
 #pragma once
 
 #include "engine/core/region.h"
 #include "engine/json/json_reader.h"
+
+/* The file in `region`, with a zero byte after it. */
+bool side_file_read_bytes(const char *path, struct region *region, struct span *bytes,
+                          struct error *error);
 
 /* The text without its byte-order mark, in `region`. NULL on failure. */
 char *side_file_read_text(const char *path, struct region *region, struct error *error);

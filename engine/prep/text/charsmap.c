@@ -1,6 +1,7 @@
 #include "engine/prep/text/charsmap.h"
 
 #include "engine/core/text/base64.h"
+#include "engine/prep/text/component.h"
 #include "engine/prep/text/unicode/character_classes.h"
 
 #include <string.h>
@@ -8,7 +9,8 @@
 
 enum {
     MAX_CODE_BYTES = 4,
-    MAX_WHOLE_GRAPHEME_BYTES = 5
+    MAX_WHOLE_GRAPHEME_BYTES = 5,
+    MAX_KEY_CHARACTERS = 64, /* a damaged map may have a cycle */
 };
 
 static const uint32_t value_flag = UINT32_C(1) << 31;
@@ -54,14 +56,65 @@ static bool lay_out(struct charsmap *map, const uint32_t *words, size_t size_byt
     return utf8_valid_bytes(map->replacements) == map->replacements.size_bytes;
 }
 
-bool charsmap_read(struct charsmap *map, struct span base64, struct region *region,
+static bool decode(struct charsmap *map, struct span text, bool is_raw, struct region *region,
                    struct error *error)
 {
     /* This allocates more than is decoded, so that zero bytes follow the last replacement. */
-    uint32_t *words = REGION_NEW(region, uint32_t, base64.size_bytes / 5 + 2, error);
-    struct base64_decoder decoder = {.bytes = (uint8_t *)words};
-    return words && ((base64_decode(&decoder, base64) && lay_out(map, words, decoder.size_bytes)) ||
-                     FAIL(error, ERROR_INVALID_ARGUMENT, "precompiled_charsmap is damaged"));
+    uint32_t *words = REGION_NEW(region, uint32_t, text.size_bytes / sizeof *words + 2, error);
+    if (!words) {
+        return false;
+    }
+    struct base64_decoder decoder = {(uint8_t *)words, .size_bytes = is_raw ? text.size_bytes : 0};
+    memcpy(words, text.bytes, decoder.size_bytes);
+    return ((is_raw || base64_decode(&decoder, text)) && lay_out(map, words, decoder.size_bytes)) ||
+           FAIL(error, ERROR_INVALID_ARGUMENT, "precompiled_charsmap is damaged");
+}
+
+bool charsmap_read(struct charsmap *map, struct json_field component, struct region *region)
+{
+    bool is_raw = json_get(component, RAW_CHARSMAP_KEY).value;
+    struct span text =
+        component_text(component, is_raw ? RAW_CHARSMAP_KEY : "precompiled_charsmap");
+    return json_attribute(component, json_is_sound(component) &&
+                                         decode(map, text, is_raw, region, component.source.error));
+}
+
+/* False if no key goes on with `byte`. */
+static bool step(const struct charsmap *map, size_t *node, uint8_t byte)
+{
+    *node = children_of(map, *node) ^ byte;
+    return byte != 0 && (map->units[*node] & (value_flag | UINT8_MAX)) == byte;
+}
+
+/* NULL if no key ends at the node. */
+static const char *replacement_at(const struct charsmap *map, size_t node)
+{
+    return map->units[node] & has_value_flag
+               ? map->replacements.bytes + (map->units[children_of(map, node)] & ~value_flag)
+               : NULL;
+}
+
+const char *charsmap_find_longest(const struct charsmap *map, struct characters text, size_t *count)
+{
+    const char *longest = NULL;
+    *count = 1;
+    size_t node = 0;
+    for (size_t i = 0; i < text.count; i++) {
+        char bytes[UTF8_MAX_BYTES];
+        size_t size_bytes = utf8_encode(text.codes[i], bytes);
+        for (size_t j = 0; j < size_bytes; j++) {
+            if (map->unit_count == 0 || i == MAX_KEY_CHARACTERS ||
+                !step(map, &node, (uint8_t)bytes[j])) {
+                return longest;
+            }
+        }
+        if (replacement_at(map, node)) {
+            longest = replacement_at(map, node);
+            *count = i + 1;
+        }
+    }
+    *count = text.is_open ? 0 : *count;
+    return longest;
 }
 
 /* As in the library, the shortest key that begins the characters replaces them all, and only a
@@ -77,13 +130,9 @@ static const char *find_replacement(const struct charsmap *map, struct character
         }
     }
     size_t node = 0;
-    for (ptrdiff_t i = 0; i < size_bytes && bytes[i]; i++) {
-        node = children_of(map, node) ^ bytes[i];
-        if ((map->units[node] & (value_flag | UINT8_MAX)) != bytes[i]) {
-            return NULL;
-        }
-        if (map->units[node] & has_value_flag) {
-            return map->replacements.bytes + (map->units[children_of(map, node)] & ~value_flag);
+    for (ptrdiff_t i = 0; i < size_bytes && step(map, &node, bytes[i]); i++) {
+        if (replacement_at(map, node)) {
+            return replacement_at(map, node);
         }
     }
     return NULL;

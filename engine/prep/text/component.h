@@ -3,6 +3,14 @@
 
 #include "engine/json/json_reader.h"
 
+/* Brine adds these to a document, for what transformers takes from outside tokenizer.json. */
+#define INFERRED_MERGES "inferred"      /* BPE's "merges", when a SentencePiece file lists none */
+#define SCORE_SOURCE_KEY "brine_scores" /* how Unigram gets scores, if not from its own parser */
+#define SCORES_FROM_PYTHON "python"
+#define SCORES_IN_SENTENCEPIECE "sentencepiece"
+#define RAW_CHARSMAP_KEY "brine_charsmap" /* "precompiled_charsmap" without the base64 */
+#define SIGLIP_NORMALISER "BrineSiglip"
+
 /* Evaluates to false. */
 #define FAIL_UNSUPPORTED(error, format, ...) \
     FAIL((error), ERROR_UNSUPPORTED_OPERATION, format " is not supported", __VA_ARGS__)

@@ -71,6 +71,14 @@ static bool lay_out(const struct token_template *layout, const struct array *fir
     return true;
 }
 
+/* A text that spells out its own end token gets no other. */
+static void drop_second_end(struct encoding *encoding)
+{
+    const struct token *end = encoding->tokens + encoding->token_count;
+    encoding->token_count -=
+        encoding->token_count >= 2 && end[-1].is_added && end[-1].id == end[-2].id;
+}
+
 bool tokenizer_encode(const struct tokenizer *tokenizer, struct span first,
                       const struct span *second, int64_t max_token_count, struct encoding *encoding,
                       struct error *error)
@@ -82,6 +90,9 @@ bool tokenizer_encode(const struct tokenizer *tokenizer, struct span first,
         return FAIL(error, ERROR_INVALID_ARGUMENT,
                     "a length of %" PRId64 " has no room for the %" PRId64 " special tokens",
                     max_token_count, added_count);
+    }
+    if (second && tokenizer->adds_no_second_end) {
+        return FAIL(error, ERROR_INVALID_ARGUMENT, "SigLIP takes one text, not a pair");
     }
     if (!check_utf8(first, second ? "first text" : "text", error) ||
         (second && !check_utf8(*second, "second text", error))) {
@@ -97,6 +108,9 @@ bool tokenizer_encode(const struct tokenizer *tokenizer, struct span first,
         truncate_longest_first(&one.tokens, &other.tokens, room);
     }
     is_encoded = is_encoded && lay_out(layout, &one.tokens, &other.tokens, encoding, error);
+    if (is_encoded && tokenizer->adds_no_second_end) {
+        drop_second_end(encoding);
+    }
     array_release(&one.tokens);
     array_release(&other.tokens);
     return is_encoded;

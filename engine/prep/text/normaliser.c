@@ -3,6 +3,7 @@
 #include "engine/core/allocate.h"
 #include "engine/prep/text/charsmap.h"
 #include "engine/prep/text/component.h"
+#include "engine/prep/text/siglip_text.h"
 #include "engine/prep/text/unicode/character_classes.h"
 #include "engine/prep/text/unicode/unicode_forms.h"
 
@@ -31,6 +32,7 @@ struct normaliser_step {
     struct span content;
     bool strips_left;
     bool strips_right;
+    bool adds_space;
 };
 
 static bool keep(int32_t code, int32_t origin, struct rewrite *rewrite)
@@ -64,11 +66,7 @@ static bool drop_nonspacing_marks(int32_t code, int32_t origin, struct rewrite *
 
 static bool lower_case(int32_t code, int32_t origin, struct rewrite *rewrite)
 {
-    /* I with a dot above is the only letter whose lower case is two characters. */
-    if (code == 0x130) {
-        return keep('i', origin, rewrite) && keep(0x307, origin, rewrite);
-    }
-    return keep(character_lower_case(code), origin, rewrite);
+    return character_list_add_lowered(rewrite->output, code, origin, rewrite->error);
 }
 
 static bool put_in_form(const struct normaliser_step *step, struct rewrite *rewrite)
@@ -80,6 +78,23 @@ static bool map_graphemes(const struct normaliser_step *step, struct rewrite *re
 {
     return charsmap_apply(&step->charsmap, rewrite->input, rewrite->max_count, rewrite->output,
                           rewrite->error);
+}
+
+static bool lower_as_python(const struct normaliser_step *step, struct rewrite *rewrite)
+{
+    (void)step;
+    return siglip_lower_case(rewrite->input, rewrite->output, rewrite->error);
+}
+
+static bool canonicalise(const struct normaliser_step *step, struct rewrite *rewrite)
+{
+    return siglip_canonicalise(rewrite->input, step->content, rewrite->output, rewrite->error);
+}
+
+static bool normalise_as_sentencepiece(const struct normaliser_step *step, struct rewrite *rewrite)
+{
+    return siglip_normalise(&step->charsmap, step->adds_space, rewrite->input, rewrite->max_count,
+                            rewrite->output, rewrite->error);
 }
 
 static bool keep_span(size_t start, size_t end, struct rewrite *rewrite)
@@ -247,10 +262,22 @@ static void read_replace(struct normaliser *normaliser, struct json_field compon
 static void read_precompiled(struct normaliser *normaliser, struct json_field component)
 {
     struct normaliser_step step = {.apply = map_graphemes};
-    struct span base64 = component_text(component, "precompiled_charsmap");
-    json_attribute(component, json_is_sound(component) &&
-                                  charsmap_read(&step.charsmap, base64, &normaliser->region,
-                                                component.source.error));
+    charsmap_read(&step.charsmap, component, &normaliser->region);
+    add_step(normaliser, component, step);
+}
+
+static void read_siglip(struct normaliser *normaliser, struct json_field component)
+{
+    if (json_as_flag(json_get(component, "lowercase"), true)) {
+        ADD_STEP(normaliser, component, .apply = lower_as_python);
+    }
+    ADD_STEP(normaliser, component, .apply = canonicalise,
+             .content = keep_text(normaliser, component, "decoy"));
+    struct normaliser_step step = {.apply = normalise_as_sentencepiece};
+    step.adds_space = json_as_flag(json_get(component, "add_dummy_prefix"), true);
+    if (json_get(component, RAW_CHARSMAP_KEY).value) {
+        charsmap_read(&step.charsmap, component, &normaliser->region);
+    }
     add_step(normaliser, component, step);
 }
 
@@ -278,6 +305,7 @@ static const struct {
     {"Sequence", .read = read_sequence},
     {"Strip", .read = read_strip},
     {"StripAccents", .step = {.map = drop_marks}},
+    {SIGLIP_NORMALISER, .read = read_siglip},
 };
 
 bool normaliser_read(struct normaliser *normaliser, struct json_field component)

@@ -36,11 +36,12 @@ static void trim_offsets(const struct run *run, struct characters text, enum spe
     int32_t count = (int32_t)text.count;
     int32_t leading = 0;
     int32_t trailing = 0;
-    while (spelling == SPELT_AS_IN_TEXT && leading < count && is_space(text.codes[leading])) {
+    bool has_plain_start = spelling == SPELT_AS_IN_TEXT || spelling == SPELT_WITH_SUFFIX;
+    bool has_plain_end = spelling == SPELT_AS_IN_TEXT || spelling == SPELT_WITH_PREFIX;
+    while (has_plain_start && leading < count && is_space(text.codes[leading])) {
         leading++;
     }
-    while (spelling != SPELT_AS_UNKNOWN && trailing < count &&
-           is_space(text.codes[count - 1 - trailing])) {
+    while (has_plain_end && trailing < count && is_space(text.codes[count - 1 - trailing])) {
         trailing++;
     }
     bool is_first = run->tokens->count == 1 || token->start == 0;
@@ -70,7 +71,8 @@ static bool take_word(void *context, struct characters word)
     struct run *run = context;
     bool goes_on = word_model_split(&run->tokenizer->model, word, &run->word_scratch, run->error);
     const struct piece *pieces = run->word_scratch.pieces.items;
-    for (size_t i = 0; goes_on && i < run->word_scratch.pieces.count; i++) {
+    for (size_t i = run->tokenizer->dropped_piece_count;
+         goes_on && i < run->word_scratch.pieces.count; i++) {
         goes_on =
             add_token(run, pieces[i].id, characters_slice(word, pieces[i].start, pieces[i].end),
                       pieces[i].spelling);

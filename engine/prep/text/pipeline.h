@@ -15,6 +15,9 @@ struct tokenizer {
     struct word_model model;
     struct post_processor post_processor;
     struct tokenizer_traits traits;
+    /* These two are for SigLIP's class. The pieces are dropped from the start of each word. */
+    size_t dropped_piece_count;
+    bool adds_no_second_end;
 };
 
 /* From a document in tokenizer.json's form. NULL on failure. */

@@ -134,7 +134,7 @@ static bool run_from(struct word_splitter *splitter, size_t step_index, struct c
         return true;
     }
     if (step_index == splitter->pre_tokenizer->step_count) {
-        return text.is_open || splitter->take_word(splitter->context, text);
+        return splitter->take_word(splitter->context, text);
     }
     const struct pre_tokenizer_step *step = &splitter->pre_tokenizer->steps[step_index];
     if (step->kind == STEP_SPLIT) {

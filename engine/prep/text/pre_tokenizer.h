@@ -52,7 +52,7 @@ void pre_tokenizer_release(struct pre_tokenizer *pre_tokenizer);
 /* One thread's use of a pre-tokenizer. Its scratch starts zeroed. */
 struct word_splitter {
     const struct pre_tokenizer *pre_tokenizer;
-    /* Gets each word that is complete and not empty. Returning false ends the split. */
+    /* Gets each word that is not empty. The last may be is_open. Returning false ends the split. */
     bool (*take_word)(void *context, struct characters word);
     void *context;
     struct error *error;

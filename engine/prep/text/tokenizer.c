@@ -60,6 +60,17 @@ static void drop_added_tokens(struct token_template *layout)
     layout->item_count = count;
 }
 
+/* Punctuation alone leaves only the tokens of the decoy that siglip_text.h describes. */
+static bool follow_siglip(struct tokenizer *tokenizer, struct error *error)
+{
+    struct array tokens = {0};
+    bool is_counted = tokenize_text(tokenizer, SPAN("."), INT32_MAX, &tokens, error);
+    tokenizer->dropped_piece_count = tokens.count;
+    tokenizer->adds_no_second_end = true;
+    array_release(&tokens);
+    return is_counted;
+}
+
 struct tokenizer *tokenizer_create(const struct model_files *files,
                                    const struct sentence_settings *settings, struct error *error)
 {
@@ -68,6 +79,11 @@ struct tokenizer *tokenizer_create(const struct model_files *files,
     if (tokenizer_files_read(&read, files, settings->tokenizer_arguments, error) &&
         (!settings->lowers_case || lower_case_first(read.document, error))) {
         tokenizer = tokenizer_read(read.document_name, read.document, error);
+    }
+    if (tokenizer && find_normaliser_step(read.document, SIGLIP_NORMALISER) &&
+        !follow_siglip(tokenizer, error)) {
+        tokenizer_destroy(tokenizer);
+        tokenizer = NULL;
     }
     if (tokenizer) {
         tokenizer->traits = read.traits;

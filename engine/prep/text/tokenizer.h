@@ -7,9 +7,9 @@
 
 struct tokenizer;
 
-/* From tokenizer.json, or else vocab.txt, with tokenizer_config.json and sentence-transformers'
- * settings. ERROR_NOT_FOUND if the model has neither file, and ERROR_UNSUPPORTED_OPERATION for a
- * feature that Brine lacks. */
+/* From tokenizer.json, or else its class's own vocabulary, with tokenizer_config.json and
+ * sentence-transformers' settings. ERROR_NOT_FOUND if the model has neither, and
+ * ERROR_UNSUPPORTED_OPERATION for a feature that Brine lacks. */
 struct tokenizer *tokenizer_create(const struct model_files *files,
                                    const struct sentence_settings *settings, struct error *error);
 
@@ -17,8 +17,19 @@ struct tokenizer *tokenizer_create(const struct model_files *files,
 void tokenizer_destroy(struct tokenizer *tokenizer);
 
 enum {
-    NO_TOKEN = -1,
-    TOKEN_ROLE_COUNT = 7 /* cls_token, pad_token and the like */
+    NO_TOKEN = -1
+};
+
+/* bos_token, eos_token and the like. */
+enum token_role {
+    ROLE_BOS,
+    ROLE_EOS,
+    ROLE_UNK,
+    ROLE_SEP,
+    ROLE_PAD,
+    ROLE_CLS,
+    ROLE_MASK,
+    TOKEN_ROLE_COUNT,
 };
 
 /* How transformers would lay the tokens out for a model. */

@@ -148,10 +148,19 @@ static bool add_files(const char *path, int depth_left, uint64_t *fingerprint)
  */
 static bool add_side_files(const char *path, uint64_t *fingerprint)
 {
-    static const char *const side_files[] = {
-        "brine.json",     "*config.json",  "labels.txt",      "index_to_name.json",
-        "tokenizer.json", "vocab.*",       "merges.txt",      "*_tokens*.json",
-        "modules.json",   "config_*.json", "adapter_model.*", NULL};
+    static const char *const side_files[] = {"brine.json",
+                                             "*config.json",
+                                             "labels.txt",
+                                             "index_to_name.json",
+                                             "tokenizer.json",
+                                             "vocab.*",
+                                             "merges.txt",
+                                             "*_tokens*.json",
+                                             "modules.json",
+                                             "config_*.json",
+                                             "adapter_model.*",
+                                             "*.model",
+                                             NULL};
     const char *name = last_component(path);
     size_t length = stem_length(name);
     struct region region = {0};

@@ -8,21 +8,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The special tokens in the order in which transformers adds them, with each class's default
- * text. */
-static const struct role {
-    const char *key;
-    const char *bert;
-    const char *mpnet;
-    const char *roberta;
-} roles[TOKEN_ROLE_COUNT] = {
-    {"bos_token", NULL, "<s>", "<s>"},
-    {"eos_token", NULL, "</s>", "</s>"},
-    {"unk_token", "[UNK]", "[UNK]", "<unk>"},
-    {"sep_token", "[SEP]", "</s>", "</s>"},
-    {"pad_token", "[PAD]", "<pad>", "<pad>"},
-    {"cls_token", "[CLS]", "<s>", "<s>"},
-    {"mask_token", "[MASK]", "<mask>", "<mask>"},
+/* In the order in which transformers adds them. */
+static const char *const role_keys[TOKEN_ROLE_COUNT] = {
+    [ROLE_BOS] = "bos_token",   [ROLE_EOS] = "eos_token", [ROLE_UNK] = "unk_token",
+    [ROLE_SEP] = "sep_token",   [ROLE_PAD] = "pad_token", [ROLE_CLS] = "cls_token",
+    [ROLE_MASK] = "mask_token",
 };
 
 struct gathering {
@@ -45,20 +35,22 @@ static const char *content_of(const json_t *token)
     return json_string_value(json_is_object(token) ? json_member(token, "content") : token);
 }
 
-const char *special_token_text(const struct tokenizer_files *read, const char *key)
+const char *special_token_text(const struct tokenizer_files *read, enum token_role role)
 {
-    const json_t *setting = find_setting(read, key);
-    if (setting || !is_rebuilt(read->class)) {
+    const json_t *setting = find_setting(read, role_keys[role]);
+    if (setting) {
         return content_of(setting);
     }
-    const struct role *role = roles;
-    while (strcmp(role->key, key) != 0) {
-        role++;
-    }
-    if (read->class == CLASS_BERT) {
-        return role->bert;
-    }
-    return read->class == CLASS_MPNET ? role->mpnet : role->roberta;
+    return read->class->tokens ? read->class->tokens[role] : NULL;
+}
+
+bool special_token_find(const struct tokenizer_files *read, enum token_role role, const char **text,
+                        int32_t *id, struct error *error)
+{
+    *text = special_token_text(read, role);
+    *id = tokenizer_files_token_id(read, *text);
+    return *id >= 0 || FAIL(error, ERROR_INVALID_ARGUMENT, "%s lacks the %s \"%.100s\"",
+                            read->document_name, role_keys[role], *text ? *text : "");
 }
 
 static int32_t id_in(const json_t *value)
@@ -90,8 +82,8 @@ int32_t tokenizer_files_token_id(const struct tokenizer_files *read, const char 
 
 void tokenizer_files_role_ids(const struct tokenizer_files *read, int32_t ids[TOKEN_ROLE_COUNT])
 {
-    for (size_t i = 0; i < TOKEN_ROLE_COUNT; i++) {
-        ids[i] = tokenizer_files_token_id(read, special_token_text(read, roles[i].key));
+    for (enum token_role role = 0; role < TOKEN_ROLE_COUNT; role++) {
+        ids[role] = tokenizer_files_token_id(read, special_token_text(read, role));
     }
 }
 
@@ -124,6 +116,11 @@ static bool add_special(struct gathering *gathering, const char *content, json_t
         return true;
     }
     json_t *known = json_member(gathering->numbered, content);
+    if (gathering->read->class->resets_special_tokens) {
+        json_t *token = json_pack("{ss sO* sb}", "content", content, "id", json_member(known, "id"),
+                                  "special", true);
+        return put(known ? gathering->numbered : gathering->unnumbered, token, gathering->error);
+    }
     if (known) {
         return JSON_CHECK(json_object_set_new(known, "special", json_true()) == 0,
                           gathering->error);
@@ -135,9 +132,8 @@ static bool add_special(struct gathering *gathering, const char *content, json_t
     return put(gathering->unnumbered, token, gathering->error);
 }
 
-static bool add_special_list(struct gathering *gathering, const char *key)
+static bool add_special_list(struct gathering *gathering, json_t *list)
 {
-    json_t *list = find_setting(gathering->read, key);
     bool is_added = true;
     for (size_t i = 0; is_added && i < json_array_size(list); i++) {
         json_t *token = json_array_get(list, i);
@@ -164,22 +160,34 @@ static bool add_own_roles(struct gathering *gathering, json_t *settings)
     return is_added;
 }
 
+/* A SentencePiece file's own list counts only if tokenizer_config.json has no list. */
+static json_t *find_additional_tokens(const struct tokenizer_files *read)
+{
+    if (!read->sentencepiece_tokens) {
+        return find_setting(read, "additional_special_tokens");
+    }
+    json_t *extra = find_setting(read, "extra_special_tokens");
+    if (extra) {
+        return json_is_object(extra) ? read->sentencepiece_tokens : NULL;
+    }
+    json_t *listed = json_object_get(read->config, "additional_special_tokens");
+    return listed ? listed : read->sentencepiece_tokens;
+}
+
 static bool gather_special(struct gathering *gathering)
 {
     const struct tokenizer_files *read = gathering->read;
     bool is_added = true;
-    for (size_t i = 0; is_added && i < COUNT_OF(roles); i++) {
-        const char *key = roles[i].key;
-        bool strips_left = (read->class == CLASS_MPNET || read->class == CLASS_CAMEMBERT) &&
-                           strcmp(key, "mask_token") == 0;
-        is_added = add_special(gathering, special_token_text(read, key), find_setting(read, key),
-                               strips_left);
+    for (enum token_role role = 0; is_added && role < TOKEN_ROLE_COUNT; role++) {
+        is_added = add_special(gathering, special_token_text(read, role),
+                               find_setting(read, role_keys[role]),
+                               role == ROLE_MASK && read->class->strips_left_of_mask);
     }
     return is_added && add_own_roles(gathering, read->config) &&
            add_own_roles(gathering, read->special_tokens) &&
-           add_special_list(gathering, "model_specific_special_tokens") &&
-           add_special_list(gathering, "additional_special_tokens") &&
-           add_special_list(gathering, "extra_special_tokens");
+           add_special_list(gathering, find_setting(read, "model_specific_special_tokens")) &&
+           add_special_list(gathering, find_additional_tokens(read)) &&
+           add_special_list(gathering, find_setting(read, "extra_special_tokens"));
 }
 
 /* added_tokens_decoder overrides tokenizer.json, which overrides added_tokens.json. */
@@ -195,7 +203,7 @@ static bool gather_numbered(struct gathering *gathering)
             tokens, json_with_member(token, "id", json_incref(json_object_iter_value(at))), error);
     }
     json_t *by_id = json_member(gathering->read->config, "added_tokens_decoder");
-    const json_t *list = by_id && is_rebuilt(gathering->read->class)
+    const json_t *list = by_id && gathering->read->class->rebuild
                              ? NULL
                              : json_member(gathering->read->document, "added_tokens");
     is_added = is_added && (!list || json_is_array(list) ||

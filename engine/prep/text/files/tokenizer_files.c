@@ -18,12 +18,14 @@ static const char *const listed_keys[] = {
     /* Honoured. */
     "tokenizer_class", "*_token", "*_special_tokens", "added_tokens_decoder", "model_max_length",
     "max_len", "model_input_names", "padding_side", "truncation_side", "do_lower_case",
-    "strip_accents", "tokenize_chinese_chars", "add_prefix_space", "trim_offsets",
+    "strip_accents", "tokenize_chinese_chars", "add_prefix_space", "trim_offsets", "legacy",
+    "split_by_punct", "unk_id",
     /* Each call of the tokenizer sets these anew. */
     "max_length", "stride", "truncation_strategy", "pad_to_multiple_of", "pad_token_type_id",
     /* For decoding, for chats, or for the tokenizers that version 5 has dropped. */
     "clean_up_tokenization_spaces*", "errors", "chat_template", "response_*", "do_basic_tokenize",
-    "never_split", "sp_model_kwargs", "legacy", "use_fast",
+    "never_split", "sp_model_kwargs", "use_fast", "use_default_system_prompt", "vocab_type",
+    "spaces_between_special_tokens",
     /* Where the files came from, and what saved them. */
     "name_or_path", "is_local", "local_files_only", "backend", "processor_class", "verbose",
     "*_file", "revision", "token", "cache_dir", "subfolder", "trust_remote_code", NULL};
@@ -81,7 +83,7 @@ static bool apply_arguments(struct tokenizer_files *read, const json_t *argument
     if (json_object_size(arguments) == 0) {
         return true;
     }
-    const char *const *allowed = is_rebuilt(read->class) ? listed_keys : common_arguments;
+    const char *const *allowed = read->class->rebuild ? listed_keys : common_arguments;
     read->config = read->config ? read->config : json_object();
     return json_check_keys(JSON_ROOT("tokenizer_args", arguments, ERROR_INVALID_ARGUMENT, error),
                            allowed) &&
@@ -119,25 +121,31 @@ static bool check_settings(struct tokenizer_files *read, struct error *error)
                                  FAIL_UNSUPPORTED(error, "the truncation_side \"%.100s\"", side));
 }
 
-static bool read_vocabulary_file(struct tokenizer_files *read, const struct model_files *files,
-                                 struct error *error)
+/* Beside a tokenizer.json, whose post-processor has the say, transformers drops these two keys. */
+static bool read_document(struct tokenizer_files *read, const struct model_files *files,
+                          struct error *error)
 {
-    struct region region = {0};
-    const char *path = NULL;
-    read->document_name = "vocab.txt";
-    bool is_read = model_files_find(files, read->document_name, &region, &path, error) &&
-                   (path || FAIL(error, ERROR_NOT_FOUND,
-                                 "the model has no tokenizer.json or vocab.txt: add the files that "
-                                 "its tokenizer's save_pretrained() writes")) &&
-                   describe_vocabulary_file(read, path, error);
-    region_release(&region);
-    return is_read;
+    read->document_name = "tokenizer.json";
+    if (!read->class->runs_sentencepiece &&
+        !read_if_present(files, read->document_name, &read->document, error)) {
+        return false;
+    }
+    read->has_saved_steps = read->document != NULL;
+    if (read->has_saved_steps) {
+        json_object_del(read->config, "add_bos_token");
+        json_object_del(read->config, "add_eos_token");
+    }
+    return true;
 }
 
 /* A tokenizer with no limit is saved with 10^30. */
-static int64_t find_max_length(const json_t *config)
+static int64_t find_max_length(const struct tokenizer_files *read)
 {
+    const json_t *config = read->config;
     const json_t *value = json_object_get(config, "model_max_length");
+    if (!value && read->class->max_length > 0) {
+        return read->class->max_length;
+    }
     int64_t length;
     bool is_real =
         json_read_integer(value ? value : json_member(config, "max_len"), &length) && length > 0;
@@ -162,7 +170,7 @@ static bool read_traits(struct tokenizer_files *read, struct error *error)
     const char *side =
         json_as_string(json_get(padding, "direction"), traits->pads_left ? "left" : "right");
     side = json_as_string(tokenizer_files_get(read, read->config, "padding_side", error), side);
-    const char *pad_token = special_token_text(read, "pad_token");
+    const char *pad_token = special_token_text(read, ROLE_PAD);
     pad_token = pad_token ? pad_token : json_as_string(json_get(padding, "pad_token"), NULL);
     const json_t *names =
         json_typed(tokenizer_files_get(read, read->config, "model_input_names", error), JSON_ARRAY)
@@ -170,7 +178,7 @@ static bool read_traits(struct tokenizer_files *read, struct error *error)
     if (read->has_failed) {
         return false;
     }
-    traits->max_length = find_max_length(read->config);
+    traits->max_length = find_max_length(read);
     traits->names_padding = pad_token != NULL;
     traits->padding_id = tokenizer_files_token_id(read, pad_token);
     traits->pads_left = strcasecmp(side, "left") == 0;
@@ -184,15 +192,13 @@ static bool read_traits(struct tokenizer_files *read, struct error *error)
 bool tokenizer_files_read(struct tokenizer_files *read, const struct model_files *files,
                           const json_t *arguments, struct error *error)
 {
-    read->document_name = "tokenizer.json";
-    return read_if_present(files, read->document_name, &read->document, error) &&
-           read_if_present(files, "tokenizer_config.json", &read->config, error) &&
+    return read_if_present(files, "tokenizer_config.json", &read->config, error) &&
            read_if_present(files, "config.json", &read->model_config, error) &&
-           tokenizer_class_choose(read, error) && read_older_files(read, files, error) &&
-           apply_arguments(read, arguments, error) &&
-           (read->document || read_vocabulary_file(read, files, error)) &&
+           tokenizer_class_choose(read, error) && read_document(read, files, error) &&
+           read_older_files(read, files, error) && apply_arguments(read, arguments, error) &&
+           (read->document || describe_vocabulary_files(read, files, error)) &&
            check_settings(read, error) && merge_added_tokens(read, error) &&
-           tokenizer_class_follow(read, error) && read_traits(read, error);
+           class_steps_build(read, error) && read_traits(read, error);
 }
 
 void tokenizer_files_release(struct tokenizer_files *read)
@@ -202,4 +208,5 @@ void tokenizer_files_release(struct tokenizer_files *read)
     json_decref(read->model_config);
     json_decref(read->special_tokens);
     json_decref(read->added_ids);
+    json_decref(read->sentencepiece_tokens);
 }

@@ -4,37 +4,45 @@
 #include "engine/json/json_memory.h"
 #include "engine/prep/text/tokenizer.h"
 
-/* transformers' classes. */
-enum tokenizer_class {
-    CLASS_PLAIN, /* takes tokenizer.json as it is */
-    CLASS_BERT,
-    CLASS_MPNET,
-    CLASS_ROBERTA,
-    CLASS_XLM_ROBERTA,
-    CLASS_CAMEMBERT,
-    CLASS_OTHER,
+struct tokenizer_files;
+
+/* One of transformers' tokenizer classes, or several that behave alike. */
+struct tokenizer_class {
+    const char *const *names; /* wildcards for the classes, and for the model types that use them */
+    /* Puts the class's own steps into the document. NULL if those of tokenizer.json stand. */
+    bool (*rebuild)(struct tokenizer_files *read, struct error *error);
+    const char *vocabulary_file; /* read if there is no tokenizer.json; may be NULL */
+    const char *model;           /* the type that a SentencePiece file becomes; NULL for its own */
+    /* May be NULL. Reorders the vocabulary of a SentencePiece file. */
+    bool (*renumber)(struct tokenizer_files *read, json_t *vocabulary, struct error *error);
+    const char *const *tokens; /* the default text of each token_role; may be NULL */
+    int64_t max_length;        /* the default model_max_length, or 0 */
+    bool pads_left;
+    bool gives_token_types;
+    bool strips_left_of_mask;
+    bool resets_special_tokens; /* it forgets their lstrip and other options */
+    bool runs_sentencepiece;    /* and not the tokenizers library, so it reads no tokenizer.json */
 };
 
-/* True if Brine builds the class's steps itself, as transformers does. */
-static inline bool is_rebuilt(enum tokenizer_class class)
-{
-    return class != CLASS_PLAIN && class != CLASS_OTHER;
-}
+/* TokenizersBackend, which takes tokenizer.json as it is. */
+extern const struct tokenizer_class plain_tokenizer_class;
 
 /* Starts zeroed. */
 struct tokenizer_files {
     json_t *document;
     const char *document_name;
     struct tokenizer_traits traits;
-    enum tokenizer_class class;
+    bool has_saved_steps; /* false if the document was made from a bare vocabulary */
+    const struct tokenizer_class *class;
     const char *class_name;
     bool is_class_stated; /* false if only the model type implies the class */
     /* Each of these is NULL if there is no such file. */
-    json_t *config;         /* tokenizer_config.json */
-    json_t *model_config;   /* config.json */
-    json_t *special_tokens; /* special_tokens_map.json */
-    json_t *added_ids;      /* added_tokens.json */
-    bool has_failed;        /* set by the first typed read that fails */
+    json_t *config;               /* tokenizer_config.json */
+    json_t *model_config;         /* config.json */
+    json_t *special_tokens;       /* special_tokens_map.json */
+    json_t *added_ids;            /* added_tokens.json */
+    json_t *sentencepiece_tokens; /* the control and user-defined pieces of such a file */
+    bool has_failed;              /* set by the first typed read that fails */
 };
 
 /* A key of the document, of tokenizer_config.json or of config.json, for a typed read. */
@@ -48,11 +56,19 @@ bool tokenizer_files_read(struct tokenizer_files *read, const struct model_files
 
 void tokenizer_files_release(struct tokenizer_files *read);
 
+/* Takes ownership of `value`, which is NULL if memory ran out. */
+static inline bool set_member(json_t *object, const char *key, json_t *value, struct error *error)
+{
+    return JSON_CHECK(json_object_set_new(object, key, value) == 0, error);
+}
+
 /* The parts of tokenizer_files_read(). */
 bool tokenizer_class_choose(struct tokenizer_files *read, struct error *error);
-bool describe_vocabulary_file(struct tokenizer_files *read, const char *path, struct error *error);
+bool describe_vocabulary_files(struct tokenizer_files *read, const struct model_files *files,
+                               struct error *error);
+bool describe_sentencepiece(struct tokenizer_files *read, struct span file, struct error *error);
 bool merge_added_tokens(struct tokenizer_files *read, struct error *error);
-bool tokenizer_class_follow(struct tokenizer_files *read, struct error *error);
+bool class_steps_build(struct tokenizer_files *read, struct error *error);
 
 /* The document's normaliser if it has this type, or the first such step of it; or NULL. */
 json_t *find_normaliser_step(const json_t *document, const char *type);
@@ -61,5 +77,9 @@ json_t *find_normaliser_step(const json_t *document, const char *type);
 int32_t tokenizer_files_token_id(const struct tokenizer_files *read, const char *text);
 void tokenizer_files_role_ids(const struct tokenizer_files *read, int32_t ids[TOKEN_ROLE_COUNT]);
 
-/* The text of a special token, such as "cls_token". NULL if there is none. */
-const char *special_token_text(const struct tokenizer_files *read, const char *key);
+/* Fails if the token has no id. */
+bool special_token_find(const struct tokenizer_files *read, enum token_role role, const char **text,
+                        int32_t *id, struct error *error);
+
+/* NULL if the tokenizer has no such token. */
+const char *special_token_text(const struct tokenizer_files *read, enum token_role role);

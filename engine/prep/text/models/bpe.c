@@ -113,6 +113,9 @@ static bool apply_merge(const struct word_model *model, struct word_scratch *scr
     int32_t right = links[left].next;
     pieces[left].id = merge->id;
     pieces[left].end = pieces[right].end;
+    if (pieces[right].spelling == SPELT_WITH_SUFFIX) {
+        pieces[left].spelling = SPELT_WITH_SUFFIX;
+    }
     links[left].next = links[right].next;
     links[right].next = NONE;
     if (links[left].next != NONE) {
@@ -122,27 +125,75 @@ static bool apply_merge(const struct word_model *model, struct word_scratch *scr
            offer_merge(model, scratch, left, error);
 }
 
-/* With no unknown token, a character that the vocabulary lacks is left out. */
+/* Until place_pieces(), a piece's start and end count bytes. */
+static bool add_piece(struct array *pieces, int32_t id, size_t size_bytes, enum spelling spelling,
+                      struct error *error)
+{
+    int32_t start = pieces->count > 0 ? ((struct piece *)pieces->items)[pieces->count - 1].end : 0;
+    return size_bytes == 0 ||
+           ARRAY_ADD(pieces, error, struct piece, id, start, start + (int32_t)size_bytes, spelling);
+}
+
+static int32_t find_character(const struct word_model *model, int32_t code, bool has_suffix)
+{
+    struct characters suffix = character_list_view(&model->bpe.suffix, false);
+    int32_t node = trie_step(&model->vocabulary, TRIE_ROOT, code);
+    for (size_t i = 0; has_suffix && i < suffix.count; i++) {
+        node = trie_step(&model->vocabulary, node, suffix.codes[i]);
+    }
+    return trie_value(&model->vocabulary, node);
+}
+
+/* A character that the vocabulary lacks becomes its bytes, or else the unknown token, or else
+ * nothing. As in the library, an unknown token waits until after any bytes that follow it. */
 static bool list_characters(const struct word_model *model, struct characters word,
                             struct array *pieces, struct error *error)
 {
     bool is_listed = array_reserve(pieces, word.count, sizeof(struct piece), error);
-    bool follows_unknown = false;
-    for (int32_t i = 0; is_listed && i < (int32_t)word.count; i++) {
-        int32_t id = trie_find(&model->vocabulary, characters_slice(word, i, i + 1));
+    size_t unknown_bytes = 0;
+    for (size_t i = 0; is_listed && i < word.count; i++) {
+        char bytes[UTF8_MAX_BYTES];
+        size_t size_bytes = utf8_encode(word.codes[i], bytes);
+        bool has_suffix = i + 1 == word.count && !word.is_open && model->bpe.suffix.codes.count > 0;
+        int32_t id = find_character(model, word.codes[i], has_suffix);
         if (id != NOT_IN_TRIE) {
-            is_listed = ARRAY_ADD(pieces, error, struct piece, id, i, i + 1, SPELT_AS_IN_TEXT);
-        } else if (model->unknown_id == NOT_IN_TRIE) {
-            continue;
-        } else if (follows_unknown && model->bpe.fuses_unknown) {
-            ((struct piece *)pieces->items)[pieces->count - 1].end++;
-        } else {
-            is_listed = ARRAY_ADD(pieces, error, struct piece, model->unknown_id, i, i + 1,
-                                  SPELT_AS_UNKNOWN);
+            is_listed =
+                add_piece(pieces, model->unknown_id, unknown_bytes, SPELT_AS_UNKNOWN, error) &&
+                add_piece(pieces, id, size_bytes, has_suffix ? SPELT_WITH_SUFFIX : SPELT_AS_IN_TEXT,
+                          error);
+            unknown_bytes = 0;
+        } else if (word_model_has_bytes(model, characters_slice(word, i, i + 1))) {
+            for (size_t j = 0; is_listed && j < size_bytes; j++) {
+                is_listed = add_piece(pieces, model->byte_ids[(uint8_t)bytes[j]], 1,
+                                      SPELT_AS_UNKNOWN, error);
+            }
+        } else if (model->unknown_id != NOT_IN_TRIE && model->bpe.fuses_unknown) {
+            unknown_bytes += size_bytes;
+        } else if (model->unknown_id != NOT_IN_TRIE) {
+            is_listed =
+                add_piece(pieces, model->unknown_id, unknown_bytes, SPELT_AS_UNKNOWN, error);
+            unknown_bytes = size_bytes;
         }
-        follows_unknown = id == NOT_IN_TRIE;
     }
-    return is_listed;
+    return is_listed &&
+           add_piece(pieces, model->unknown_id, unknown_bytes, SPELT_AS_UNKNOWN, error);
+}
+
+/* Turns the pieces' bytes into the characters that hold them. A character that was left out moves
+ * all those after it, in the library too. */
+static void place_pieces(struct characters word, struct array *pieces)
+{
+    int32_t taken_count = 0;
+    int32_t taken_bytes = 0;
+    for (size_t i = 0; i < pieces->count; i++) {
+        struct piece *piece = (struct piece *)pieces->items + i;
+        piece->start = taken_count - (piece->start < taken_bytes);
+        while (taken_bytes < piece->end) {
+            char bytes[UTF8_MAX_BYTES];
+            taken_bytes += (int32_t)utf8_encode(word.codes[taken_count++], bytes);
+        }
+        piece->end = taken_count;
+    }
 }
 
 static bool merge_pieces(const struct word_model *model, struct word_scratch *scratch,
@@ -175,13 +226,18 @@ static bool merge_pieces(const struct word_model *model, struct word_scratch *sc
 static bool split(const struct word_model *model, struct characters word,
                   struct word_scratch *scratch, struct error *error)
 {
-    int32_t id = model->bpe.prefers_whole_word ? trie_find(&model->vocabulary, word) : NOT_IN_TRIE;
+    bool may_be_whole = model->bpe.prefers_whole_word && !word.is_open;
+    int32_t id = may_be_whole ? trie_find(&model->vocabulary, word) : NOT_IN_TRIE;
     if (id != NOT_IN_TRIE) {
         return ARRAY_ADD(&scratch->pieces, error, struct piece, id, 0, (int32_t)word.count,
                          SPELT_AS_IN_TEXT);
     }
-    return list_characters(model, word, &scratch->pieces, error) &&
-           merge_pieces(model, scratch, error);
+    if (!list_characters(model, word, &scratch->pieces, error) ||
+        !merge_pieces(model, scratch, error)) {
+        return false;
+    }
+    place_pieces(word, &scratch->pieces);
+    return true;
 }
 
 /* A merge is a list of two tokens, or one string with a space between them. */
@@ -216,6 +272,45 @@ static bool read_merge(struct word_model *model, const json_t *merge, int32_t ra
     return ARRAY_ADD(&model->bpe.merges, error, struct merge, pair_of(left_id, right_id), rank, id);
 }
 
+/* SentencePiece lists no merges. transformers merges any two tokens that spell a third, the
+ * earliest third first, and of its splits the leftmost. `vocabulary` is in order of id. */
+static bool infer_merges(struct word_model *model, struct json_field vocabulary,
+                         struct error *error)
+{
+    const struct trie *trie = &model->vocabulary;
+    struct array *merges = &model->bpe.merges;
+    JSON_FOR_EACH (token, vocabulary) {
+        int32_t id = component_token_id(token);
+        int32_t node = TRIE_ROOT;
+        for (struct span right = span_of(token.key); right.size_bytes > 0;) {
+            int32_t left_id = node == TRIE_ROOT ? NOT_IN_TRIE : trie_value(trie, node);
+            int32_t right_id = left_id == NOT_IN_TRIE ? left_id : trie_find_text(trie, right);
+            int32_t rank = (int32_t)merges->count;
+            if (right_id != NOT_IN_TRIE &&
+                !ARRAY_ADD(merges, error, struct merge, pair_of(left_id, right_id), rank, id)) {
+                return false;
+            }
+            node = trie_step(trie, node, utf8_take(&right));
+        }
+    }
+    return true;
+}
+
+static bool read_merges(struct word_model *model, struct json_field component, struct error *error)
+{
+    if (json_is_text(json_get(component, "merges").value, INFERRED_MERGES)) {
+        return infer_merges(model, json_get(component, "vocab"), error);
+    }
+    const json_t *merges = json_required(json_get(component, "merges"), JSON_ARRAY).value;
+    bool is_read =
+        json_is_sound(component) &&
+        array_reserve(&model->bpe.merges, json_array_size(merges), sizeof(struct merge), error);
+    for (size_t i = 0; is_read && i < json_array_size(merges); i++) {
+        is_read = read_merge(model, json_array_get(merges, i), (int32_t)i, error);
+    }
+    return is_read;
+}
+
 /* A pair that is listed twice takes its later rank. */
 static void sort_merges(struct array *merges)
 {
@@ -244,22 +339,19 @@ static bool check_unused(struct json_field component, const char *key, struct er
 bool bpe_read(struct word_model *model, struct json_field component, struct error *error)
 {
     model->split = split;
-    if (!check_unused(component, "dropout", error) ||
-        !check_unused(component, "continuing_subword_prefix", error) ||
-        !check_unused(component, "end_of_word_suffix", error)) {
-        return false;
-    }
+    model->can_split_open_words = true;
     model->bpe.fuses_unknown = json_as_flag(json_get(component, "fuse_unk"), false);
     model->bpe.prefers_whole_word = json_as_flag(json_get(component, "ignore_merges"), false);
-    const json_t *merges = json_required(json_get(component, "merges"), JSON_ARRAY).value;
-    bool is_read =
-        json_is_sound(component) &&
-        array_reserve(&model->bpe.merges, json_array_size(merges), sizeof(struct merge), error);
-    for (size_t i = 0; is_read && i < json_array_size(merges); i++) {
-        is_read = read_merge(model, json_array_get(merges, i), (int32_t)i, error);
+    const char *suffix = json_as_string(json_get(component, "end_of_word_suffix"), "");
+    if (*suffix && model->falls_back_to_bytes) {
+        return FAIL_UNSUPPORTED(error, "BPE's %s with byte_fallback", "end_of_word_suffix");
     }
-    if (is_read) {
-        sort_merges(&model->bpe.merges);
+    if (!json_is_sound(component) || !check_unused(component, "dropout", error) ||
+        !check_unused(component, "continuing_subword_prefix", error) ||
+        !character_list_add_text(&model->bpe.suffix, span_of(suffix), 0, error) ||
+        !read_merges(model, component, error)) {
+        return false;
     }
-    return is_read;
+    sort_merges(&model->bpe.merges);
+    return true;
 }

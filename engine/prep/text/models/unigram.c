@@ -1,5 +1,5 @@
 /* Finds the split whose pieces' scores have the highest sum, by Viterbi's method. */
-#include "engine/json/json_reader.h"
+#include "engine/prep/text/component.h"
 #include "engine/prep/text/models/word_model.h"
 
 #include <math.h>
@@ -19,11 +19,12 @@ struct path {
     int32_t id;
 };
 
-static void offer(struct path *paths, size_t start, size_t end, int32_t id, double score)
+static void offer(const struct word_model *model, struct path *paths, size_t end, struct path path)
 {
-    score += paths[start].score;
-    if (paths[end].start == UNREACHED || score > paths[end].score) {
-        paths[end] = (struct path){score, (int32_t)start, id};
+    path.score += paths[path.start].score;
+    path.score = model->unigram.sums_floats ? (float)path.score : path.score;
+    if (paths[end].start == UNREACHED || path.score > paths[end].score) {
+        paths[end] = path;
     }
 }
 
@@ -35,10 +36,11 @@ static void extend_paths(const struct word_model *model, struct characters word,
     for (size_t i = start; node != NOT_IN_TRIE && i < word.count; i++) {
         node = trie_step(&model->vocabulary, node, word.codes[i]);
         int32_t id = trie_value(&model->vocabulary, node);
-        if (id != NOT_IN_TRIE) {
-            offer(paths, start, i + 1, id, scores[id]);
+        if (id != NOT_IN_TRIE && !isnan(scores[id])) {
+            offer(model, paths, i + 1, (struct path){scores[id], (int32_t)start, id});
         } else if (i == start) {
-            offer(paths, start, i + 1, model->unknown_id, model->unigram.unknown_score);
+            offer(model, paths, i + 1,
+                  (struct path){model->unigram.unknown_score, (int32_t)start, model->unknown_id});
         }
     }
 }
@@ -56,6 +58,38 @@ static struct piece last_piece(const struct word_model *model, struct characters
         piece.id = id == NOT_IN_TRIE ? piece.id : id;
     }
     return piece;
+}
+
+/* Adds the piece's bytes, last first. In the library, each of them spans the whole piece. */
+static bool add_bytes(const struct word_model *model, struct characters word, struct piece piece,
+                      struct array *pieces, struct error *error)
+{
+    for (int32_t i = piece.end - 1; i >= piece.start; i--) {
+        char bytes[UTF8_MAX_BYTES];
+        for (size_t count = utf8_encode(word.codes[i], bytes); count > 0; count--) {
+            if (!ARRAY_ADD(pieces, error, struct piece, model->byte_ids[(uint8_t)bytes[count - 1]],
+                           piece.start, piece.end, SPELT_AS_UNKNOWN)) {
+                return false;
+            }
+        }
+    }
+    return true;
+}
+
+static bool add_piece(const struct word_model *model, struct characters word, struct piece piece,
+                      struct array *pieces, struct error *error)
+{
+    if (piece.id == NOT_IN_TRIE) {
+        return FAIL(error, ERROR_INVALID_ARGUMENT,
+                    "the tokenizer has no token for character %d, and no unknown token",
+                    word.origins[piece.start]);
+    }
+    struct characters text = characters_slice(word, piece.start, piece.end);
+    if (piece.id == model->unknown_id && word_model_has_bytes(model, text) &&
+        trie_find(&model->vocabulary, text) == NOT_IN_TRIE) {
+        return add_bytes(model, word, piece, pieces, error);
+    }
+    return ARRAY_ADD(pieces, error, struct piece, piece.id, piece.start, piece.end, piece.spelling);
 }
 
 static void reverse(struct piece *pieces, size_t count)
@@ -82,13 +116,7 @@ static bool split(const struct word_model *model, struct characters word,
     }
     for (int32_t end = (int32_t)word.count; end > 0;) {
         struct piece piece = last_piece(model, word, paths, end);
-        if (piece.id == NOT_IN_TRIE) {
-            return FAIL(error, ERROR_INVALID_ARGUMENT,
-                        "the tokenizer has no token for character %d, and no unknown token",
-                        word.origins[piece.start]);
-        }
-        if (!ARRAY_ADD(&scratch->pieces, error, struct piece, piece.id, piece.start, piece.end,
-                       piece.spelling)) {
+        if (!add_piece(model, word, piece, &scratch->pieces, error)) {
             return false;
         }
         end = piece.start;
@@ -123,7 +151,10 @@ static double round_as_library(double score)
 
 bool unigram_read(struct word_model *model, struct json_field component, struct error *error)
 {
+    const char *source = json_as_string(json_get(component, SCORE_SOURCE_KEY), NULL);
     model->split = split;
+    model->can_split_open_words = true;
+    model->unigram.sums_floats = source && strcmp(source, SCORES_IN_SENTENCEPIECE) == 0;
     model->unknown_id =
         (int32_t)json_as_integer_in(json_get(component, "unk_id"), 0, INT32_MAX, NOT_IN_TRIE);
     if (!json_is_sound(component) ||
@@ -139,12 +170,14 @@ bool unigram_read(struct word_model *model, struct json_field component, struct 
     double lowest = INFINITY;
     for (size_t i = 0; i < model->token_count; i++) {
         const json_t *item = json_array_get(vocabulary, i);
+        const json_t *score = json_array_get(item, 1);
         if (json_array_size(item) != 2 || !json_is_string(json_array_get(item, 0)) ||
-            !json_is_number(json_array_get(item, 1))) {
+            !(json_is_number(score) || (model->unigram.sums_floats && json_is_null(score)))) {
             return FAIL(error, ERROR_INVALID_ARGUMENT,
                         "item %zu of vocab is not a token and its score", i);
         }
-        scores[i] = round_as_library(json_number_value(json_array_get(item, 1)));
+        scores[i] = json_is_null(score) ? NAN : json_number_value(score);
+        scores[i] = source ? scores[i] : round_as_library(scores[i]);
         lowest = fmin(lowest, scores[i]);
     }
     model->unigram.unknown_score = lowest - UNKNOWN_PENALTY;

@@ -3,6 +3,9 @@
 #include "engine/core/allocate.h"
 #include "engine/prep/text/component.h"
 
+#include <stdio.h>
+#include <sys/param.h>
+
 static const struct kind {
     const char *type;
     const char *own_key; /* tells the type in old files, which name none */
@@ -64,6 +67,17 @@ static bool read_unknown_token(struct word_model *model, struct json_field compo
     return json_is_sound(component);
 }
 
+static bool read_byte_fallback(struct word_model *model, struct json_field component)
+{
+    model->falls_back_to_bytes = json_as_flag(json_get(component, "byte_fallback"), false);
+    for (unsigned byte = 0; byte < COUNT_OF(model->byte_ids); byte++) {
+        char token[sizeof "<0xFF>"];
+        snprintf(token, sizeof token, "<0x%02X>", byte);
+        model->byte_ids[byte] = trie_find_text(&model->vocabulary, span_of(token));
+    }
+    return json_is_sound(component);
+}
+
 bool word_model_read(struct word_model *model, struct json_field component, struct error *error)
 {
     component = JSON_TRACKED(json_required(component, JSON_OBJECT));
@@ -71,13 +85,11 @@ bool word_model_read(struct word_model *model, struct json_field component, stru
     if (!kind) {
         return component_refuse_type(component);
     }
-    if (kind->has_byte_fallback && json_as_flag(json_get(component, "byte_fallback"), false)) {
-        return JSON_FAIL(component, ERROR_UNSUPPORTED_OPERATION, "byte_fallback is not supported");
-    }
     struct json_field vocabulary =
         json_required(json_get(component, "vocab"), kind->vocabulary_type);
     bool is_read = read_vocabulary(model, vocabulary, error) &&
                    (!kind->has_unknown_token || read_unknown_token(model, component)) &&
+                   (!kind->has_byte_fallback || read_byte_fallback(model, component)) &&
                    kind->read(model, component, error);
     return json_attribute(component, is_read) && component_check_options(component);
 }
@@ -86,7 +98,46 @@ void word_model_release(struct word_model *model)
 {
     trie_release(&model->vocabulary);
     array_release(&model->bpe.merges);
+    character_list_release(&model->bpe.suffix);
     array_release(&model->unigram.scores);
+}
+
+bool word_model_has_bytes(const struct word_model *model, struct characters characters)
+{
+    bool has_all = model->falls_back_to_bytes;
+    for (size_t i = 0; has_all && i < characters.count; i++) {
+        char bytes[UTF8_MAX_BYTES];
+        size_t size_bytes = utf8_encode(characters.codes[i], bytes);
+        for (size_t j = 0; j < size_bytes; j++) {
+            has_all &= model->byte_ids[(uint8_t)bytes[j]] != NOT_IN_TRIE;
+        }
+    }
+    return has_all;
+}
+
+/* Finds the last place that no token of the vocabulary can span, however the word goes on. Llama's
+ * and Gemma's tokenizers take a whole text as one word, and this spares them its end. */
+static size_t count_settled(const struct word_model *model, struct characters word)
+{
+    size_t settled_count = 0;
+    size_t reach = 0; /* where the tokens that begin before `start` could end */
+    for (size_t start = 0; start < word.count && reach < word.count; start++) {
+        struct characters first = characters_slice(word, start, start + 1);
+        bool is_known = trie_find(&model->vocabulary, first) != NOT_IN_TRIE;
+        /* Tokens may merge across a character that is left out. */
+        if (!is_known && model->unknown_id == NOT_IN_TRIE && !word_model_has_bytes(model, first)) {
+            break;
+        }
+        settled_count = is_known && reach <= start ? start : settled_count;
+        size_t end = start;
+        int32_t node = TRIE_ROOT;
+        while (end < word.count &&
+               (node = trie_step(&model->vocabulary, node, word.codes[end])) != NOT_IN_TRIE) {
+            end++;
+        }
+        reach = MAX(reach, end);
+    }
+    return settled_count;
 }
 
 bool word_model_split(const struct word_model *model, struct characters word,
@@ -95,7 +146,10 @@ bool word_model_split(const struct word_model *model, struct characters word,
     scratch->pieces.count = 0;
     scratch->nodes.count = 0;
     scratch->queue.count = 0;
-    return model->split(model, word, scratch, error);
+    if (word.is_open) {
+        word.count = model->can_split_open_words ? count_settled(model, word) : 0;
+    }
+    return word.count == 0 || model->split(model, word, scratch, error);
 }
 
 void word_scratch_release(struct word_scratch *scratch)

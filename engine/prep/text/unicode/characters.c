@@ -1,5 +1,7 @@
 #include "engine/prep/text/unicode/characters.h"
 
+#include "engine/prep/text/unicode/character_classes.h"
+
 #include <sys/param.h>
 
 struct characters characters_slice(struct characters characters, size_t start, size_t end)
@@ -29,6 +31,17 @@ bool character_list_add_all(struct character_list *list, struct characters chara
         }
     }
     return true;
+}
+
+bool character_list_add_lowered(struct character_list *list, int32_t code, int32_t origin,
+                                struct error *error)
+{
+    /* I with a dot above is the only letter whose lower case is two characters. */
+    if (code == 0x130) {
+        return character_list_add(list, 'i', origin, error) &&
+               character_list_add(list, 0x307, origin, error);
+    }
+    return character_list_add(list, character_lower_case(code), origin, error);
 }
 
 bool character_list_add_text(struct character_list *list, struct span text, int32_t origin,

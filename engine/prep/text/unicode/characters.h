@@ -44,6 +44,9 @@ static inline bool character_list_add(struct character_list *list, int32_t code,
 bool character_list_add_all(struct character_list *list, struct characters characters,
                             struct error *error);
 
+bool character_list_add_lowered(struct character_list *list, int32_t code, int32_t origin,
+                                struct error *error);
+
 /* Adds valid UTF-8, all with one origin. */
 bool character_list_add_text(struct character_list *list, struct span text, int32_t origin,
                              struct error *error);

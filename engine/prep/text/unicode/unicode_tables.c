@@ -1,4 +1,4 @@
-/* Written by tests/parity/unicode_tables.py, from tokenizers 0.23.3. */
+/* Written by tests/parity/tokens/unicode_tables.py, from tokenizers 0.23.3. */
 #include "engine/prep/text/unicode/unicode_tables.h"
 
 #include "engine/core/allocate.h"

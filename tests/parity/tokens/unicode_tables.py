@@ -12,7 +12,7 @@ import tokenizers
 from tokenizer_fixtures import compile_charsmap
 from tokenizers import Regex, normalizers, pre_tokenizers
 
-PATH = Path(__file__).parents[2] / "engine/prep/text/unicode/unicode_tables.c"
+PATH = Path(__file__).parents[3] / "engine/prep/text/unicode/unicode_tables.c"
 CODE_COUNT = 0x110000
 DIRECT_CODE_COUNT = 256
 CHARACTERS = [chr(code) for code in range(CODE_COUNT) if not 0xD800 <= code <= 0xDFFF]
@@ -106,7 +106,7 @@ def main() -> None:
     cases = (f"{a:#x},{z:#x},{stride},{offset}" for a, z, stride, offset in find_case_runs())
     source = f"tokenizers {tokenizers.__version__}"
     PATH.write_text(
-        f"/* Written by tests/parity/unicode_tables.py, from {source}. */\n"
+        f"/* Written by tests/parity/tokens/unicode_tables.py, from {source}. */\n"
         '#include "engine/prep/text/unicode/unicode_tables.h"\n\n'
         '#include "engine/core/allocate.h"\n\n'
         f"/* clang-format off */\n{table('property_run', runs)}\n"

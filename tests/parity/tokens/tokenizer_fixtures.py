@@ -1,28 +1,38 @@
-"""Writes tests/data/tokenizers: small tokenizers, with the libraries' answers in cases.jsonl."""
+"""Writes tests/data/tokenizers: small tokenizers, with the libraries' answers in cases.jsonl.
+
+With the argument "classes", it writes only that subfolder.
+"""
 
 import json
 import math
 import shutil
 import struct
+import sys
 import zlib
 from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from tokenizer_cases import PROSE, WORDS, Case, encode, make_cases
+from tokenizer_cases import CHARSMAP, CORPUS, Case, backend_of, encode, make_cases
+from tokenizer_classes import make_folders, write_folder
 from tokenizers import AddedToken, Regex, Tokenizer, models, processors, trainers
 from tokenizers import normalizers as norm
 from tokenizers import pre_tokenizers as pre
 from transformers import AutoTokenizer
 
-ROOT = Path(__file__).parents[1] / "data" / "tokenizers"
-CORPUS = [PROSE, PROSE, PROSE.lower(), " ".join(word for word in WORDS if word.isprintable())]
+ROOT = Path(__file__).parents[2] / "data" / "tokenizers"
 BERT_TOKENS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
 ROBERTA_TOKENS = ["<s>", "<pad>", "</s>", "<unk>", AddedToken("<mask>", lstrip=True)]
-CHARSMAP = {
-    **{"\x01": "", "\x1e": "", "\t": " ", "\n": " ", "\r": " ", "\xa0": " ", "\u200b": " "},
-    **{"™": "TM", "ﬁ": "fi", "ª": "a", "Ａ": "A", "e\u0301": "é", "¨": " \u0308"},
-}
+# scripts/parity --tokenizers checks these and the other folders of tokenizer_classes.py.
+CLASS_FIXTURES = [
+    *["modernbert", "qwen3", "qwen2_vocab", "tekken", "smollm", "clip_vocab", "llama2"],
+    *["llama2_model", "mistral_model", "gemma3_model", "gemma3_lacking_a_byte", "siglip2"],
+    *["deberta", "deberta_model", "unigram_bytes", "siglip", "xlm_roberta_model"],
+]
+CLASS_TEXTS = [
+    "<s>a</s> b <|endoftext|> <tag> c<bos>  d\n\ne <0x41> ▁f",
+    "ΟΔΟΣ. ΑΣ'Α Σ ｶﾞｶ…x a.m. </s>",
+]
 EDGE_TEXTS = [
     "",
     " \t ",
@@ -169,11 +179,15 @@ def write_json(path: Path, value: Any) -> None:
     path.write_text(json.dumps(value, ensure_ascii=False, separators=(",", ":")) + "\n")
 
 
-def write_cases(folder: Path, tokenizer: Tokenizer) -> None:
+def make_fixture_cases(folder: Path) -> list[Case]:
     cases: list[Case] = [{"first": text, "second": None, "max": None} for text in EDGE_TEXTS]
     cases += make_cases(16, max_word_count=6, long_count=8, seed=zlib.crc32(folder.name.encode()))
     for first, second in [(40, 30), (30, 40), (30, 30), (1, 40), (40, 0)]:
         cases += [{"first": "a " * first, "second": "I " * second, "max": x} for x in (10, 11)]
+    return cases
+
+
+def write_cases(folder: Path, tokenizer: Any, cases: list[Case]) -> None:
     with (folder / "cases.jsonl").open("w") as file:
         for case in cases:
             rows = encode(tokenizer, case)
@@ -184,11 +198,33 @@ def write_cases(folder: Path, tokenizer: Tokenizer) -> None:
 
 def write_transformers_folder(name: str, files: dict[str, Any]) -> None:
     folder = ROOT / name
-    for file_name, content in files.items():
-        write_json(folder / file_name, content)
-        if isinstance(content, str):
-            (folder / file_name).write_text(content)
-    write_cases(folder, AutoTokenizer.from_pretrained(folder).backend_tokenizer)
+    write_folder(folder, files)
+    write_cases(
+        folder, backend_of(AutoTokenizer.from_pretrained(folder)), make_fixture_cases(folder)
+    )
+
+
+def write_class_folders() -> None:
+    shutil.rmtree(ROOT / "classes", ignore_errors=True)
+    folders = make_folders()
+    for name in CLASS_FIXTURES:
+        folder = ROOT / "classes" / name
+        write_folder(folder, folders[name])
+        tokenizer = AutoTokenizer.from_pretrained(folder)
+        texts = EDGE_TEXTS[:5] + CLASS_TEXTS
+        cases: list[Case] = [{"first": text, "second": None, "max": None} for text in texts]
+        cases += make_cases(8, max_word_count=4, long_count=8, seed=0)
+        cases += [{"first": CORPUS[0], "second": None, "max": 7}]
+        if not tokenizer.is_fast:
+            cases = [{**case, "second": None} for case in cases]
+        write_cases(folder, backend_of(tokenizer), cases)
+        traits = {
+            "pads_left": tokenizer.padding_side == "left",
+            "padding_id": -1 if tokenizer.pad_token_id is None else tokenizer.pad_token_id,
+            "gives_token_types": "token_type_ids" in tokenizer("a"),
+            "gives_mask": "attention_mask" in tokenizer("a"),
+        }
+        write_json(folder / "traits.json", traits)
 
 
 def write_transformers_folders(bert: Tokenizer, roberta: Tokenizer) -> None:
@@ -230,7 +266,7 @@ def write_transformers_folders(bert: Tokenizer, roberta: Tokenizer) -> None:
         write_transformers_folder(name, files)
 
 
-def main() -> None:
+def write_other_folders() -> None:
     shutil.rmtree(ROOT, ignore_errors=True)
     made = make_tokenizers()
     for name, tokenizer in made.items():
@@ -238,8 +274,11 @@ def main() -> None:
     (ROOT / "sample.txt").write_text(" ".join(EDGE_TEXTS))
     write_transformers_folders(made["bert"], made["roberta"])
     for name in made:
-        write_cases(ROOT / name, Tokenizer.from_file(str(ROOT / name / "tokenizer.json")))
+        tokenizer = Tokenizer.from_file(str(ROOT / name / "tokenizer.json"))
+        write_cases(ROOT / name, tokenizer, make_fixture_cases(ROOT / name))
 
 
 if __name__ == "__main__":
-    main()
+    if sys.argv[1:] != ["classes"]:
+        write_other_folders()
+    write_class_folders()

@@ -1,7 +1,7 @@
 """Seeded texts that are hard on a tokenizer, and the library's answers to them."""
 
 import random
-from typing import TypedDict
+from typing import Any, TypedDict
 
 from tokenizers import Tokenizer
 
@@ -30,6 +30,11 @@ WORDS = [
     *["sea level", "Sea Level", "<tag>", "<tag>>", "lamp", "'S", "''", "aaaaa", "00000", "-----"],
     *["\0", "\x01", "\x1e", "\x7f", "\xad", "\u200b", "\u200d", "\ufeff", "\ufffd", "\ue000"],
 ]
+CORPUS = [PROSE, PROSE, PROSE.lower(), " ".join(word for word in WORDS if word.isprintable())]
+CHARSMAP = {
+    **{"\x01": "", "\x1e": "", "\t": " ", "\n": " ", "\r": " ", "\xa0": " ", "\u200b": " "},
+    **{"™": "TM", "ﬁ": "fi", "ª": "a", "Ａ": "A", "e\u0301": "é", "¨": " \u0308"},
+}
 ODD_SPACES = "\t\n\r\v\f\x85\xa0\u1680\u180e\u2003\u2028\u202f\u3000"
 GAPS: list[str] = [*[" "] * 24, *[""] * 10, "  ", "    ", "\r\n", " \n ", *ODD_SPACES]
 # These blocks hold no mark, punctuation or decomposition newer than the library's tables.
@@ -88,8 +93,17 @@ def make_cases(count: int, max_word_count: int, long_count: int, seed: int) -> l
     return cases
 
 
-def encode(tokenizer: Tokenizer, case: Case) -> Rows:
-    """A row for each token, as tests/text/folder.h describes."""
+def backend_of(tokenizer: Any) -> Any:
+    """SigLIP's class runs no Tokenizer, so it stands for itself."""
+    return tokenizer.backend_tokenizer if tokenizer.is_fast else tokenizer
+
+
+def encode(tokenizer: Any, case: Case) -> Rows:
+    """A row for each token, as tests/text/folder.h describes. SigLIP's class gives only ids."""
+    if not isinstance(tokenizer, Tokenizer):
+        is_cut = case["max"] is not None
+        ids = tokenizer(case["first"], truncation=is_cut, max_length=case["max"])["input_ids"]
+        return [[token_id] for token_id in ids]
     tokenizer.no_padding()
     tokenizer.no_truncation()
     if case["max"] is not None:
