@@ -144,6 +144,19 @@ struct axis_geometry step_axis_geometry(const struct step *step)
                                   dtype_is_float(x->dtype)};
 }
 
+struct pooled_rows step_pooled_rows(const struct step *step, const void *const *inputs)
+{
+    const int64_t *dims = step->output.tensor.shape.dims;
+    return (struct pooled_rows){
+        .kind = step->args.row_pooling,
+        .sequence_count = dims[0],
+        .width = dims[1],
+        .offsets = inputs[POOLED_OFFSETS],
+        .key_counts = inputs[POOLED_KEY_COUNTS],
+        .columns = inputs[POOLED_COLUMNS],
+    };
+}
+
 struct matmul_geometry step_matmul_geometry(const struct step *step)
 {
     const struct shape *output = &step->output.tensor.shape;

@@ -40,6 +40,9 @@ struct indexed_geometry step_indexed_geometry(const struct step *step);
 /* For an operator whose worked axes lie together in its first input. */
 struct axis_geometry step_axis_geometry(const struct step *step);
 
+/* `inputs` are the step's operands, on its device. */
+struct pooled_rows step_pooled_rows(const struct step *step, const void *const *inputs);
+
 /* For OP_MATMUL and OP_LINEAR. */
 struct matmul_geometry step_matmul_geometry(const struct step *step);
 

@@ -5,6 +5,7 @@
 
 #include "kernels/attention_geometry.h"
 #include "kernels/fused_kernel.h"
+#include "kernels/row_pooling.h"
 
 #include <stddef.h>
 

@@ -59,6 +59,9 @@ CPU_KERNEL(void, softmax, const float *input, float *output, int64_t row_count, 
 CPU_KERNEL(void, pool, const struct pool_geometry *geometry, const float *input, float *output,
            int thread_count)
 
+CPU_KERNEL(void, pool_rows, const struct pooled_rows *rows, const float *input, float *output,
+           int thread_count)
+
 CPU_KERNEL(void, pad, const struct spatial_geometry *geometry, enum pad_mode mode,
            const float *input, float *output, int thread_count)
 

@@ -6,6 +6,7 @@
 
 #include "kernels/attention_geometry.h"
 #include "kernels/fused_kernel.h"
+#include "kernels/row_pooling.h"
 
 #include <cuda.h>
 #include <cuda_runtime_api.h>
@@ -79,6 +80,9 @@ cudaError_t launch_reduce(struct launch launch, const struct axis_geometry *geom
 /* Floats are accumulated in double precision, as every partial result is an output. */
 cudaError_t launch_scan(struct launch launch, const struct axis_geometry *geometry,
                         enum reduction kind, const void *input, void *output);
+
+cudaError_t launch_pool_rows(struct launch launch, const struct pooled_rows *rows,
+                             const void *input, void *output);
 
 /* The first `kept_count` indices of each dense row, when it is sorted as OP_SORT says. */
 size_t sort_scratch_bytes(const struct axis_geometry *geometry, int64_t kept_count);

@@ -1,4 +1,4 @@
-/* OP_REDUCE, OP_SCAN and OP_SORT. */
+/* OP_REDUCE, OP_SCAN, OP_SORT and OP_POOL_ROWS. */
 #include "engine/core/allocate.h"
 #include "tests/engine/operands.h"
 
@@ -123,6 +123,37 @@ Test(along_axis, an_empty_axis_gives_zero_one_or_nan)
             build_output(builder, along(builder, OP_REDUCE, x, kind, 0, 1));
         }
         trial_check(&trial, along(builder, OP_SCAN, x, REDUCTION_SUM, axis, axis), "empty");
+    }
+}
+
+/* The sequences have a prompt, no key, holes in the mask, one row, and nothing but a prompt. A row
+ * that is no key follows two of them, and each row that must be left out holds a NaN. */
+Test(along_axis, packed_sequences_are_pooled_in_every_way)
+{
+    const int64_t offsets[] = {0, 4, 5, 9, 10, 12};
+    const int64_t key_counts[] = {4, 0, 3, 1, 2};
+    const int64_t columns[] = {-2, -1, 0, 1, 0, 2, 3, 7, 0, 0, -2, -1, 0};
+    const int64_t widths[] = {1, 7, 1300};
+    for (size_t i = 0; i < COUNT_OF(widths); i++) {
+        struct trial trial;
+        struct builder *builder = trial_begin(&trial);
+        struct value *inputs[POOLED_INPUT_COUNT];
+        inputs[POOLED_X] = trial_input(&trial, SHAPE(COUNT_OF(columns), widths[i]), 1);
+        const int64_t left_out[] = {0, 1, 4, 8, 10, 11, 12};
+        for (size_t row = 0; row < COUNT_OF(left_out); row++) {
+            trial_last_input(&trial)[left_out[row] * widths[i]] = NAN;
+        }
+        inputs[POOLED_OFFSETS] = trial_integers(&trial, offsets, COUNT_OF(offsets));
+        inputs[POOLED_KEY_COUNTS] = trial_integers(&trial, key_counts, COUNT_OF(key_counts));
+        inputs[POOLED_COLUMNS] = trial_integers(&trial, columns, COUNT_OF(columns));
+        for (enum row_pooling kind = ROWS_LAST; kind <= ROWS_WEIGHTED_MEAN; kind++) {
+            build_output(builder,
+                         build_node(builder, OP_POOL_ROWS, (union op_args){.row_pooling = kind},
+                                    inputs, POOLED_INPUT_COUNT));
+        }
+        union op_args largest = {.row_pooling = ROWS_MAX};
+        trial_check(&trial, build_node(builder, OP_POOL_ROWS, largest, inputs, POOLED_INPUT_COUNT),
+                    "pooled rows");
     }
 }
 

@@ -147,6 +147,13 @@ static bool run_pool(const struct cpu_call *call)
     return true;
 }
 
+static bool run_pool_rows(const struct cpu_call *call)
+{
+    struct pooled_rows rows = step_pooled_rows(call->step, (const void *const *)call->inputs);
+    call->kernels->pool_rows(&rows, call->inputs[POOLED_X], call->output, call->thread_count);
+    return true;
+}
+
 static bool run_pad(const struct cpu_call *call)
 {
     struct spatial_geometry geometry = step_spatial_geometry(call->step);
@@ -229,6 +236,7 @@ static const struct {
     [OP_MATMUL] = {run_matmul, prepare_matmul},
     [OP_POOL] = {.run = run_pool},
     [OP_ADAPTIVE_POOL] = {.run = run_pool},
+    [OP_POOL_ROWS] = {.run = run_pool_rows},
     [OP_PAD] = {.run = run_pad},
     [OP_LAYER_NORM] = {.run = run_norm},
     [OP_RMS_NORM] = {.run = run_norm},

@@ -6,6 +6,7 @@
 #include "engine/core/shape.h"
 #include "kernels/attention_geometry.h"
 #include "kernels/fused_kernel.h"
+#include "kernels/row_pooling.h"
 
 /* Each row is an operator's enum op_kind and its struct op_info. A file in this folder defines that
  * struct, and says above it what the operator takes and computes. */
@@ -31,6 +32,7 @@
     X(OP_CONVOLUTION, op_convolution)     \
     X(OP_POOL, op_pool)                   \
     X(OP_ADAPTIVE_POOL, op_adaptive_pool) \
+    X(OP_POOL_ROWS, op_pool_rows)         \
     X(OP_LAYER_NORM, op_layer_norm)       \
     X(OP_RMS_NORM, op_rms_norm)           \
     X(OP_SOFTMAX, op_softmax)             \
@@ -77,6 +79,14 @@ enum {
     ATTENTION_DISTANCE_BIAS,
     ATTENTION_MASKS,
     ATTENTION_INPUT_COUNT = ATTENTION_MASKS + ATTENTION_MAX_MASKS
+};
+
+enum {
+    POOLED_X,
+    POOLED_OFFSETS,
+    POOLED_KEY_COUNTS,
+    POOLED_COLUMNS,
+    POOLED_INPUT_COUNT
 };
 
 enum pool_kind {
@@ -196,6 +206,7 @@ union op_args {
     struct gemm_args gemm;
     struct pool_args pool;
     struct adaptive_pool_args adaptive_pool;
+    enum row_pooling row_pooling;
     double epsilon; /* OP_LAYER_NORM, OP_RMS_NORM */
     struct softmax_args softmax;
     struct attention_args attention;

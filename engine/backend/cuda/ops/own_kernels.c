@@ -144,6 +144,13 @@ static bool enqueue_pool(const struct step_call *call, struct error *error)
                      error);
 }
 
+static bool enqueue_pool_rows(const struct step_call *call, struct error *error)
+{
+    struct pooled_rows rows = step_pooled_rows(call->step, call->inputs);
+    return LAUNCH_OK(launch_pool_rows(call->launch, &rows, call->inputs[POOLED_X], call->output),
+                     "pool_rows", error);
+}
+
 static bool enqueue_pad(const struct step_call *call, struct error *error)
 {
     struct spatial_geometry geometry = step_spatial_geometry(call->step);
@@ -232,6 +239,7 @@ static const struct {
     [OP_MATMUL] = {enqueue_gemm, .library = &gemm_kind},
     [OP_POOL] = {.enqueue = enqueue_pool},
     [OP_ADAPTIVE_POOL] = {.enqueue = enqueue_pool},
+    [OP_POOL_ROWS] = {.enqueue = enqueue_pool_rows},
     [OP_PAD] = {.enqueue = enqueue_pad},
     [OP_LAYER_NORM] = {.enqueue = enqueue_norm},
     [OP_RMS_NORM] = {.enqueue = enqueue_norm},
