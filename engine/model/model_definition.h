@@ -53,8 +53,16 @@ enum {
     PACKED_COLUMNS,
     PACKED_OFFSETS,    /* [sequences + 1], for OP_ATTENTION */
     PACKED_KEY_COUNTS, /* [sequences], for OP_ATTENTION */
-    PACKED_FIRST_ROWS, /* [sequences]: the row of each sequence's token 0, for heads to gather */
+    PACKED_FIRST_ROWS, /* [sequences]: the row of each sequence's pooled token, for heads */
     PACKED_INPUT_COUNT,
+};
+
+/* The token of each sequence that a model's head reads, whatever the mask says of it. */
+enum pooled_token {
+    POOLS_TOKEN_0,
+    POOLS_LAST_COLUMN, /* SigLIP, whose texts are all padded to one length */
+    POOLS_HIGHEST_ID,  /* the first of them */
+    POOLS_FIRST_EOS,   /* or token 0, in a sequence that has no eos_id */
 };
 
 /* The sizes of a packed model's embedding tables, and how it numbers positions. */
@@ -66,6 +74,8 @@ struct text_tables {
     /* RoBERTa: padding_id has position padding_id, and other tokens count up from the next. */
     bool counts_positions_after_padding;
     int64_t padding_id;
+    enum pooled_token pooled_token;
+    int64_t eos_id;
 };
 
 #define MAX_QUEUE_DELAY_US (INT64_C(3600) * 1000 * 1000 - 1)

@@ -54,14 +54,32 @@ static bool is_attended(const struct token_grid *grid, int64_t index)
     return !grid->mask || grid->mask[index];
 }
 
-/* Token 0 runs even when masked, because heads read it. It is then a query, but no key. */
+/* `start` is the index in the grid of the sequence's token 0, and the result is such an index. */
+static int64_t find_pooled(const struct text_tables *tables, const struct token_grid *grid,
+                           int64_t start)
+{
+    if (tables->pooled_token == POOLS_TOKEN_0 || tables->pooled_token == POOLS_LAST_COLUMN) {
+        return tables->pooled_token == POOLS_TOKEN_0 ? start : start + grid->length - 1;
+    }
+    int64_t highest = start;
+    for (int64_t index = start; index < start + grid->length; index++) {
+        if (tables->pooled_token == POOLS_FIRST_EOS && grid->ids[index] == tables->eos_id) {
+            return index;
+        }
+        highest = grid->ids[index] > grid->ids[highest] ? index : highest;
+    }
+    return tables->pooled_token == POOLS_HIGHEST_ID ? highest : start;
+}
+
+/* The pooled token runs even when masked, because heads read it. It is then a query, but no key. */
 static void count_rows(const struct token_grid *grid, struct inference *inference)
 {
+    const struct text_tables *tables = &inference->model->definition->text;
     inference->token_count = 0;
     inference->longest_token_count = 0;
     for (int64_t start = 0; start < grid->batch * grid->length; start += grid->length) {
-        int64_t count = 1;
-        for (int64_t i = start + 1; i < start + grid->length; i++) {
+        int64_t count = !is_attended(grid, find_pooled(tables, grid, start));
+        for (int64_t i = start; i < start + grid->length; i++) {
             count += is_attended(grid, i);
         }
         inference->token_count += count;
@@ -171,22 +189,25 @@ static void append_sequence(struct packed_tokens *packed, const struct text_tabl
     int64_t sequence = packed->used_sequence_count++;
     int64_t first_row = packed->used_row_count;
     int64_t counted = 0;
-    int64_t first_position = 0;
+    int64_t pooled = find_pooled(tables, grid, start);
+    int64_t pooled_position = 0;
+    int64_t pooled_row = 0;
     for (int64_t index = start; index < start + grid->length; index++) {
         int64_t position = next_position(tables, grid->ids[index], &counted);
-        if (index == start) {
-            first_position = position;
+        if (index == pooled) {
+            pooled_position = position;
+            pooled_row = packed->used_row_count;
         }
         if (is_attended(grid, index)) {
             append_row(packed, grid, index, position);
         }
     }
     packed_values(packed, PACKED_KEY_COUNTS)[sequence] = packed->used_row_count - first_row;
-    if (!is_attended(grid, start)) {
-        first_row = packed->used_row_count;
-        append_row(packed, grid, start, first_position);
+    if (!is_attended(grid, pooled)) {
+        pooled_row = packed->used_row_count;
+        append_row(packed, grid, pooled, pooled_position);
     }
-    packed_values(packed, PACKED_FIRST_ROWS)[sequence] = first_row;
+    packed_values(packed, PACKED_FIRST_ROWS)[sequence] = pooled_row;
     packed_values(packed, PACKED_OFFSETS)[sequence + 1] = packed->used_row_count;
 }
 
