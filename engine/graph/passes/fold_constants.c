@@ -23,16 +23,12 @@ static float channel_value(const struct value *vector, int64_t channel)
     return vector ? *(const float *)tensor_element(&vector->constant, &channel) : 0;
 }
 
-/* A batch norm folds only into a convolution: after a linear layer, axis 1 need not be the layer's
- * features. */
-bool fold_batch_norm(struct sweep *sweep, struct node *node)
+/* Makes `node` the GEMM before it, with each output channel scaled and shifted. `shifts` may be
+ * NULL. */
+static bool fold_into_gemm(struct sweep *sweep, struct node *node, struct node *gemm,
+                           const struct value *scales, const struct value *shifts)
 {
-    const struct elementwise_args *args = &node->args.elementwise;
-    bool is_batch_norm = node->op == OP_ELEMENTWISE && args->function == FUNCTION_MULTIPLY_ADD &&
-                         args->is_per_channel;
-    struct node *gemm = is_batch_norm ? sweep_plain_gemm(sweep, node->inputs[0]) : NULL;
-    if (!gemm || gemm->op != OP_CONVOLUTION || !node->inputs[1]->is_constant ||
-        !node->inputs[2]->is_constant ||
+    if (!scales->is_constant || (shifts && !shifts->is_constant) ||
         !tensor_is_contiguous(&gemm->inputs[GEMM_WEIGHT]->constant)) {
         return true;
     }
@@ -50,14 +46,14 @@ bool fold_batch_norm(struct sweep *sweep, struct node *node)
     float *filter = tensor_data(&weight->constant);
     float *biases = tensor_data(&bias->constant);
     for (int64_t channel = 0; channel < shape.dims[0]; channel++) {
-        float scale = channel_value(node->inputs[1], channel);
+        float scale = channel_value(scales, channel);
         for (int64_t i = 0; i < filter_length; i++) {
             filter[i] = old_filter[i] * scale;
         }
         old_filter += filter_length;
         filter += filter_length;
         biases[channel] = channel_value(gemm->inputs[GEMM_BIAS], channel) * scale +
-                          channel_value(node->inputs[2], channel);
+                          channel_value(shifts, channel);
     }
     if (!is_unshared) {
         sweep_release_replaced(sweep, old_weight);
@@ -66,4 +62,32 @@ bool fold_batch_norm(struct sweep *sweep, struct node *node)
     gemm->inputs[GEMM_BIAS] = bias;
     node_become(node, gemm);
     return true;
+}
+
+/* A batch norm folds only into a convolution: after a linear layer, axis 1 need not be the layer's
+ * features. */
+bool fold_batch_norm(struct sweep *sweep, struct node *node)
+{
+    const struct elementwise_args *args = &node->args.elementwise;
+    bool is_batch_norm = node->op == OP_ELEMENTWISE && args->function == FUNCTION_MULTIPLY_ADD &&
+                         args->is_per_channel;
+    struct node *gemm = is_batch_norm ? sweep_plain_gemm(sweep, node->inputs[0]) : NULL;
+    return !gemm || gemm->op != OP_CONVOLUTION ||
+           fold_into_gemm(sweep, node, gemm, node->inputs[1], node->inputs[2]);
+}
+
+/* Once a LayerScale is in the linear layer's weights, the residual can join that layer too. */
+bool fold_layer_scale(struct sweep *sweep, struct node *node)
+{
+    const struct elementwise_args *args = &node->args.elementwise;
+    bool is_product =
+        node->op == OP_ELEMENTWISE && args->function == FUNCTION_MULTIPLY && !args->is_per_channel;
+    struct node *gemm = is_product ? sweep_plain_gemm(sweep, node->inputs[0]) : NULL;
+    if (!gemm || gemm->op != OP_LINEAR) {
+        return true;
+    }
+    const struct tensor *scales = &node->inputs[1]->constant;
+    struct shape features = SHAPE(gemm->inputs[GEMM_WEIGHT]->constant.shape.dims[0]);
+    return scales->dtype != DTYPE_FP32 || !shape_equal(&scales->shape, &features) ||
+           fold_into_gemm(sweep, node, gemm, node->inputs[1], NULL);
 }

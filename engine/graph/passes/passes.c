@@ -35,8 +35,8 @@ static bool run_sweep(struct graph *graph, rewrite_rule *rule, struct error *err
 
 bool graph_optimise(struct graph *graph, struct error *error)
 {
-    rewrite_rule *const rules[] = {fold_constants, merge_projections, fold_batch_norm,
-                                   fuse_epilogue, fuse_norm_residual};
+    rewrite_rule *const rules[] = {fold_constants,   merge_projections, fold_batch_norm,
+                                   fold_layer_scale, fuse_epilogue,     fuse_norm_residual};
     for (size_t i = 0; i < COUNT_OF(rules); i++) {
         if (!run_sweep(graph, rules[i], error)) {
             return false;

@@ -16,6 +16,7 @@ typedef bool rewrite_rule(struct sweep *sweep, struct node *node);
 
 rewrite_rule fold_constants;
 rewrite_rule fold_batch_norm;
+rewrite_rule fold_layer_scale;
 rewrite_rule merge_projections;
 rewrite_rule fuse_epilogue;
 rewrite_rule fuse_norm_residual;
