@@ -26,15 +26,20 @@ json_t *metadata_of_model(const struct model *model, const struct model_list *ve
 
 json_t *metadata_of_task(const struct model *model)
 {
-    const struct prep *prep = model->prep;
+    /* Two towers give the same, so the one for text stands for both, unless its files bar text. */
+    const struct prep *image = prep_for(model->prep, TAKES_IMAGE);
+    const struct prep *text = prep_for(model->prep, TAKES_TEXT);
+    const struct prep *prep = text->input == TAKES_TEXT ? text : image;
+    bool takes_both = image->input == TAKES_IMAGE && text->input == TAKES_TEXT;
     bool is_refused = prep->input == TAKES_TENSORS_ONLY;
     json_t *size = is_refused || prep->width == 0 ? json_null() : json_integer(prep->kept_width);
     json_t *max_tokens =
         prep->input == TAKES_TEXT ? json_integer(prep->text.max_token_count) : json_null();
     json_t *reason = is_refused ? json_from_text(prep->refusal.message) : json_null();
     return json_pack("{s:o, s:s?, s:s?, s:o, s:o, s:o}", "name", json_from_text(model->name),
-                     "input", prep_input_name(prep), "output", prep_output_name(prep),
-                     "output_size", size, "max_input_tokens", max_tokens, "reason", reason);
+                     "input", takes_both ? "image_or_text" : prep_input_name(prep), "output",
+                     prep_output_name(prep), "output_size", size, "max_input_tokens", max_tokens,
+                     "reason", reason);
 }
 
 json_t *metadata_of_names(const struct model_list *models)

@@ -59,7 +59,7 @@ static void read_model(const struct model *model, struct model_row *row)
     snprintf(end, sizeof row->labels - (size_t)(end - row->labels), "\",version=\"%s\"",
              model->version);
     statistics_read(model->statistics, &row->totals);
-    row->queue_length = model->queue.count;
+    row->queue_length = model_queue_length(model);
 }
 
 #define TOTAL(field) offsetof(struct statistics_snapshot, field)

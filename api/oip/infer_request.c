@@ -75,6 +75,7 @@ void infer_request_want_all_outputs(struct infer_request *request,
                                     const struct model_signature *signature, bool is_binary)
 {
     request->output_count = signature->output_count;
+    request->wants_all_outputs = true;
     for (size_t i = 0; i < signature->output_count; i++) {
         request->outputs[i] = (struct requested_output){.index = i, .is_binary = is_binary};
     }
@@ -329,7 +330,38 @@ static bool read_raw_request(struct infer_request *request, const struct infer_b
            name_input(input, error);
 }
 
-bool infer_request_check_complete(const struct infer_request *request,
+/* Returns the name of an absent input that the output needs, or NULL. */
+static const char *find_lacking_input(const struct infer_request *request,
+                                      const struct model_signature *signature, size_t output)
+{
+    for (size_t i = 0; i < signature->input_count; i++) {
+        if (signature->outputs[output].needed_inputs >> i & 1 && !request->inputs[i].buffer) {
+            return signature->inputs[i].name;
+        }
+    }
+    return NULL;
+}
+
+static bool keep_possible_outputs(struct infer_request *request,
+                                  const struct model_signature *signature, struct error *error)
+{
+    size_t kept_count = 0;
+    for (size_t i = 0; i < request->output_count; i++) {
+        size_t output = request->outputs[i].index;
+        const char *lacking = find_lacking_input(request, signature, output);
+        if (!lacking) {
+            request->outputs[kept_count++] = request->outputs[i];
+        } else if (!request->wants_all_outputs) {
+            return FAIL(error, ERROR_INVALID_ARGUMENT,
+                        "input '%s' is missing, which output '%s' needs", lacking,
+                        signature->outputs[output].name);
+        }
+    }
+    request->output_count = kept_count;
+    return true;
+}
+
+bool infer_request_check_complete(struct infer_request *request,
                                   const struct model_signature *signature, struct error *error)
 {
     for (size_t i = 0; i < signature->input_count; i++) {
@@ -338,7 +370,7 @@ bool infer_request_check_complete(const struct infer_request *request,
                         signature->inputs[i].name);
         }
     }
-    return true;
+    return keep_possible_outputs(request, signature, error);
 }
 
 bool infer_request_parse(struct infer_request *request, const struct infer_body *body,

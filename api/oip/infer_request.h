@@ -33,7 +33,8 @@ struct infer_request {
     struct tensor inputs[MAX_MODEL_INPUTS]; /* as `struct inference` wants them */
     struct requested_output outputs[MAX_MODEL_OUTPUTS];
     size_t output_count;
-    uint64_t timeout_us; /* these two as in `struct inference` */
+    bool wants_all_outputs; /* it named none, so it gets those that its inputs give */
+    uint64_t timeout_us;    /* these two as in `struct inference` */
     uint64_t priority;
 
     enum reply_form reply_form;
@@ -57,7 +58,8 @@ bool infer_request_find_tensor(const struct model_signature *signature, bool is_
                                const char *name, size_t *index, struct error *error);
 void infer_request_want_all_outputs(struct infer_request *request,
                                     const struct model_signature *signature, bool is_binary);
-bool infer_request_check_complete(const struct infer_request *request,
+/* Checks that no input is missing, and leaves out the outputs that need absent optional ones. */
+bool infer_request_check_complete(struct infer_request *request,
                                   const struct model_signature *signature, struct error *error);
 
 void infer_request_release(struct infer_request *request);

@@ -11,6 +11,7 @@
 #define ANSWER_FORMATS(ROW) \
     ROW(labels_answer)      \
     ROW(entities_answer)    \
+    ROW(matches_answer)     \
     ROW(vector_answer)      \
     ROW(tensors_answer)
 
@@ -129,8 +130,10 @@ static bool read_request(struct task_request *task, const struct prep *prep, str
     if (!sent_inputs_find(&sent, task, prep, error)) {
         return false;
     }
+    task->label_texts.prep = prep_for(prep, TAKES_TEXT);
+    task->prediction.prep = prep = prep_for(prep, sent.kind);
     request->format = choose_format(prep, task->options);
-    bool ok = read_options(request, sent.kind, error) &&
+    bool ok = prep_check(prep, error) && read_options(request, sent.kind, error) &&
               sent_inputs_find_pairs(&sent, request->format, task->options, error) &&
               add_inputs(request, &sent, error);
     sent_inputs_release(&sent);

@@ -1,5 +1,6 @@
 #include "api/tasks/sent_inputs.h"
 
+#include "api/tasks/sent_kind.h"
 #include "api/tasks/text_json.h"
 #include "api/wire/request_options.h"
 #include "engine/core/allocate.h"
@@ -11,12 +12,13 @@
 /* The names that an input may have in JSON or in a form, in order of preference. */
 static const char *const image_keys[] = {"inputs", "image", "images", NULL};
 static const char *const text_keys[] = {"inputs", "text", NULL};
+static const char *const image_or_text_keys[] = {"inputs", "image", "images", "text", NULL};
 static const char *const context_keys[] = {"inputs", "context", NULL};
 
 static const char *const *input_keys(enum input_kind kind, const struct prep *prep)
 {
-    if (kind == TAKES_IMAGE) {
-        return image_keys;
+    if (kind != TAKES_TEXT) {
+        return kind == TAKES_IMAGE ? image_keys : image_or_text_keys;
     }
     return prep->output == GIVES_ANSWERS ? context_keys : text_keys;
 }
@@ -155,13 +157,18 @@ bool sent_inputs_find(struct sent_inputs *sent, struct task_request *request,
         sent->count = multipart_find_inputs(&request->body, input_keys(sent->kind, prep),
                                             sent->uploads, &request->options, error);
     }
+    if (sent->kind == TAKES_IMAGE_OR_TEXT) {
+        sent->kind = sent_kind_of(sent->uploads, sent->count);
+    }
     if (sent->count != 1) {
         sent->is_list = true;
         return sent->count > 0;
     }
     if (sent->uploads[0].content.size_bytes == 0) {
         return FAIL(error, ERROR_INVALID_ARGUMENT, "the request is empty: send %s as its body",
-                    sent->kind == TAKES_TEXT ? "a text" : "a JPEG, PNG or WebP file");
+                    prep->input == TAKES_IMAGE  ? "a JPEG, PNG or WebP file"
+                    : prep->input == TAKES_TEXT ? "a text"
+                                                : "an image or a text");
     }
     return !holds_json(&sent->uploads[0], sent->kind) || find_in_json(sent, request, prep, error);
 }

@@ -6,13 +6,14 @@
 #include "api/wire/multipart.h"
 #include "engine/prep/prediction.h"
 
-/* The handler creates it, and releases its JSON and its prediction. */
+/* The handler creates it, and releases its JSON and its predictions. */
 struct task_request {
     const char *model_name;
     struct upload body; /* borrowed until the reply is written */
     json_t *root;       /* the body, if it is JSON */
     json_t *options;    /* at first the URL's query, as request_options.h keeps it */
     struct prediction prediction;
+    struct prediction label_texts; /* what a text tower embeds, to classify the images by */
     void *settings; /* what `read` leaves for `write`: the format's settings_bytes, at first zero */
 };
 

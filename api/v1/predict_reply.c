@@ -44,11 +44,12 @@ static void put_outputs(struct json_writer *json, const struct infer_result *res
         put_output(json, result, 0, row);
         return;
     }
-    for (size_t i = 0; i < signature->output_count; i++) {
+    for (size_t i = 0; i < result->request->output_count; i++) {
+        size_t output = result->request->outputs[i].index;
         json_put(json, i > 0 ? "," : "{");
-        json_put_string(json, signature->outputs[i].name);
+        json_put_string(json, signature->outputs[output].name);
         json_put(json, ":");
-        put_output(json, result, i, row);
+        put_output(json, result, output, row);
     }
     json_put(json, "}");
 }
@@ -56,8 +57,9 @@ static void put_outputs(struct json_writer *json, const struct infer_result *res
 static bool check_outputs(const struct infer_result *result, struct error *error)
 {
     const struct infer_request *request = result->request;
-    for (size_t i = 0; i < result->signature->output_count; i++) {
-        const struct tensor *tensor = bundle_borrow(result->outputs, i, error);
+    for (size_t i = 0; i < request->output_count; i++) {
+        size_t output = request->outputs[i].index;
+        const struct tensor *tensor = bundle_borrow(result->outputs, output, error);
         if (!tensor) {
             return false;
         }
@@ -66,7 +68,7 @@ static bool check_outputs(const struct infer_result *result, struct error *error
             return FAIL(error, ERROR_INVALID_ARGUMENT,
                         "output '%s' has shape %s, not a row for each of %" PRId64
                         " instances: send 'inputs' instead",
-                        result->signature->outputs[i].name, shape_text(&tensor->shape).text,
+                        result->signature->outputs[output].name, shape_text(&tensor->shape).text,
                         request->instance_count);
         }
     }

@@ -1,7 +1,6 @@
 #include "engine/import/import.h"
 
 #include "engine/checkpoint/export_recipes.h"
-#include "engine/core/allocate.h"
 #include "engine/import/describe.h"
 #include "engine/import/exported/exported.h"
 #include "engine/import/families/submodules.h"
@@ -13,6 +12,7 @@
 #include "engine/import/settings/batching.h"
 #include "engine/import/settings/labels.h"
 #include "engine/import/signature.h"
+#include "engine/import/tower_definitions.h"
 #include "engine/import/triton/declared_shapes.h"
 
 #include <string.h>
@@ -52,7 +52,7 @@ static void refuse_unused_settings(struct importer *importer)
     importer->is_setting_used[SETTING_IGNORE] = true;
     /* engine/prep reads this setting later. */
     importer->is_setting_used[SETTING_PREPROCESSING] =
-        importer->definition->kind.takes == TAKES_IMAGE;
+        importer->definition->kind.takes == TAKES_IMAGE || model_has_towers(importer->definition);
     for (enum setting setting = 0; setting < SETTING_COUNT; setting++) {
         if (importer->files->settings.values[setting] && !importer->is_setting_used[setting]) {
             REFUSE(importer, ERROR_INVALID_ARGUMENT,
@@ -142,8 +142,9 @@ static void define_interface(struct importer *importer)
     struct declarations declarations = {0};
     name_tensors(importer, &declarations);
     adopt_declared_inputs(importer, &declarations);
-    if (!importer->definition->is_exported) {
-        complete_signature(importer); /* a program declares its outputs' shapes */
+    /* A program declares its outputs' shapes, and towers have worked out theirs. */
+    if (!importer->definition->is_exported && !model_has_towers(importer->definition)) {
+        complete_signature(importer);
     }
     import_labels(importer); /* while the classes' axis is still the model's own */
     adopt_declared_outputs(importer, &declarations);
@@ -178,6 +179,7 @@ static void define_model(struct importer *importer)
         report_passed_fields(importer);
         refuse_unused_settings(importer);
         account_for_companions(importer);
+        towers_describe(importer);
     }
 }
 
@@ -188,20 +190,17 @@ struct model_definition *import_model(const struct model_files *files, struct er
         advise_on_claimed_files(files, error);
         return NULL;
     }
-    struct model_definition *definition = ALLOCATE(struct model_definition, 1, error);
+    struct model_definition *definition = model_definition_create(error);
     if (!definition) {
         return NULL;
     }
-    definition->graph = graph_create(error);
     struct importer importer = {
-        .builder = {.graph = definition->graph, .error = error, .failed = !definition->graph},
+        .builder = {.graph = definition->graph, .error = error},
         .files = files,
         .definition = definition,
         .config = json_incref(files->config),
     };
-    if (!has_failed(&importer)) {
-        define_model(&importer);
-    }
+    define_model(&importer);
     json_decref(importer.config);
     region_release(&importer.scratch);
     if (has_failed(&importer)) {

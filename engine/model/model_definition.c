@@ -1,5 +1,7 @@
 #include "engine/model/model_definition.h"
 
+#include "engine/core/allocate.h"
+
 #include <stdlib.h>
 
 int64_t text_longest_sequence(const struct text_tables *tables)
@@ -17,9 +19,24 @@ bool shape_fits_declared(const struct shape *shape, const struct shape *declared
     return fits;
 }
 
+struct model_definition *model_definition_create(struct error *error)
+{
+    struct model_definition *definition = ALLOCATE(struct model_definition, 1, error);
+    if (definition && !(definition->graph = graph_create(error))) {
+        free(definition);
+        return NULL;
+    }
+    return definition;
+}
+
 bool model_definition_add_note(struct model_definition *definition, const char *note,
                                struct error *error)
 {
+    if (note && definition->whole) {
+        const char *tower = definition == definition->whole->towers[TEXT_TOWER] ? "text" : "image";
+        definition = definition->whole;
+        note = region_format(&definition->region, error, "%s tower: %s", tower, note);
+    }
     if (!note ||
         !REGION_GROW(&definition->region, definition->notes, definition->note_count, error)) {
         return false;
@@ -32,6 +49,9 @@ void model_definition_destroy(struct model_definition *definition)
 {
     if (!definition) {
         return;
+    }
+    for (enum tower tower = 0; tower < TOWER_COUNT; tower++) {
+        model_definition_destroy(definition->towers[tower]);
     }
     graph_destroy(definition->graph);
     region_release(&definition->region);

@@ -3,6 +3,7 @@
 
 #include "engine/graph/graph.h"
 #include "engine/model/model_kind.h"
+#include "engine/model/towers.h"
 
 enum {
     MAX_MODEL_INPUTS = 16,
@@ -25,6 +26,7 @@ struct tensor_signature {
     bool accepts_other_shapes;
     bool is_per_token; /* a packed model's output that is [batch, tokens, ...] */
     struct export_advice export_advice;
+    unsigned needed_inputs; /* a bit for each optional input without which an output is absent */
 };
 
 struct model_signature {
@@ -117,7 +119,17 @@ struct model_definition {
     bool has_imagenet_statistics; /* every published model of its layout was trained with them */
     bool follows_sentence_files;  /* sentence-transformers would read its files for this model */
     const char *handler_refusal;  /* names the custom code that bars images and text, or is NULL */
+
+    /* A model with two towers owns them, and its own graph is empty. */
+    struct model_definition *towers[TOWER_COUNT];
+    struct match_rule match_rule;
+    struct model_definition *whole; /* NULL unless this is a tower */
 };
+
+static inline bool model_has_towers(const struct model_definition *definition)
+{
+    return definition->kind.takes == TAKES_IMAGE_OR_TEXT;
+}
 
 static inline bool model_packs_tokens(const struct model_definition *definition)
 {
@@ -130,7 +142,11 @@ int64_t text_longest_sequence(const struct text_tables *tables);
 /* `declared` may have free dimensions. */
 bool shape_fits_declared(const struct shape *shape, const struct shape *declared);
 
-/* `note` lives in the definition's region. Fails if it is NULL, as after a failed allocation. */
+/* The result has an empty graph. */
+struct model_definition *model_definition_create(struct error *error);
+
+/* `note` lives in the definition's region. Fails if it is NULL, as after a failed allocation. A
+ * tower's notes go to the whole model. */
 bool model_definition_add_note(struct model_definition *definition, const char *note,
                                struct error *error);
 

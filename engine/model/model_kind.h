@@ -16,6 +16,7 @@ enum input_kind {
     TAKES_TENSORS_ONLY,
     TAKES_IMAGE, /* the one input is FP32 [batch, 1 or 3 channels, height, width] */
     TAKES_TEXT,
+    TAKES_IMAGE_OR_TEXT, /* the model has a tower for each */
 };
 
 /* What a client that sent an image or a text gets back. The table is in engine/prep/prep.c. */

@@ -104,6 +104,20 @@ static bool load_stages(struct prep *prep, struct prep_source source, struct err
         source.definition, region_format(region, error, "%s", prep->refusal.message), error);
 }
 
+static struct prep *add_towers(struct prep *prep, const struct model_files *files,
+                               struct error *error)
+{
+    prep->input = TAKES_IMAGE_OR_TEXT;
+    for (enum tower tower = 0; tower < TOWER_COUNT; tower++) {
+        prep->towers[tower] = prep_create(files, prep->definition->towers[tower], error);
+        if (!prep->towers[tower]) {
+            prep_destroy(prep);
+            return NULL;
+        }
+    }
+    return prep;
+}
+
 struct prep *prep_create(const struct model_files *files, struct model_definition *definition,
                          struct error *error)
 {
@@ -113,6 +127,9 @@ struct prep *prep_create(const struct model_files *files, struct model_definitio
     }
     const struct model_kind *kind = &definition->kind;
     prep->definition = definition;
+    if (model_has_towers(definition)) {
+        return add_towers(prep, files, error);
+    }
     prep->input = kind->takes;
     prep->adapter = adapters[kind->takes];
     prep->output = kind->gives;
@@ -132,10 +149,19 @@ struct prep *prep_create(const struct model_files *files, struct model_definitio
 void prep_destroy(struct prep *prep)
 {
     if (prep) {
+        prep_destroy(prep->towers[TEXT_TOWER]);
+        prep_destroy(prep->towers[IMAGE_TOWER]);
         image_recipe_destroy(prep->recipe);
         tokenizer_destroy(prep->text.tokenizer);
         free(prep);
     }
+}
+
+const struct prep *prep_for(const struct prep *prep, enum input_kind input)
+{
+    return prep->input == TAKES_IMAGE_OR_TEXT
+               ? prep->towers[input == TAKES_TEXT ? TEXT_TOWER : IMAGE_TOWER]
+               : prep;
 }
 
 bool prep_check(const struct prep *prep, struct error *error)

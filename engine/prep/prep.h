@@ -23,6 +23,9 @@ struct prep {
     int64_t kept_width; /* the same, or an embedder's truncate_dim */
     enum score_function score_function;
     const char *other_activation; /* a cross-encoder's that is neither Sigmoid nor Identity */
+
+    /* A model that takes images or text has only these, one for each of its towers. */
+    struct prep *towers[TOWER_COUNT];
 };
 
 /* Borrows the definition, whose graph no pass has changed, and adds to its notes. Fails only for
@@ -32,6 +35,9 @@ struct prep *prep_create(const struct model_files *files, struct model_definitio
 
 /* Accepts NULL. */
 void prep_destroy(struct prep *prep);
+
+/* Returns the prep of the tower for TAKES_IMAGE or TAKES_TEXT. Without towers, that is `prep`. */
+const struct prep *prep_for(const struct prep *prep, enum input_kind input);
 
 /* Fails with the refusal, if there is one. */
 bool prep_check(const struct prep *prep, struct error *error);

@@ -138,10 +138,16 @@ static void settle_limit(struct text_inputs *inputs, const struct sentence_setti
 }
 
 static bool settle_padding(struct text_inputs *inputs, const struct sentence_settings *settings,
-                           struct error *error)
+                           const struct text_tables *tables, struct error *error)
 {
     const struct tokenizer_traits *traits = tokenizer_traits(inputs->tokenizer);
-    if (settings->pads_to_max_length && (!traits->gives_mask || settings->pools_without_prompt)) {
+    if (tables->pooled_token == POOLS_LAST_COLUMN) {
+        /* The model was trained on texts of one length, and reads the padding at their end. */
+        inputs->least_length = inputs->max_token_count;
+        inputs->attends_to_padding = !traits->gives_mask;
+        inputs->padding_id = NO_TOKEN;
+    } else if (settings->pads_to_max_length &&
+               (!traits->gives_mask || settings->pools_without_prompt)) {
         return FAIL(error, ERROR_UNSUPPORTED_OPERATION,
                     "processing_kwargs sets padding to max_length, which Brine does not follow %s",
                     traits->gives_mask ? "when include_prompt is false"
@@ -184,7 +190,7 @@ bool text_inputs_read(struct text_inputs *inputs, const struct model_files *file
     inputs->uses_token_types &= tokenizer_traits(inputs->tokenizer)->gives_token_types;
     settle_limit(inputs, settings, model_files_config(files));
     struct prompt usual;
-    return settle_padding(inputs, settings, error) &&
+    return settle_padding(inputs, settings, &definition->text, error) &&
            prompts_read(&inputs->prompts, settings, inputs->tokenizer, inputs->max_token_count,
                         &definition->region, error) &&
            text_inputs_find_prompt(inputs, NULL, &usual, error);
@@ -217,7 +223,8 @@ static int64_t field_value(const struct text_inputs *inputs, const struct encodi
 {
     size_t first_place = text_inputs_first_place(inputs, encoding);
     if (place < first_place || place - first_place >= encoding->token_count) {
-        return field == FIELD_ID ? inputs->padding_id : 0;
+        return field == FIELD_ID ? inputs->padding_id
+                                 : field == FIELD_MASK && inputs->attends_to_padding;
     }
     const struct token *token = &encoding->tokens[place - first_place];
     if (field == FIELD_TYPE) {

@@ -17,8 +17,9 @@ struct text_inputs {
     bool has_no_limit;    /* no file gives one, so a longer text is refused rather than cut */
     int64_t least_length; /* shorter texts are padded to it */
     int64_t padding_id;
-    bool pads_left; /* up to least_length */
-    bool is_packed; /* padding cannot change a result, and costs no computing */
+    bool pads_left;          /* up to least_length */
+    bool attends_to_padding; /* its tokenizer gives no mask */
+    bool is_packed;          /* padding cannot change a result, and costs no computing */
     bool uses_token_types;
     struct prompts prompts;
 };

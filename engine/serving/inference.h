@@ -26,7 +26,7 @@ struct inference {
     /* May be NULL. Once this is set it leaves the queue as overloaded, unless it has begun. */
     const atomic_bool *is_displaced;
 
-    /* Called once, on one of the scheduler's threads, so it should only pass the result on. */
+    /* Called once, usually on a thread of the scheduler, so it should only pass the result on. */
     void (*on_done)(struct inference *inference);
     /* Asked now and then during a long wait or run, at times under the scheduler's lock. May be
      * NULL. */

@@ -22,6 +22,26 @@ struct device_id model_device(const struct model *model)
     return backend_device(model->backends->items[0]);
 }
 
+static struct model *whole_of(struct model *model)
+{
+    return model->whole ? model->whole : model;
+}
+
+struct model *model_tower_of(struct model *model, const struct prep *prep)
+{
+    struct model *const *towers = whole_of(model)->towers;
+    return towers[0]->prep == prep ? towers[0] : towers[1];
+}
+
+size_t model_queue_length(const struct model *model)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < model->tower_count; i++) {
+        count += model->towers[i]->queue.count;
+    }
+    return count;
+}
+
 /* Only the optimised graph shows whether one request's rows can change another's. */
 static bool run_alone_if_rows_mix(struct model_definition *definition, struct error *error)
 {
@@ -66,15 +86,9 @@ static bool settle_batching(struct model *model, struct error *error)
     return true;
 }
 
-static bool read_model(struct model *model, const struct model_location *location,
-                       struct error *error)
+static bool make_runners(struct model *model, struct error *error)
 {
-    struct model_files *files = model_files_open(location, error);
-    model->definition = files ? import_model(files, error) : NULL;
-    model->prep = model->definition ? prep_create(files, model->definition, error) : NULL;
-    model_files_destroy(files); /* before the passes, which free each weight that they replace */
-    if (!model->prep || !graph_optimise(model->definition->graph, error) ||
-        !settle_batching(model, error)) {
+    if (!graph_optimise(model->definition->graph, error) || !settle_batching(model, error)) {
         return false;
     }
     for (size_t i = 0; i < model->backends->count; i++) {
@@ -85,6 +99,43 @@ static bool read_model(struct model *model, const struct model_location *locatio
         }
     }
     return true;
+}
+
+static bool add_tower(struct model *whole, enum tower tower, struct error *error)
+{
+    struct model *model = REGION_NEW(&whole->region, struct model, 1, error);
+    if (!model) {
+        return false;
+    }
+    model->name = whole->name;
+    model->version = whole->version;
+    model->load_number = whole->load_number;
+    model->definition = whole->definition->towers[tower];
+    model->prep = whole->prep->towers[tower];
+    model->statistics = whole->statistics;
+    model->towers[model->tower_count++] = model;
+    model->whole = whole;
+    model->backends = whole->backends;
+    whole->towers[whole->tower_count++] = model;
+    return make_runners(model, error);
+}
+
+static bool read_model(struct model *model, const struct model_location *location,
+                       struct error *error)
+{
+    struct model_files *files = model_files_open(location, error);
+    model->definition = files ? import_model(files, error) : NULL;
+    model->prep = model->definition ? prep_create(files, model->definition, error) : NULL;
+    model_files_destroy(files); /* before the passes, which free each weight that they replace */
+    if (!model->prep) {
+        return false;
+    }
+    if (model_has_towers(model->definition)) {
+        model->batching = batching_with_defaults(model->definition->batching);
+        return add_tower(model, TEXT_TOWER, error) && add_tower(model, IMAGE_TOWER, error);
+    }
+    model->towers[model->tower_count++] = model;
+    return make_runners(model, error);
 }
 
 struct model *model_create(const struct model_location *location,
@@ -159,14 +210,14 @@ bool model_make_sample(const struct model *model, struct tensor *inputs, struct 
 
 struct model *model_retain(struct model *model)
 {
-    atomic_fetch_add(&model->references, 1);
+    atomic_fetch_add(&whole_of(model)->references, 1);
     return model;
 }
 
 void model_release(struct model *model)
 {
     if (model) {
-        atomic_fetch_sub(&model->references, 1);
+        atomic_fetch_sub(&whole_of(model)->references, 1);
     }
 }
 
@@ -178,8 +229,10 @@ void model_retire(struct model *model)
     while (atomic_load(&model->references) > 1) {
         nanosleep(&(struct timespec){.tv_nsec = RETIREMENT_POLL_NS}, NULL);
     }
-    for (size_t i = 0; i < model->backends->count; i++) {
-        runner_destroy(model->runners[i]);
+    for (size_t tower = 0; tower < model->tower_count; tower++) {
+        for (size_t i = 0; i < model->backends->count; i++) {
+            runner_destroy(model->towers[tower]->runners[i]);
+        }
     }
     prep_destroy(model->prep);
     model_definition_destroy(model->definition);

@@ -16,8 +16,13 @@ struct model {
     struct prep *prep;
     struct batching batching; /* with defaults; max_batch_size is 0 if axis 0 is not a batch */
     struct statistics *statistics;
+    /* What has a graph, a queue and runners: the model itself, or else its two towers. A reference
+     * to a tower is one to the whole model, whose name and statistics it shares. */
+    struct model *towers[TOWER_COUNT];
+    size_t tower_count;
 
     /* The rest is for engine/serving. */
+    struct model *whole; /* NULL unless this is one of two towers */
     atomic_uint references;
     struct region region;
     const struct backend_set *backends;
@@ -35,6 +40,12 @@ struct model *model_create(const struct model_location *location,
 
 /* Returns the first device, if the model has replicas on several. */
 struct device_id model_device(const struct model *model);
+
+/* Returns the tower that has this prep: the model's own, or one from prep_for(). */
+struct model *model_tower_of(struct model *model, const struct prep *prep);
+
+/* Counts the requests that wait in the model's queues. */
+size_t model_queue_length(const struct model *model);
 
 struct batching batching_with_defaults(struct batching stated);
 

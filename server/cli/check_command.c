@@ -29,7 +29,7 @@ struct check {
     struct scheduler *scheduler;
     struct model *model;
     uint64_t fingerprint;
-    struct samples samples; /* the inputs, unless --against gives saved answers */
+    struct samples samples[TOWER_COUNT]; /* the inputs, unless --against gives saved answers */
     struct saved_answers saved;
 
     double output_errors[MAX_MODEL_OUTPUTS]; /* NaN for one that was not compared */
@@ -51,6 +51,16 @@ static bool read_model(struct check *check)
     return check->model != NULL;
 }
 
+static bool answer_samples(const struct check *check, struct model *tower, struct samples *samples)
+{
+    struct reference reference;
+    bool ok = reference_open(&reference, tower, check->options->thread_count, check->error) &&
+              samples_create(samples, tower, check->error) &&
+              samples_answer(samples, &reference, check->error);
+    reference_close(&reference);
+    return ok;
+}
+
 static bool find_right_answers(struct check *check)
 {
     const struct options *options = check->options;
@@ -58,11 +68,10 @@ static bool find_right_answers(struct check *check)
         return saved_answers_read(&check->saved, options->answers_path, check->model->definition,
                                   check->error);
     }
-    struct reference reference;
-    bool ok = reference_open(&reference, check->model, options->thread_count, check->error) &&
-              samples_create(&check->samples, check->model, check->error) &&
-              samples_answer(&check->samples, &reference, check->error);
-    reference_close(&reference);
+    bool ok = true;
+    for (size_t i = 0; ok && i < check->model->tower_count; i++) {
+        ok = answer_samples(check, check->model->towers[i], &check->samples[i]);
+    }
     if (!ok && check->error->code == ERROR_INVALID_ARGUMENT) {
         error_add_context(check->error, "the model refuses seeded inputs, so use --against");
     }
@@ -102,7 +111,11 @@ static bool time_request(struct check *check, struct inference request)
     }
     qsort(durations_ms, count, sizeof *durations_ms, compare_durations);
     check->latency_ms = durations_ms[count / 2];
-    check->timed_shape = request.inputs[0].shape;
+    const struct tensor *first = request.inputs;
+    while (!first->buffer) {
+        first++;
+    }
+    check->timed_shape = first->shape;
     return true;
 }
 
@@ -113,7 +126,6 @@ static bool compare_with_file(struct check *check)
     memcpy(request.inputs, check->saved.inputs, sizeof request.inputs);
     bool ok = run_request(check, &request);
     for (size_t i = 0; ok && i < definition->signature.output_count; i++) {
-        check->output_errors[i] = NAN;
         ok = !check->saved.outputs[i].buffer ||
              saved_answers_compare(&check->saved, definition, i, &request.outputs->outputs[i],
                                    &check->output_errors[i], check->error);
@@ -127,11 +139,13 @@ static void run_batch(void *batch, size_t backend_index, struct worker *worker)
     batch_run(batch, backend_index, worker, false);
 }
 
-static bool compare_batch(struct check *check, size_t worker_number, struct batch_recipe recipe)
+static bool compare_batch(struct check *check, size_t tower, size_t worker_number,
+                          struct batch_recipe recipe)
 {
+    struct samples *samples = &check->samples[tower];
     struct sample_batch batch;
     bool ok =
-        sample_batch_create(&batch, &check->samples, recipe, check->error) &&
+        sample_batch_create(&batch, samples, recipe, check->error) &&
         scheduler_call(check->scheduler, worker_number, run_batch, batch.members, check->error);
     for (size_t i = 0; ok && i < batch.count; i++) {
         ok = batch.members[i].outputs != NULL;
@@ -139,9 +153,12 @@ static bool compare_batch(struct check *check, size_t worker_number, struct batc
             *check->error = batch.members[i].error;
         }
     }
-    for (size_t i = 0; ok && i < check->model->definition->signature.output_count; i++) {
-        check->output_errors[i] =
-            fmax(check->output_errors[i], sample_batch_error(&batch, &check->samples, i));
+    /* Each of two towers gives the whole model one output. */
+    const struct model_definition *definition = check->model->definition;
+    bool is_tower = model_has_towers(definition);
+    double *errors = check->output_errors + (is_tower ? TOWER_EMBEDDINGS + tower : 0);
+    for (size_t i = 0; ok && i < (is_tower ? 1 : definition->signature.output_count); i++) {
+        errors[i] = fmax(errors[i], sample_batch_error(&batch, samples, i));
     }
     sample_batch_release(&batch);
     return ok;
@@ -157,20 +174,32 @@ static bool can_join(const struct samples *samples)
 }
 
 /* Runs each sample alone, and then all of them as one batch. */
-static bool compare_with_samples(struct check *check)
+static bool compare_tower(struct check *check, size_t tower)
 {
-    const struct samples *samples = &check->samples;
+    const struct samples *samples = &check->samples[tower];
     size_t run_count = samples->count + can_join(samples);
     bool ok = true;
     for (size_t worker = 0; worker < scheduler_worker_count(check->scheduler); worker++) {
         for (size_t run = 0; ok && run < run_count; run++) {
-            ok = compare_batch(check, worker,
+            ok = compare_batch(check, tower, worker,
                                (struct batch_recipe){.seed = run,
                                                      .is_lone = run < samples->count,
                                                      .sends_pixels = run % 2});
         }
     }
-    return ok && time_request(check, samples->items[samples->count / 2].request);
+    return ok;
+}
+
+/* Of two towers, this times the one for images. */
+static bool compare_with_samples(struct check *check)
+{
+    for (size_t tower = 0; tower < check->model->tower_count; tower++) {
+        if (!compare_tower(check, tower)) {
+            return false;
+        }
+    }
+    const struct samples *samples = &check->samples[check->model->tower_count - 1];
+    return time_request(check, samples->items[samples->count / 2].request);
 }
 
 struct outcome {
@@ -212,7 +241,9 @@ static void print_table(const struct check *check, struct outcome outcome)
         char name[256];
         escape_text(name, sizeof name, signature->outputs[i].name, ESCAPE_FOR_DISPLAY);
         if (isnan(check->output_errors[i])) {
-            printf("  %-24s not in the file\n", name);
+            printf("  %-24s %s\n", name,
+                   check->options->answers_path ? "not in the file"
+                                                : "follows from the embeddings");
         } else {
             printf("  %-24s %.2g\n", name, check->output_errors[i]);
         }
@@ -250,6 +281,9 @@ bool check_command(const struct options *options, bool *has_passed, struct error
     }
     check->options = options;
     check->error = error;
+    for (size_t i = 0; i < MAX_MODEL_OUTPUTS; i++) {
+        check->output_errors[i] = NAN;
+    }
     if (devices_open(options, &check->backends, error)) {
         check->scheduler = scheduler_create(&check->backends, (struct queue_limits){0}, error);
     }
@@ -258,7 +292,9 @@ bool check_command(const struct options *options, bool *has_passed, struct error
                             check->fingerprint, error) &&
               (options->answers_path ? compare_with_file : compare_with_samples)(check) &&
               report(check, has_passed);
-    samples_release(&check->samples);
+    for (size_t i = 0; i < TOWER_COUNT; i++) {
+        samples_release(&check->samples[i]);
+    }
     saved_answers_release(&check->saved);
     model_retire(check->model);
     scheduler_destroy(check->scheduler);

@@ -157,12 +157,21 @@ int fixture_request_count(const struct served_fixture *fixture)
     return recording.number;
 }
 
+static bool has_inputs_for(const struct inference *inference, const struct tensor_signature *output)
+{
+    bool has_all = true;
+    for (size_t i = 0; i < MAX_MODEL_INPUTS; i++) {
+        has_all &= !(output->needed_inputs >> i & 1) || inference->inputs[i].buffer;
+    }
+    return has_all;
+}
+
 void fixture_fill(const struct served_fixture *fixture, int number, struct inference *inference)
 {
     struct recording recording = {fixture->recorded, number};
     const struct model_signature *signature = &fixture->model->definition->signature;
     *inference = (struct inference){.model = fixture->model};
-    size_t used_count = signature->output_count;
+    size_t used_count = 0;
     for (size_t i = 0; i < signature->input_count; i++) {
         const struct tensor *input = find_recorded(recording, "input", signature->inputs[i].name);
         cr_assert(input || signature->inputs[i].is_optional, "no %s", signature->inputs[i].name);
@@ -174,6 +183,9 @@ void fixture_fill(const struct served_fixture *fixture, int number, struct infer
             inference->inputs[i] = *input;
             used_count++;
         }
+    }
+    for (size_t i = 0; i < signature->output_count; i++) {
+        used_count += has_inputs_for(inference, &signature->outputs[i]);
     }
     cr_assert_eq(used_count, count_recorded(recording), "PyTorch has other inputs or outputs");
 }
@@ -188,6 +200,10 @@ double fixture_judge(const struct served_fixture *fixture, int number, struct in
     for (size_t i = 0; i < signature->output_count; i++) {
         const struct tensor_signature *output = &signature->outputs[i];
         const struct tensor *expected = find_recorded(recording, "output", output->name);
+        if (!expected && output->needed_inputs) {
+            cr_assert_null(inference->outputs->outputs[i].buffer, "%s is given", output->name);
+            continue;
+        }
         cr_assert_not_null(expected, "PyTorch has no output named %s", output->name);
         if (!signature->inputs[0].accepts_other_shapes) {
             check_declared_shape(output, &expected->shape);

@@ -118,6 +118,23 @@ static void check_in_parts(void)
     }
 }
 
+/* The recorded requests have texts, images and both. Each tower joins its share of them. */
+static void check_towers(void)
+{
+    int count = 2 * fixture_request_count(&fixture);
+    struct test_request *requests[2 * MAX_RECORDED_REQUESTS];
+    rig_hold_worker();
+    for (int i = 0; i < count; i++) {
+        requests[i] = submit(request_recorded(&fixture, i / 2));
+    }
+    int earlier_count = gate_run_count() + 1;
+    gate_open();
+    for (int i = 0; i < count; i++) {
+        expect_recorded(requests[i], &fixture, i / 2);
+    }
+    cr_expect_eq(gate_run_count() - earlier_count, TOWER_COUNT);
+}
+
 ParameterizedTestParameters(batch_answers, match_pytorch)
 {
     return fixture_parameters();
@@ -126,6 +143,10 @@ ParameterizedTestParameters(batch_answers, match_pytorch)
 ParameterizedTest(struct fixture *parameter, batch_answers, match_pytorch)
 {
     load(parameter->name);
+    if (model_has_towers(fixture.model->definition)) {
+        check_towers();
+        return;
+    }
     check_in_parts();
     if (fixture.model->definition->size_rules) {
         check_answers_among_mates();

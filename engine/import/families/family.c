@@ -4,17 +4,23 @@
 
 #include <string.h>
 
-#define FOR_EACH_FAMILY(ROW)        \
-    ROW(torchvision_resnet_family)  \
-    ROW(transformers_resnet_family) \
-    ROW(torchvision_vit_family)     \
-    ROW(timm_vit_family)            \
-    ROW(transformers_vit_family)    \
-    ROW(transformers_5_vit_family)  \
-    ROW(bert_family)                \
-    ROW(roberta_family)             \
-    ROW(distilbert_family)          \
-    ROW(mpnet_family)               \
+#define FOR_EACH_FAMILY(ROW)          \
+    ROW(torchvision_resnet_family)    \
+    ROW(transformers_resnet_family)   \
+    ROW(torchvision_vit_family)       \
+    ROW(timm_vit_family)              \
+    ROW(dinov2_with_registers_family) \
+    ROW(dinov2_family)                \
+    ROW(transformers_vit_family)      \
+    ROW(transformers_5_vit_family)    \
+    ROW(siglip_text_family)           \
+    ROW(siglip_vision_family)         \
+    ROW(clip_vision_family)           \
+    ROW(clip_text_family)             \
+    ROW(bert_family)                  \
+    ROW(roberta_family)               \
+    ROW(distilbert_family)            \
+    ROW(mpnet_family)                 \
     ROW(electra_family)
 
 #define DECLARE(name) extern const struct family name;

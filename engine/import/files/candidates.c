@@ -131,6 +131,11 @@ static void add_family(struct search *search, const struct family *family, const
             }
             return;
         }
+        if (known->family && strlen(known->prefix) == length && starts_with(name, known->prefix) &&
+            known->family->types && known->family->types == family->types &&
+            known->family != family) {
+            return; /* it is the other tower of the same model */
+        }
     }
     if (search->count < MAX_CANDIDATES) {
         const char *prefix = scratch_text(search->importer, "%.*s", (int)length, name);

@@ -1,7 +1,7 @@
 #include "engine/import/modules/pickled_config.h"
 
 #include "engine/core/text/patterns.h"
-#include "engine/import/importer.h"
+#include "engine/import/families/family.h"
 #include "engine/json/json_memory.h"
 
 #include <inttypes.h>
@@ -70,6 +70,9 @@ static json_t *convert(const struct object *object, int depth, size_t *budget)
     if (object_is(object, OBJECT_STRING) && object->text_bytes <= MAX_CONFIG_TEXT_BYTES) {
         return json_string(object->text);
     }
+    if (object_attributes(object) && is_transformers_module(object)) {
+        object = object_attributes(object); /* a configuration within another, as CLIP's are */
+    }
     bool is_container = object_is(object, OBJECT_DICT) || object_is(object, OBJECT_SEQUENCE);
     return is_container && depth < MAX_CONFIG_DEPTH ? convert_container(object, depth, budget)
                                                     : json_object();
@@ -80,7 +83,7 @@ static struct name model_type_of(const char *class_name)
 {
     const char *folder = class_name + strlen(package);
     struct name type = name_of("%.*s", (int)strcspn(folder, "."), folder);
-    for (char *underscore; (underscore = strchr(type.text, '_'));) {
+    for (char *underscore; !family_find_type(type.text) && (underscore = strchr(type.text, '_'));) {
         *underscore = '-';
     }
     return type;

@@ -76,7 +76,8 @@ void import_batching(struct importer *importer)
     batching->max_queue_delay_us = choose(importer, settings, "max_queue_delay_us",
                                           declared_delay_us, "max_queue_delay_microseconds");
     batching->max_batch_tokens = choose(importer, settings, "max_batch_tokens", CONFIG_UNSET, "");
-    if (batching->max_batch_tokens > 0 && !model_packs_tokens(importer->definition)) {
+    if (batching->max_batch_tokens > 0 && !model_packs_tokens(importer->definition) &&
+        !model_has_towers(importer->definition)) {
         REFUSE(importer, ERROR_INVALID_ARGUMENT,
                "brine.json sets max_batch_tokens, which applies only to text models: remove it");
     }

@@ -177,8 +177,8 @@ static bool prepare_buckets(struct scheduler *scheduler, struct preparer *prepar
     return ok;
 }
 
-bool model_prepare(struct scheduler *scheduler, struct model *model, struct preparation preparation,
-                   uint64_t fingerprint, struct error *error)
+static bool prepare_tower(struct scheduler *scheduler, struct model *model,
+                          struct preparation preparation, uint64_t fingerprint, struct error *error)
 {
     if (preparation.warms_buckets && model_device(model).kind == DEVICE_CUDA) {
         struct preparer preparer = {preparation, model, .error = error};
@@ -190,7 +190,7 @@ bool model_prepare(struct scheduler *scheduler, struct model *model, struct prep
                                                    : is_refused_sample(model, error);
 }
 
-void model_warm_again(struct scheduler *scheduler, struct model *model)
+static void warm_tower_again(struct scheduler *scheduler, struct model *model)
 {
     struct samples samples = {0};
     struct error ignored;
@@ -200,4 +200,26 @@ void model_warm_again(struct scheduler *scheduler, struct model *model)
         ok = run_buckets(&device, &ignored);
     }
     samples_release(&samples);
+}
+
+bool model_prepare(struct scheduler *scheduler, struct model *model, struct preparation preparation,
+                   uint64_t fingerprint, struct error *error)
+{
+    for (size_t i = 0; i < model->tower_count; i++) {
+        /* Each tower keeps a verdict of its own. */
+        if (!prepare_tower(scheduler, model->towers[i], preparation, fingerprint + i, error)) {
+            return false;
+        }
+    }
+    if (model->tower_count > 1) {
+        warm_tower_again(scheduler, model->towers[0]); /* the other may have moved the arenas */
+    }
+    return true;
+}
+
+void model_warm_again(struct scheduler *scheduler, struct model *model)
+{
+    for (size_t i = 0; i < model->tower_count; i++) {
+        warm_tower_again(scheduler, model->towers[i]);
+    }
 }

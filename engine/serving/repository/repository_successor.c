@@ -8,6 +8,14 @@
 
 static bool check_prep(const struct prep *old, const struct prep *next, struct error *error)
 {
+    if (old->input == TAKES_IMAGE_OR_TEXT) {
+        return check_prep(old->towers[TEXT_TOWER], next, error) &&
+               check_prep(old->towers[IMAGE_TOWER], next, error);
+    }
+    if (old->input == TAKES_TENSORS_ONLY) {
+        return true;
+    }
+    next = prep_for(next, old->input);
     const char *input = old->input == TAKES_IMAGE ? "images" : "text";
     if (next->input != old->input) {
         return FAIL(error, ERROR_INVALID_ARGUMENT, "that takes %s, and the new one %.700s", input,
@@ -83,7 +91,8 @@ static bool check_shapes(const struct model_definition *old, const struct model_
 static bool check_tensors(const struct model_definition *old, const struct model_definition *next,
                           struct error *error)
 {
-    bool packs_tokens = model_packs_tokens(old) || model_packs_tokens(next);
+    bool packs_tokens = model_packs_tokens(old) || model_packs_tokens(next) ||
+                        model_has_towers(old) || model_has_towers(next);
     return check_names(&old->signature, &next->signature, "has no input", error) &&
            check_names(&next->signature, &old->signature, "needs another input,", error) &&
            (packs_tokens || check_shapes(old, next, error));

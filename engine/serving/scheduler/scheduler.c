@@ -8,6 +8,7 @@
 #include "engine/serving/scheduler/expiry.h"
 #include "engine/serving/scheduler/row_parts.h"
 #include "engine/serving/scheduler/scheduler_state.h"
+#include "engine/serving/scheduler/tower_runs.h"
 
 void scheduler_wait(struct scheduler *scheduler, pthread_cond_t *condition, uint64_t until_ns)
 {
@@ -79,7 +80,7 @@ bool scheduler_check_room(struct scheduler *scheduler, const struct model *model
     return has_room;
 }
 
-static bool admit(struct inference *inference)
+static void clear_results(struct inference *inference)
 {
     inference->next = NULL;
     inference->outputs = NULL;
@@ -87,6 +88,11 @@ static bool admit(struct inference *inference)
     inference->device_ns = 0;
     inference->must_run_whole = false;
     inference->failure_reason = FAILURE_OTHER;
+}
+
+static bool admit(struct inference *inference)
+{
+    clear_results(inference);
     return batch_admit(inference, &inference->error);
 }
 
@@ -112,9 +118,30 @@ static bool enqueue(struct scheduler *scheduler, struct inference *inference)
     return true;
 }
 
+static bool enqueue_for_towers(struct scheduler *scheduler, struct inference *whole)
+{
+    clear_results(whole);
+    struct tower_runs *runs = tower_runs_create(whole);
+    if (!runs) {
+        return false;
+    }
+    /* The runs are freed as soon as the last has finished. */
+    struct inference *second = runs->count > 1 ? &runs->items[1] : NULL;
+    if (!enqueue(scheduler, &runs->items[0])) {
+        tower_runs_join(runs);
+        return false;
+    }
+    if (second && !enqueue(scheduler, second)) {
+        second->on_done(second);
+    }
+    return true;
+}
+
 bool scheduler_submit(struct scheduler *scheduler, struct inference *inference)
 {
-    if (admit(inference) && enqueue(scheduler, inference)) {
+    if (model_has_towers(inference->model->definition)
+            ? enqueue_for_towers(scheduler, inference)
+            : admit(inference) && enqueue(scheduler, inference)) {
         return true;
     }
     error_attribute(&inference->error, model_device(inference->model));
@@ -187,8 +214,25 @@ static void run_uncounted(void *context, size_t backend_index, struct worker *wo
     pthread_mutex_unlock(&run->scheduler->lock);
 }
 
+static bool run_towers(struct scheduler *scheduler, size_t worker_number, struct inference *whole)
+{
+    clear_results(whole);
+    struct tower_runs *runs = tower_runs_create(whole);
+    if (!runs) {
+        return false;
+    }
+    for (size_t i = 0; i < runs->count; i++) {
+        scheduler_run(scheduler, worker_number, &runs->items[i]);
+    }
+    tower_runs_join(runs);
+    return whole->outputs != NULL;
+}
+
 bool scheduler_run(struct scheduler *scheduler, size_t worker_number, struct inference *inference)
 {
+    if (model_has_towers(inference->model->definition)) {
+        return run_towers(scheduler, worker_number, inference);
+    }
     struct uncounted_run run = {scheduler, inference};
     return admit(inference) &&
            scheduler_call(scheduler, worker_number, run_uncounted, &run, &inference->error) &&
@@ -205,7 +249,9 @@ void scheduler_review(struct scheduler *scheduler)
 void scheduler_hurry(struct scheduler *scheduler, struct model *model)
 {
     pthread_mutex_lock(&scheduler->lock);
-    model->queue.is_hurried = true;
+    for (size_t i = 0; i < model->tower_count; i++) {
+        model->towers[i]->queue.is_hurried = true;
+    }
     lane_wake(lane_find_free(scheduler, 0));
     pthread_mutex_unlock(&scheduler->lock);
 }

@@ -17,7 +17,7 @@ static bool is_candidate(const struct model_list *models, size_t index,
     const struct model *model = models->items[index];
     bool is_latest =
         index + 1 == models->count || strcmp(model->name, models->items[index + 1]->name) != 0;
-    return is_latest && format->fits(model->prep);
+    return is_latest && format->fits(prep_for(model->prep, TAKES_TEXT));
 }
 
 /* A text model that was refused is likely the one that the client meant. */
@@ -28,7 +28,8 @@ static void explain_absence(const struct model_list *models, const struct task_f
     for (size_t i = 0; i < models->count; i++) {
         const struct model *model = models->items[i];
         struct error refusal;
-        if (model->definition->kind.takes == TAKES_TEXT && !prep_check(model->prep, &refusal)) {
+        const struct prep *prep = prep_for(model->prep, TAKES_TEXT);
+        if (prep->definition->kind.takes == TAKES_TEXT && !prep_check(prep, &refusal)) {
             error_append(error, "; %s %s", model->name, refusal.message);
             return;
         }
@@ -83,10 +84,16 @@ static bool take_model_of_body(struct call *call, struct task_request *request, 
     return model && call_take_model(call, model, error);
 }
 
+/* The formats that say which models fit all take text. */
+static const struct prep *prep_of(const struct model *model, const struct task_format *format)
+{
+    return format->fits ? prep_for(model->prep, TAKES_TEXT) : model->prep;
+}
+
 static bool check_model(const struct model *model, const struct task_format *format,
                         struct error *error)
 {
-    const struct prep *prep = model->prep;
+    const struct prep *prep = prep_of(model, format);
     if (!prep_check(prep, error)) {
         error_add_context(error, "%s", model->name);
         return false;
@@ -106,9 +113,17 @@ static bool read_query(const struct call *call, const struct task_format *format
            (format->takes_query || request_options_check(*options, no_keys, "the query", error));
 }
 
+/* The prediction that runs now. */
+static struct prediction *prediction_of(struct task_request *request)
+{
+    return prediction_is_done(&request->label_texts) ? &request->prediction : &request->label_texts;
+}
+
 static bool make_next_part(struct inference *inference, struct prediction *prediction,
                            struct error *error)
 {
+    inference->model = model_tower_of(inference->model, prediction->prep);
+    inference->unwanted_outputs = prep_unread_outputs(prediction->prep);
     const struct model_signature *signature = &inference->model->definition->signature;
     inference->pixel_table = prep_pixel_table(inference->model->prep);
     inference->unpooled_token_count = prediction->prompt.unpooled_token_count;
@@ -131,28 +146,27 @@ static bool read_request(struct call *call, struct error *error)
     request->settings = request + 1;
     const char *type = call_header(call, "Content-Type");
     request->body = (struct upload){byte_builder_span(&call->body), span_of(type ? type : "")};
-    request->prediction.cancellation = call_cancellation(call);
+    request->prediction.cancellation = request->label_texts.cancellation = call_cancellation(call);
     if (!call->inference.model && !take_model_of_body(call, request, error)) {
         return false;
     }
-    const struct prep *prep = call->inference.model->prep;
+    const struct prep *prep = prep_of(call->inference.model, format);
     request->prediction.prep = prep;
     if (!check_model(call->inference.model, format, error) ||
         !read_query(call, format, &request->options, error) ||
         !format->read(request, prep, error)) {
         return false;
     }
-    call->inference.unwanted_outputs = prep_unread_outputs(prep);
     if (request->prediction.token_count == 0) { /* a reply may quote texts, so their body stays */
         byte_builder_release(&call->body);
     }
-    return make_next_part(&call->inference, &request->prediction, error);
+    return make_next_part(&call->inference, prediction_of(request), error);
 }
 
 static bool take_part(const struct task_format *format, struct task_request *request,
                       const struct bundle *outputs, struct error *error)
 {
-    struct prediction *prediction = &request->prediction;
+    struct prediction *prediction = prediction_of(request);
     size_t first = prediction->done_count;
     bool ok = prediction_take_part(prediction, outputs, error);
     for (size_t i = first; ok && format->reduce && i < prediction->done_count; i++) {
@@ -165,17 +179,18 @@ static bool write_reply(struct call *call, struct error *error)
 {
     const struct task_format *format = call->route->argument;
     struct task_request *request = call->handler_state;
-    struct prediction *prediction = &request->prediction;
     if (!take_part(format, request, call->inference.outputs, error)) {
         return false;
     }
-    if (!prediction_is_done(prediction)) {
+    if (!prediction_is_done(&request->prediction)) {
         call->has_next_run = true;
-        return make_next_part(&call->inference, prediction, error);
+        return make_next_part(&call->inference, prediction_of(request), error);
     }
-    int64_t max_token_count = prediction->prep->text.max_token_count;
+    const struct prediction *texts =
+        request->label_texts.item_count > 0 ? &request->label_texts : &request->prediction;
+    int64_t max_token_count = texts->prep->text.max_token_count;
     if (max_token_count > 0) {
-        call_add_header(call, "X-Truncated-Inputs", "%zu", prediction->truncated_count);
+        call_add_header(call, "X-Truncated-Inputs", "%zu", texts->truncated_count);
         call_add_header(call, "X-Max-Input-Tokens", "%" PRId64, max_token_count);
     }
     call->reply.body.json.purpose = "the reply";
@@ -189,6 +204,7 @@ static void release_request(void *state)
 {
     struct task_request *request = state;
     prediction_release(&request->prediction);
+    prediction_release(&request->label_texts);
     json_decref(request->root);
     json_decref(request->options);
     free(request);

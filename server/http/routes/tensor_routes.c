@@ -85,7 +85,9 @@ static bool read_request(struct call *call, struct error *error)
     struct inference *inference = &call->inference;
     const struct model_definition *definition = inference->model->definition;
     const struct model_signature *signature = &definition->signature;
-    bool is_for_text = model_packs_tokens(definition);
+    /* Padding a short row would change which token is its last. */
+    bool is_for_text =
+        model_packs_tokens(definition) && definition->text.pooled_token != POOLS_LAST_COLUMN;
     struct infer_body body;
     bool is_parsed =
         check_query(call, error) && frame_body(call, &body, error) &&

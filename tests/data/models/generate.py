@@ -16,6 +16,7 @@ import embeddings
 import sequential
 import text
 import torch
+import towers
 import transformers
 import vision
 from fixture import EXPECTED, REFUSED, SERVED
@@ -31,7 +32,7 @@ def remove_models() -> None:
 
 def main() -> None:
     transformers.logging.disable_progress_bar()
-    modules = vision, text, embeddings, sequential, checkpoints, adapters
+    modules = vision, text, embeddings, sequential, checkpoints, adapters, towers
     groups = [group for module in modules for group in module.GROUPS]
     names = set(sys.argv[1:])
     if unknown := names - {group.__name__ for group in groups}:

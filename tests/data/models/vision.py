@@ -79,6 +79,8 @@ def save_timm(name: str, architecture: str, requests: list[Request], **arguments
     folder = record(name, model, requests)
     save_file(model.state_dict(), folder / "model.safetensors")
     model.pretrained_cfg.pop("origin_url", None)  # these weights are not from there
+    if arguments.get("dynamic_img_size"):  # the model would take its large published size
+        model.pretrained_cfg["input_size"] = (3, *arguments["img_size"])
     save_config_for_hf(model, folder / "config.json", {"label_names": CLASSES}, arguments)
 
 

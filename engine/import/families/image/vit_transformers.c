@@ -75,7 +75,7 @@ static void build_bare(const struct patch_model *model, struct value *tokens)
 
 static void build(struct importer *importer)
 {
-    struct patch_model model = patch_model_begin(importer);
+    struct patch_model model = patch_model_begin(importer, importer->family->description);
     struct model_class chosen = choose_model_class(importer);
     struct value *tokens = patch_model_encode(&model, config_has_model_type(importer));
     if (model_class_ends_with(chosen, "ForImageClassification") ||

@@ -145,7 +145,7 @@ static struct value *combine(const struct transformer *transformer, struct value
         .is_causal = transformer->is_causal,
     };
     /* Masked tokens count in a distance, though they are not packed. */
-    bool has_distances = transformer->distance_bias || args.window;
+    bool has_distances = transformer->distance_bias || args.window || args.is_causal;
     return BUILD(&transformer->importer->builder, OP_ATTENTION, (union op_args){.attention = args},
                  qkv[0], qkv[1], qkv[2], packed[PACKED_OFFSETS], packed[PACKED_KEY_COUNTS],
                  has_distances ? packed[PACKED_COLUMNS] : NULL, transformer->distance_bias);

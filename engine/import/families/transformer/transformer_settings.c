@@ -138,13 +138,14 @@ struct name transformer_read_settings(struct transformer *transformer)
         }
     }
     struct json_field activation =
-        find_option(importer, SETTING_ACTIVATION, config->keys.activation);
+        config->keys.activation ? find_option(importer, SETTING_ACTIVATION, config->keys.activation)
+                                : (struct json_field){0};
     struct json_field epsilon = config->keys.epsilon
                                     ? find_option(importer, SETTING_EPSILON, config->keys.epsilon)
                                     : (struct json_field){0};
     transformer->activation = option_activation(activation, transformer->activation);
     transformer->epsilon = json_as_number(epsilon, 0, transformer->epsilon);
-    return name_of("%s%s", activation.value ? "" : "GELU, ",
+    return name_of("%s%s", activation.value || !config->keys.activation ? "" : "GELU, ",
                    epsilon.value ? "" : name_of("layer-norm eps %g, ", transformer->epsilon).text);
 }
 
