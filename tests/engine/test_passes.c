@@ -83,6 +83,23 @@ Test(passes, a_residual_network_is_one_copy_and_fused_convolutions)
     trial_check(&trial, residual_network(&trial), "residual network");
 }
 
+static struct value *scaled_branch(struct trial *trial, struct shape scale_shape)
+{
+    struct builder *builder = trial_begin(trial);
+    struct value *x = linear(trial, trial_input(trial, SHAPE(16, 16), 1));
+    struct value *scale = trial_weight(trial, scale_shape, 2);
+    return emit_add(builder, emit_multiply(builder, linear(trial, linear(trial, x)), scale), x);
+}
+
+Test(passes, a_layer_scale_joins_its_linear_layer)
+{
+    const enum op_kind steps[] = {OP_LINEAR, OP_LINEAR, OP_LINEAR};
+    struct trial trial;
+    assert_steps(&trial, scaled_branch(&trial, SHAPE(16)), steps, COUNT_OF(steps));
+    trial_check(&trial, scaled_branch(&trial, SHAPE(16)), "a scale for each feature");
+    trial_check(&trial, scaled_branch(&trial, SHAPE(16, 1)), "a scale for each row");
+}
+
 Test(passes, query_key_and_value_are_one_gemm)
 {
     const enum op_kind steps[] = {OP_LINEAR, OP_ATTENTION, OP_LINEAR};

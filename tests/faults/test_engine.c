@@ -157,6 +157,7 @@ static void sweep_reload(const char *name, bool keeps_failing)
 
 /* clang-format off */
 Test(engine, reload_a_text_model) { sweep_reload("bert_sequence", false); }
+Test(engine, reload_two_towers) { sweep_reload("siglip", false); }
 Test(engine, reload_a_resnet) { sweep_reload("resnet_basic", false); }
 Test(engine, reload_a_pickled_sequential) { sweep_reload(DIGITS, false); }
 Test(engine, reload_a_pickled_text_model) { sweep_reload("xlm_roberta_pickled", false); }
@@ -188,6 +189,7 @@ static void sweep_requests(const char *name)
 
 /* clang-format off */
 Test(engine, request_a_text_model) { sweep_requests("bert_sequence"); }
+Test(engine, request_a_tower) { sweep_requests("clip_pickled"); }
 Test(engine, request_a_resnet) { sweep_requests("resnet_basic"); }
 Test(engine, request_a_pickled_sequential) { sweep_requests(DIGITS); }
 /* clang-format on */

@@ -60,6 +60,20 @@ Test(serving, auto_takes_the_gpu)
     expect_in_report("cudaGraphLaunch ");
 }
 
+Test(serving, each_tower_is_prepared_and_checked)
+{
+    struct path folder = copy_model(source_path("tests/data/towers/models/clip").text, "clip");
+    update_json(folder, "brine.json",
+                "{'batching': {'max_batch_size': 2, 'max_batch_tokens': 32}}");
+    setenv("STAND_IN_SKIP_COMPILATION", "1", true);
+    SERVE("--device", "cuda", folder.text);
+    expect_contains(server.seen, "text tower: self-check on cuda:0: passed at");
+    expect_contains(server.seen, "image tower: self-check on cuda:0: passed at");
+    cr_expect_eq(FETCH(.path = "/predictions/clip", .body = "a cat")->status, 200);
+    server_stop();
+    expect_in_report("live 0\n");
+}
+
 Test(serving, two_devices_each_get_a_replica)
 {
     SERVE("--device", "cuda:0,cuda:1", "--no-cuda-graphs", small_digits());
