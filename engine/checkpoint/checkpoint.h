@@ -10,8 +10,9 @@ struct checkpoint_tensor {
     const char *name; /* dict keys, list indices and module attributes, joined by "." */
     const char *storage_path;
     int64_t storage_element_count;
-    struct tensor tensor;          /* its layout has been checked; the checkpoint owns its buffer */
-    const struct storage *storage; /* only the readers use this */
+    enum dtype saved_dtype;  /* the tensor's own may have been widened */
+    struct tensor tensor;    /* its layout has been checked; the checkpoint owns its buffer */
+    struct storage *storage; /* only this folder uses it */
 };
 
 /* What makes a graph of a checkpoint. engine/import/import.c has a function for each. */
@@ -34,6 +35,10 @@ struct checkpoint {
 /* Messages name the file by its last component only. Tensor names are unique, and like the
  * storage paths they need not be valid UTF-8. */
 struct checkpoint *checkpoint_open(const char *path, struct error *error);
+
+/* Makes FP32 of the 16-bit floats whose names begin with `prefix`, and of all that share their
+ * storage. Each storage is freed as it is converted. */
+bool checkpoint_widen(struct checkpoint *checkpoint, const char *prefix, struct error *error);
 
 /* Accepts NULL. Tensors that were shared (tensor_share) outlive it. Each storage has a buffer of
  * its own, so dropping the last reference to one frees its memory. */

@@ -180,6 +180,7 @@ bool contents_add_tensor(struct contents *contents, const char *name,
         .storage_path = view->storage->path,
         .storage_element_count =
             (int64_t)(view->storage->size_bytes / dtype_size_bytes(view->tensor.dtype)),
+        .saved_dtype = view->tensor.dtype,
         .tensor = view->tensor,
         .storage = view->storage,
     };

@@ -16,6 +16,8 @@ struct storage {
     struct storage_view *newest_view;
     struct storage *next; /* in the order declared */
     bool is_filled;
+    bool is_considered; /* checkpoint_widen() has looked at it */
+    bool is_narrow;     /* and has found only 16-bit floats of one type */
 };
 
 struct contents {

@@ -109,6 +109,27 @@ double dtype_round_float(enum dtype dtype, float number)
     return dtype_read_double(dtype, &value);
 }
 
+void dtype_read_floats(enum dtype dtype, const void *elements, float *numbers, size_t count)
+{
+    const uint16_t *halves = elements;
+    if (dtype == DTYPE_BF16) {
+        for (size_t i = 0; i < count; i++) {
+            numbers[i] = (union element){.uint32 = (uint32_t)halves[i] << 16}.fp32;
+        }
+        return;
+    }
+    if (dtype == DTYPE_FP16) {
+        for (size_t i = 0; i < count; i++) {
+            numbers[i] = fp16_to_float(halves[i]);
+        }
+        return;
+    }
+    for (size_t i = 0; i < count; i++) {
+        numbers[i] =
+            (float)dtype_read_double(dtype, (const char *)elements + i * dtype_size_bytes(dtype));
+    }
+}
+
 double dtype_read_double(enum dtype dtype, const void *element)
 {
     union element value;

@@ -40,3 +40,6 @@ double dtype_round_float(enum dtype dtype, float number);
 
 /* An integer or BOOL element. A UINT64 above INT64_MAX wraps. */
 int64_t dtype_read_integer(enum dtype dtype, const void *element);
+
+/* Converts aligned elements of any type. */
+void dtype_read_floats(enum dtype dtype, const void *elements, float *numbers, size_t count);

@@ -161,17 +161,15 @@ bool tensor_to_dense_fp32(const struct tensor *source, struct tensor *dense, str
         return false;
     }
     float *values = tensor_data(dense);
-    const char *first = tensor_data(source);
-    size_t element_bytes = dtype_size_bytes(source->dtype);
     int64_t count = shape_element_count(&source->shape);
+    if (is_contiguous) {
+        dtype_read_floats(source->dtype, tensor_data(source), values, (size_t)count);
+        return true;
+    }
     int64_t index[MAX_RANK] = {0};
     for (int64_t i = 0; i < count; i++) {
-        const void *element = first + (size_t)i * element_bytes;
-        if (!is_contiguous) {
-            element = tensor_element(source, index);
-            shape_next_index(&source->shape, index);
-        }
-        values[i] = (float)dtype_read_double(source->dtype, element);
+        values[i] = (float)dtype_read_double(source->dtype, tensor_element(source, index));
+        shape_next_index(&source->shape, index);
     }
     return true;
 }

@@ -150,18 +150,32 @@ static void define_interface(struct importer *importer)
     adopt_declared_outputs(importer, &declarations);
 }
 
+static bool widen_weights(struct importer *importer, const char *prefix)
+{
+    return build_check(&importer->builder, checkpoint_widen(importer->files->checkpoint, prefix,
+                                                            importer->builder.error));
+}
+
+static void build_from_export(struct importer *importer)
+{
+    if (widen_weights(importer, "")) {
+        exported_import(importer);
+    }
+}
+
 static void build_from_weights(struct importer *importer)
 {
     struct candidate candidate;
     adapter_apply(importer);
-    if (!has_failed(importer) && choose_candidate(importer, &candidate)) {
+    if (!has_failed(importer) && choose_candidate(importer, &candidate) &&
+        widen_weights(importer, candidate.prefix)) {
         build_candidate(importer, &candidate);
     }
 }
 
 static void (*const importers[])(struct importer *importer) = {
     [IMPORTER_OF_WEIGHTS] = build_from_weights,
-    [IMPORTER_OF_EXPORTS] = exported_import,
+    [IMPORTER_OF_EXPORTS] = build_from_export,
 };
 
 static void define_model(struct importer *importer)

@@ -18,6 +18,7 @@ bool weights_index(struct weights *weights, const struct checkpoint *checkpoint,
     for (size_t i = 0; i < weights->count; i++) {
         weights->items[i].name = checkpoint->tensors[i].name;
         weights->items[i].tensor = &checkpoint->tensors[i].tensor;
+        weights->items[i].saved_dtype = checkpoint->tensors[i].saved_dtype;
     }
     weights_sort(weights);
     return true;

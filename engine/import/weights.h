@@ -6,6 +6,7 @@
 struct weight {
     const char *name;
     const struct tensor *tensor;
+    enum dtype saved_dtype;
     struct {
         const struct tensor *down;
         const struct tensor *up;

@@ -44,12 +44,12 @@ static json_t *describe_tensor(const struct inspection *inspection, size_t index
     json_t *strides = json_from_integers(tensor->strides, tensor->shape.rank);
     json_t *description =
         json_pack("{s:o, s:s, s:o, s:o, s:I, s:o, s:I}", "name", json_from_text(named->name),
-                  "dtype", dtype_name(tensor->dtype), "shape", shape, "stride", strides, "offset",
-                  (json_int_t)tensor->offset, "path", json_from_text(named->storage_path),
+                  "dtype", dtype_name(named->saved_dtype), "shape", shape, "stride", strides,
+                  "offset", (json_int_t)tensor->offset, "path", json_from_text(named->storage_path),
                   "storage_size", (json_int_t)named->storage_element_count);
     if (inspection->stats &&
-        json_object_update_new(description,
-                               describe_stats(tensor->dtype, &inspection->stats[index])) != 0) {
+        json_object_update_new(
+            description, describe_stats(named->saved_dtype, &inspection->stats[index])) != 0) {
         json_decref(description);
         return NULL;
     }

@@ -72,13 +72,13 @@ static void fill_row(struct row *row, const struct inspection *inspection, size_
     *row = (struct row){0};
     escape_text(row->cells[COLUMN_NAME], CELL_BYTES, named->name, ESCAPE_FOR_DISPLAY);
     escape_text(row->cells[COLUMN_PATH], CELL_BYTES, named->storage_path, ESCAPE_FOR_DISPLAY);
-    APPEND(row->cells[COLUMN_DTYPE], "%s", dtype_name(tensor->dtype));
+    APPEND(row->cells[COLUMN_DTYPE], "%s", dtype_name(named->saved_dtype));
     APPEND(row->cells[COLUMN_SHAPE], "%s", shape_text(&tensor->shape).text);
     APPEND(row->cells[COLUMN_STRIDE], "%s", shape_text(&strides).text);
     APPEND(row->cells[COLUMN_OFFSET], "%" PRId64, tensor->offset);
     APPEND(row->cells[COLUMN_STORAGE_SIZE], "%" PRId64, named->storage_element_count);
     if (inspection->stats) {
-        fill_stats(row, tensor->dtype, &inspection->stats[index]);
+        fill_stats(row, named->saved_dtype, &inspection->stats[index]);
     }
 }
 

@@ -8,7 +8,8 @@ static struct symbol *adopt_input(struct aten *aten, const struct aten_input *in
 {
     struct builder *ir = aten->ir;
     struct value *value = input->value;
-    enum dtype stored_dtype = value->constant.dtype;
+    enum dtype stored_dtype =
+        value->constant.dtype == DTYPE_FP32 ? input->saved_dtype : value->constant.dtype;
     if (value->is_constant && dtype_is_float(value->constant.dtype) &&
         value->constant.dtype != DTYPE_FP32) {
         value = build_weight(ir, &value->constant);

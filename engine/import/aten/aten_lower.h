@@ -13,6 +13,7 @@ struct aten_input {
     /* For a request's tensor: its dtype, and the example's shape. Every float type is FP32. */
     struct tensor sample;
     const char *stored_name; /* for a constant: "encoder.norm.running_mean" */
+    enum dtype saved_dtype;  /* for an FP32 constant: the type that it was widened from, if any */
 };
 
 struct aten_output {

@@ -79,7 +79,7 @@ static struct aten_input read_stored(struct program_reader *program, const char 
         struct builder *builder = &importer->builder;
         struct value *value = graph_new_constant(builder->graph, weight->tensor, builder->error);
         builder->failed = !value;
-        return (struct aten_input){value, .stored_name = name};
+        return (struct aten_input){value, .stored_name = name, .saved_dtype = weight->saved_dtype};
     }
     return (struct aten_input){0};
 }
