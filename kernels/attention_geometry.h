@@ -46,7 +46,8 @@ struct attention_geometry {
     /* A query sees the keys from this many positions before its own to this many after. */
     int64_t keys_before;
     int64_t keys_after;
-    int64_t bias_reach; /* a head's bias by distance has twice this many elements, and one */
+    int64_t bias_reach;   /* a head's bias by distance has twice this many elements, and one */
+    int64_t bucket_count; /* of each row's own bias, or 0 */
     struct mask_rule mask_rules[ATTENTION_MAX_MASKS];
     struct head_strides masks[ATTENTION_MAX_MASKS];
     float scale;
@@ -62,6 +63,7 @@ struct attention_operands {
     const int64_t *key_counts;
     const int64_t *positions;
     const void *distance_bias;
+    const int64_t *buckets;
     const void *masks[ATTENTION_MAX_MASKS];
     void *output;
 };
@@ -111,11 +113,26 @@ HOST_DEVICE_INLINE int64_t head_offset(const struct head_strides *strides, int64
     return sequence * strides->sequence + head * strides->head + row * strides->row;
 }
 
-/* The place in the bias by distance for one head, and a key that is `distance` after its query. */
-HOST_DEVICE_INLINE int64_t distance_bias_index(const struct attention_geometry *geometry,
-                                               int64_t head, int64_t distance)
+/* The elements of the bias by distance that a score gains. The second is -1 without buckets. */
+struct bias_places {
+    int64_t first;
+    int64_t second;
+};
+
+/* `query` and `key` are packed rows. */
+HOST_DEVICE_INLINE struct bias_places find_bias_places(const struct attention_geometry *geometry,
+                                                       const struct attention_operands *operands,
+                                                       int64_t head, int64_t query, int64_t key)
 {
     int64_t reach = geometry->bias_reach;
-    int64_t clamped = distance < -reach ? -reach : distance < reach ? distance : reach;
-    return head * (2 * reach + 1) + reach + clamped;
+    int64_t distance = operands->positions[key] - operands->positions[query];
+    int64_t place = reach + (distance < -reach ? -reach : distance < reach ? distance : reach);
+    struct bias_places places = {head * (2 * reach + 1) + place, -1};
+    if (operands->buckets) {
+        int64_t query_row = head * geometry->packed_row_count + query;
+        int64_t key_row = (geometry->head_count + head) * geometry->packed_row_count + key;
+        places.first = query_row * geometry->bucket_count + operands->buckets[place];
+        places.second = key_row * geometry->bucket_count + operands->buckets[place];
+    }
+    return places;
 }

@@ -245,6 +245,8 @@ struct attention_geometry step_attention_geometry(const struct step *step,
     const int64_t *query = heads.query.shape.dims;
     const int64_t *value = heads.value.shape.dims;
     const struct tensor *key_counts = inputs[ATTENTION_KEY_COUNTS];
+    const struct tensor *buckets = inputs[ATTENTION_BUCKETS];
+    const int64_t *bias = step->inputs[ATTENTION_DISTANCE_BIAS].tensor.shape.dims;
     int64_t reach = args->window ? args->window - 1 : UNLIMITED_KEYS;
     struct attention_geometry geometry = {
         .sequence_count = key_counts ? key_counts->shape.dims[0] : query[0],
@@ -261,7 +263,8 @@ struct attention_geometry step_attention_geometry(const struct step *step,
         .output = head_strides_of(&heads.output),
         .keys_before = reach,
         .keys_after = args->is_causal ? 0 : reach,
-        .bias_reach = step->inputs[ATTENTION_DISTANCE_BIAS].tensor.shape.dims[1] / 2,
+        .bias_reach = (buckets ? buckets->shape.dims[0] : bias[1]) / 2,
+        .bucket_count = buckets ? bias[2] : 0,
         .scale = heads.scale,
         .keeps_nan = args->keeps_nan,
     };
@@ -275,10 +278,9 @@ struct attention_geometry step_attention_geometry(const struct step *step,
 struct attention_operands step_attention_operands(const void *const *inputs, void *output)
 {
     struct attention_operands operands = {
-        inputs[ATTENTION_QUERY],         inputs[ATTENTION_KEY],
-        inputs[ATTENTION_VALUE],         inputs[ATTENTION_OFFSETS],
-        inputs[ATTENTION_KEY_COUNTS],    inputs[ATTENTION_POSITIONS],
-        inputs[ATTENTION_DISTANCE_BIAS], .output = output};
+        inputs[ATTENTION_QUERY],         inputs[ATTENTION_KEY],        inputs[ATTENTION_VALUE],
+        inputs[ATTENTION_OFFSETS],       inputs[ATTENTION_KEY_COUNTS], inputs[ATTENTION_POSITIONS],
+        inputs[ATTENTION_DISTANCE_BIAS], inputs[ATTENTION_BUCKETS],    .output = output};
     for (int m = 0; m < ATTENTION_MAX_MASKS; m++) {
         operands.masks[m] = inputs[ATTENTION_MASKS + m];
     }

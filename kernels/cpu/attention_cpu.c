@@ -73,8 +73,11 @@ static void adjust_scores(const struct task *task, int64_t query, struct key_ran
     }
     const float *distance_bias = task->positions ? task->operands->distance_bias : NULL;
     for (int64_t i = 0; distance_bias && i < count; i++) {
-        int64_t distance = task->positions[range.first + i] - task->positions[query];
-        scores[i] += distance_bias[distance_bias_index(geometry, task->head, distance)];
+        struct bias_places places =
+            find_bias_places(geometry, task->operands, task->head, task->first_row + query,
+                             task->first_row + range.first + i);
+        scores[i] += distance_bias[places.first];
+        scores[i] += places.second < 0 ? 0 : distance_bias[places.second];
     }
     for (int m = 0; m < ATTENTION_MAX_MASKS && task->operands->masks[m]; m++) {
         const void *mask = task->operands->masks[m];

@@ -197,9 +197,9 @@ DEVICE_INLINE float adjust_score(const attention_geometry &geometry,
                                  int key, float score)
 {
     if (operands.distance_bias) {
-        int64_t distance = operands.positions[key] - operands.positions[query];
-        score += float(static_cast<const T *>(
-            operands.distance_bias)[distance_bias_index(&geometry, place.head, distance)]);
+        const T *bias = static_cast<const T *>(operands.distance_bias);
+        bias_places places = find_bias_places(&geometry, &operands, place.head, query, key);
+        score += float(bias[places.first]) + (places.second < 0 ? 0 : float(bias[places.second]));
     }
 #pragma unroll
     for (int m = 0; m < ATTENTION_MAX_MASKS; m++) {

@@ -120,6 +120,25 @@ Test(attention_operator, packed_windows_go_by_positions)
     }
 }
 
+Test(attention_operator, buckets_pick_from_the_biases_of_the_query_and_the_key)
+{
+    const int64_t positions[] = {0, 1, 2, 5, 6, 9, 10, 1, 3, 4, 0};
+    const int64_t buckets[] = {0, 0, 1, 2, 4, 3, 3};
+    struct trial trial;
+    struct builder *builder = trial_begin(&trial);
+    trial.max_sequence_length = 7;
+    struct value *x = trial_input(&trial, SHAPE(11, 12), 1);
+    struct value *inputs[ATTENTION_INPUT_COUNT] = {x, x, x};
+    inputs[ATTENTION_OFFSETS] = trial_integers(&trial, (int64_t[]){0, 7, 11}, 3);
+    inputs[ATTENTION_KEY_COUNTS] = trial_integers(&trial, (int64_t[]){7, 3}, 2);
+    inputs[ATTENTION_POSITIONS] = trial_integers(&trial, positions, COUNT_OF(positions));
+    inputs[ATTENTION_DISTANCE_BIAS] = trial_input(&trial, SHAPE(6, 11, 5), 2);
+    inputs[ATTENTION_BUCKETS] = trial_integers(&trial, buckets, COUNT_OF(buckets));
+    union op_args args = {.attention.head_count = 3};
+    trial_check(&trial, build_node(builder, OP_ATTENTION, args, inputs, COUNT_OF(inputs)),
+                "buckets");
+}
+
 Test(attention_operator, masks_and_biases_broadcast_and_apply_in_order)
 {
     const struct mask_rule rules[] = {
@@ -153,8 +172,9 @@ Test(attention_operator, a_query_with_every_key_masked_gives_zeros_or_nan)
         trial_set_last_input(&trial, 1, 0);
         union op_args args = {
             .attention = {2, .keeps_nan = keeps_nan, .masks = {{MASK_KEEPS, -INFINITY}}}};
-        trial_check(&trial,
-                    BUILD(builder, OP_ATTENTION, args, x, x, x, NULL, NULL, NULL, NULL, is_kept),
-                    "a key mask");
+        trial_check(
+            &trial,
+            BUILD(builder, OP_ATTENTION, args, x, x, x, NULL, NULL, NULL, NULL, NULL, is_kept),
+            "a key mask");
     }
 }

@@ -109,11 +109,19 @@ static bool check_packing(const struct op_call *call, struct error *error)
         return FAIL(error, ERROR_INVALID_DIMENSION,
                     "a bias by distance needs packed sequences and an INT64 position for each row");
     }
-    return !bias ||
-           ((bias->dtype == DTYPE_FP32 ||
-             FAIL(error, ERROR_INVALID_DIMENSION, "a bias must be FP32")) &&
-            require_shape("a bias", bias,
-                          SHAPE(call->args->attention.head_count, bias->shape.dims[1] | 1), error));
+    const struct tensor *buckets = call->inputs[ATTENTION_BUCKETS];
+    if (buckets && !(bias && is_integer_vector(buckets, buckets->shape.dims[0] | 1))) {
+        return FAIL(error, ERROR_INVALID_DIMENSION,
+                    "buckets need a bias, and must be an INT64 vector of an odd length");
+    }
+    int64_t head_count = call->args->attention.head_count;
+    return !bias || ((bias->dtype == DTYPE_FP32 ||
+                      FAIL(error, ERROR_INVALID_DIMENSION, "a bias must be FP32")) &&
+                     require_shape("a bias", bias,
+                                   buckets ? SHAPE(2 * head_count, positions->shape.dims[0],
+                                                   bias->shape.dims[2])
+                                           : SHAPE(head_count, bias->shape.dims[1] | 1),
+                                   error));
 }
 
 static bool check_masks(const struct op_call *call, struct error *error)
@@ -171,6 +179,21 @@ static bool sees_key(const struct op_call *call, const int64_t *place, int64_t k
            !(args->window && llabs(distance) >= args->window);
 }
 
+static double bias_by_distance(const struct op_call *call, int64_t head, int64_t query, int64_t key)
+{
+    const struct tensor *bias = call->inputs[ATTENTION_DISTANCE_BIAS];
+    const struct tensor *buckets = call->inputs[ATTENTION_BUCKETS];
+    int64_t reach = (buckets ? buckets->shape.dims[0] : bias->shape.dims[1]) / 2;
+    int64_t distance = distance_between(call, query, key);
+    int64_t place = reach + (llabs(distance) <= reach ? distance : distance < 0 ? -reach : reach);
+    if (!buckets) {
+        return element_at(bias, INDEX(head, place));
+    }
+    int64_t bucket = integer_at(buckets, &place);
+    return element_at(bias, INDEX(head, query, bucket)) +
+           element_at(bias, INDEX(call->args->attention.head_count + head, key, bucket));
+}
+
 static double score_key(const struct op_call *call, const struct attention_heads *heads,
                         const int64_t *place, int64_t key_head, int64_t key)
 {
@@ -180,12 +203,8 @@ static double score_key(const struct op_call *call, const struct attention_heads
                  element_at(&heads->key, INDEX(place[0], key_head, key, i));
     }
     score *= heads->scale;
-    const struct tensor *bias = call->inputs[ATTENTION_DISTANCE_BIAS];
-    if (bias) {
-        int64_t reach = bias->shape.dims[1] / 2;
-        int64_t distance = distance_between(call, place[2], key);
-        distance = llabs(distance) <= reach ? distance : distance < 0 ? -reach : reach;
-        score += element_at(bias, INDEX(place[1], reach + distance));
+    if (call->inputs[ATTENTION_DISTANCE_BIAS]) {
+        score += bias_by_distance(call, place[1], place[2], key);
     }
     const int64_t *index = INDEX(place[0], place[1], place[2], key);
     for (int m = 0; m < ATTENTION_MAX_MASKS && call->inputs[ATTENTION_MASKS + m]; m++) {
@@ -283,7 +302,9 @@ static double count_attention_operations(const struct op_call *call)
  * s is rows offsets[s] to offsets[s + 1], which attend to its first key_counts[s] rows. They may
  * have positions: INT64 [rows], rising among each sequence's keys, from which distances are then
  * taken; and a distance_bias: [heads, 2 * reach + 1], whose element reach + distance, within its
- * ends, is added to each scaled score.
+ * ends, is added to each scaled score. Or else that element of buckets: INT64 [2 * reach + 1] picks
+ * a column of the distance_bias, which is then [2 * heads, rows, buckets]. The score gains the
+ * query's row of it in the first half of axis 0, and the key's row in the second.
  *
  * The other forms may have masks, which broadcast to [batch, heads, queries, keys] and apply in
  * order. A key mask is [batch, 1, 1, keys].

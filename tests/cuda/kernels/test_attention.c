@@ -45,7 +45,7 @@ static struct tensor expected_of(const struct attention_case *test, const struct
     union op_args args = {.attention.head_count = sizes->head_count};
     if (!test->offsets) {
         return EVALUATE(OP_ATTENTION, args, &views[QUERY], &views[KEY], &views[VALUE], NULL, NULL,
-                        NULL, NULL, NULL, NULL);
+                        NULL, NULL, NULL, NULL, NULL);
     }
     struct tensor offsets = integer_vector(test->offsets, count + 1);
     struct tensor key_counts = integer_vector(test->key_counts, count);
@@ -53,7 +53,7 @@ static struct tensor expected_of(const struct attention_case *test, const struct
         test->columns ? integer_vector(test->columns, sizes->row_count) : offsets;
     return EVALUATE(OP_ATTENTION, args, &views[QUERY], &views[KEY], &views[VALUE], &offsets,
                     &key_counts, test->columns ? &columns : NULL,
-                    test->columns ? &bias->host : NULL, NULL, NULL);
+                    test->columns ? &bias->host : NULL, NULL, NULL, NULL);
 }
 
 /* Keys and values that no query attends to must not matter, even if they are NaN. */
