@@ -1,2 +1,2 @@
 brine_library(import)
-target_link_libraries(brine_import PUBLIC brine_checkpoint brine_model)
+target_link_libraries(brine_import PUBLIC brine_checkpoint brine_model brine_kernels)

@@ -65,6 +65,7 @@ enum pooled_token {
     POOLS_LAST_COLUMN, /* SigLIP, whose texts are all padded to one length */
     POOLS_HIGHEST_ID,  /* the first of them */
     POOLS_FIRST_EOS,   /* or token 0, in a sequence that has no eos_id */
+    POOLS_LAST_WORD,   /* the last that is neither masked nor the padding_id; or token 0 */
 };
 
 /* The sizes of a packed model's embedding tables, and how it numbers positions. */
@@ -78,6 +79,7 @@ struct text_tables {
     int64_t padding_id;
     enum pooled_token pooled_token;
     int64_t eos_id;
+    bool needs_first_token; /* its result is not defined if token 0 is masked and others are not */
 };
 
 #define MAX_QUEUE_DELAY_US (INT64_C(3600) * 1000 * 1000 - 1)

@@ -117,7 +117,7 @@ static bool read_exported(struct text_inputs *inputs, const json_t *config,
 }
 
 static void settle_limit(struct text_inputs *inputs, const struct sentence_settings *settings,
-                         const json_t *config)
+                         const json_t *config, int64_t trained_length)
 {
     /* The caller of a program that takes one length would give the tokenizer that length. */
     if (inputs->least_length == inputs->max_token_count && settings->max_length == 0 &&
@@ -129,6 +129,11 @@ static void settle_limit(struct text_inputs *inputs, const struct sentence_setti
     if (!inputs->is_packed && settings->max_length == 0 &&
         (settings->has_modules_file || stated == INT64_MAX)) {
         stated = MIN(stated, count_positions(config));
+    }
+    /* Rotary and relative positions set no limit, but a model is good only up to some length. */
+    if (trained_length && settings->max_length == 0 &&
+        (settings->has_modules_file || stated > INT32_MAX)) {
+        stated = MIN(stated, trained_length);
     }
     inputs->max_token_count = MIN(inputs->max_token_count, stated);
     inputs->has_no_limit = inputs->max_token_count > INT32_MAX;
@@ -188,7 +193,7 @@ bool text_inputs_read(struct text_inputs *inputs, const struct model_files *file
         return false;
     }
     inputs->uses_token_types &= tokenizer_traits(inputs->tokenizer)->gives_token_types;
-    settle_limit(inputs, settings, model_files_config(files));
+    settle_limit(inputs, settings, model_files_config(files), definition->text.trained_length);
     struct prompt usual;
     return settle_padding(inputs, settings, &definition->text, error) &&
            prompts_read(&inputs->prompts, settings, inputs->tokenizer, inputs->max_token_count,

@@ -4,6 +4,7 @@
 #include "tests/support/compare.h"
 
 #include <criterion/criterion.h>
+#include <string.h>
 
 static struct backend *backend;
 
@@ -74,6 +75,36 @@ Test(cpu_models, a_wrong_stride_shows)
     expect_mismatch("resnet_bottleneck", "brine.json", "{'downsample_in_bottleneck': true}");
     expect_mismatch("resnet_transformers_v1", "config.json", "{'downsample_in_bottleneck': false}");
     expect_mismatch("resnet_cifar", "brine.json", "{'stem_stride': 2}");
+}
+
+Test(cpu_models, wrong_rotations_and_windows_show)
+{
+    expect_mismatch("modernbert_masked", "config.json", "{'local_rope_theta': 50}");
+    expect_mismatch("modernbert_masked", "config.json", "{'local_attention': 6}");
+    expect_mismatch("llama_causal", "config.json", "{'rope_scaling': null}");
+    expect_mismatch("qwen2_answers", "config.json", "{'use_sliding_window': false}");
+    expect_mismatch("gemma3_both_ways", "config.json", "{'sliding_window': 6}");
+    expect_mismatch("gte_sequence", "config.json", "{'rope_scaling': null}");
+    expect_mismatch("deberta_masked", "config.json", "{'max_relative_positions': 30}");
+}
+
+Test(cpu_models, deberta_classifies_no_text_that_is_padded_on_the_left)
+{
+    struct served_fixture fixture;
+    fixture_open(&fixture, &(struct backend_set){{backend}, 1}, "deberta_sequence",
+                 fixture_path("deberta_sequence").text);
+    struct error error;
+    cr_assert(fixture_load(&fixture, &error), "%s", error.message);
+    struct inference inference = {.model = fixture.model};
+    for (int input = TEXT_INPUT_IDS; input <= TEXT_ATTENTION_MASK; input++) {
+        struct tensor *tensor = &inference.inputs[input];
+        cr_assert(TENSOR_CREATE(tensor, DTYPE_INT64, SHAPE(2, 2), "a text", &inference.error));
+        memcpy(tensor_data(tensor), (int64_t[]){1, 0, 0, 1}, tensor_size_bytes(tensor));
+    }
+    cr_expect_not(scheduler_run(fixture.scheduler, 0, &inference));
+    cr_expect(strstr(inference.error.message, "pad on the right"), "%s", inference.error.message);
+    tensors_release(inference.inputs, MAX_MODEL_INPUTS);
+    fixture_close(&fixture);
 }
 
 Test(cpu_models, wrong_positions_show)

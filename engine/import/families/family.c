@@ -21,6 +21,16 @@
     ROW(roberta_family)               \
     ROW(distilbert_family)            \
     ROW(mpnet_family)                 \
+    ROW(modernbert_family)            \
+    ROW(deberta_family)               \
+    ROW(nomic_bert_family)            \
+    ROW(nomic_bert_5_family)          \
+    ROW(gte_family)                   \
+    ROW(llama_family)                 \
+    ROW(mistral_family)               \
+    ROW(qwen2_family)                 \
+    ROW(qwen3_family)                 \
+    ROW(gemma3_family)                \
     ROW(electra_family)
 
 #define DECLARE(name) extern const struct family name;
@@ -68,9 +78,11 @@ const struct family *family_recognise(const struct weights *weights, const char 
 const char *family_backbone_before(const struct family *family, const char *name, size_t length)
 {
     for (const struct family *const *row = families; *row; row++) {
-        if (family_has_same_weights(*row, family) &&
-            ends_with_parts(name, length, (*row)->backbone)) {
-            return (*row)->backbone;
+        const char *const backbones[] = {(*row)->backbone, (*row)->other_backbone};
+        for (size_t i = 0; i < 2 && family_has_same_weights(*row, family); i++) {
+            if (ends_with_parts(name, length, backbones[i])) {
+                return backbones[i];
+            }
         }
     }
     return "";

@@ -5,13 +5,16 @@
 #include "engine/core/text/patterns.h"
 #include "engine/import/importer.h"
 
-/* One model_type of the transformers library. The last two fields hold for its exports too. */
+/* One model_type of the transformers library. The processor and the positions hold for its exports
+ * too. */
 struct model_type {
-    const char *name;         /* "xlm-roberta" */
-    const char *class_prefix; /* "XLMRoberta" */
-    const char *title;        /* "XLM-RoBERTa" */
-    const char *processor;    /* its tokenizer's or image processor's class, if no file names one */
+    const char *name;                    /* "xlm-roberta" */
+    const char *class_prefix;            /* "XLMRoberta" */
+    const char *title;                   /* "XLM-RoBERTa" */
+    const char *processor;               /* its image processor's class, if no file names one */
     bool counts_positions_after_padding; /* see struct text_tables */
+    /* The AutoModel of its makers' own code, which Brine follows; a shell wildcard, or NULL. */
+    const char *remote_class;
 };
 
 /* A class that can be run when it is pickled whole, because its forward() only calls its children.
@@ -40,7 +43,8 @@ struct family {
      * Without that file, has_own_marks() must find a sign of it, and the prefix must agree. */
     const struct family *same_weights_as;
     bool (*has_own_marks)(struct importer *importer);
-    const char *backbone; /* the prefix that its heads give the backbone's weights, or NULL */
+    const char *backbone;       /* the prefix that its heads give the backbone's weights, or NULL */
+    const char *other_backbone; /* one that some other heads give them, or NULL */
     /* Where a part of it begins that would be a model if it stood alone: "backbone.", or NULL. */
     const char *inner_model;
     /* Its library's submodules that have no weights, and heads whose weights users delete. */
@@ -49,7 +53,8 @@ struct family {
     /* These are for a family of the transformers library. */
     const struct model_type *types;   /* ends with a zeroed entry */
     const char *const *class_endings; /* "Model", "ForMaskedLM" */
-    const char *const *config_keys;   /* known keys beyond the library's common ones, or NULL */
+    const char *const *config_keys;   /* those that it reads beyond the common ones, or NULL */
+    bool needs_config; /* its published models differ in settings that no weight shows */
 
     /* These may be NULL. */
     const struct composite_class *composite_classes; /* ends with a zeroed entry */

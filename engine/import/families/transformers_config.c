@@ -62,17 +62,26 @@ static void check_config_keys(struct importer *importer)
     }
 }
 
+/* Such a key is absent here if the family reads it for itself. */
+static struct json_field unread_option(struct importer *importer, const char *key)
+{
+    const char *const *own_keys = importer->family->config_keys;
+    return own_keys && matches_any(key, own_keys) ? (struct json_field){0}
+                                                  : config_option(importer, key);
+}
+
 static void refuse_other_attention(struct importer *importer)
 {
     static const char *const causal_keys[] = {"is_decoder", "is_causal", "add_cross_attention"};
     for (size_t i = 0; i < COUNT_OF(causal_keys); i++) {
-        struct json_field option = config_option(importer, causal_keys[i]);
+        struct json_field option = unread_option(importer, causal_keys[i]);
         if (json_as_flag(option, false)) {
             JSON_REFUSE(option, ERROR_UNSUPPORTED_OPERATION,
-                        "this is a decoder, and Brine runs only encoders");
+                        "this is a decoder, and Brine runs %s only as an encoder",
+                        importer->family->name);
         }
     }
-    struct json_field positions = config_option(importer, "position_embedding_type");
+    struct json_field positions = unread_option(importer, "position_embedding_type");
     if (strcmp(json_as_string(positions, "absolute"), "absolute") != 0) {
         JSON_REFUSE(positions, ERROR_UNSUPPORTED_OPERATION,
                     "Brine runs only absolute position embeddings");
@@ -99,19 +108,27 @@ static struct model_class find_class(const struct importer *importer, const char
     return (struct model_class){0};
 }
 
+static bool has_unknown_code(struct importer *importer, const struct model_type *type)
+{
+    const char *model = json_string_value(config_option(importer, "auto_map.AutoModel").value);
+    return config_option(importer, "auto_map").value &&
+           !(model && type && type->remote_class &&
+             matches_any(model, STRINGS(type->remote_class)));
+}
+
 /* brine.json's architecture outranks config.json's model_type. */
 static struct model_class read_stated_type(struct importer *importer)
 {
     const struct model_type *example = importer->family->types;
     struct json_field override = setting_option(importer, SETTING_ARCHITECTURE);
-    if (!override.value && config_option(importer, "auto_map").value) {
+    struct json_field option = json_or(override, config_option(importer, "model_type"));
+    struct model_class chosen = find_class(importer, json_as_string(option, ""));
+    if (!override.value && has_unknown_code(importer, chosen.type)) {
         REFUSE(importer, ERROR_UNSUPPORTED_OPERATION,
                "config.json has an auto_map, so the model runs Python code of its own. If that "
                "computes the same as \"%s\", give that as the architecture in brine.json",
-               example->name);
+               (chosen.type ? chosen.type : example)->name);
     }
-    struct json_field option = json_or(override, config_option(importer, "model_type"));
-    struct model_class chosen = find_class(importer, json_as_string(option, ""));
     if (override.value && !chosen.type) {
         JSON_REFUSE(option, ERROR_UNSUPPORTED_OPERATION,
                     "for these weights it must be a model type such as \"%s\", or a class such as "
@@ -152,7 +169,7 @@ static const struct family *infer_family(struct importer *importer)
     const struct family *guess = importer->family;
     struct name others = {""};
     for (const struct family *const *row = families; *row; row++) {
-        if ((*row)->same_weights_as != importer->family) {
+        if ((*row)->same_weights_as != importer->family || !(*row)->has_own_marks) {
             continue;
         }
         others = name_of("%s, %s", others.text, (*row)->name);
@@ -173,8 +190,15 @@ static const struct family *infer_family(struct importer *importer)
 
 struct model_class choose_model_class(struct importer *importer)
 {
+    if (importer->family->needs_config && !config_has_model_type(importer)) {
+        REFUSE(importer, ERROR_INVALID_CHECKPOINT,
+               "the file's weights are like those of %s, whose published models differ in "
+               "settings that no weight shows, such as how they encode positions. Serve it in a "
+               "folder with its config.json, which model.config.save_pretrained(folder) writes",
+               importer->family->name);
+        return (struct model_class){importer->family, importer->family->types, NULL};
+    }
     struct model_class chosen = read_stated_type(importer);
-    refuse_other_attention(importer);
     /* config.json is the base model's, and an adapter may have brought another head. */
     chosen.ending = chosen.ending ? chosen.ending : importer->files->adapter.head;
     read_saved_class(importer, &chosen);
@@ -183,6 +207,7 @@ struct model_class choose_model_class(struct importer *importer)
         chosen.type = chosen.family->types;
     }
     importer->family = chosen.family;
+    refuse_other_attention(importer);
     check_config_keys(importer);
     return chosen;
 }

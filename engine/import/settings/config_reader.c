@@ -48,6 +48,11 @@ struct json_field config_option(struct importer *importer, const char *key)
     return json_get(parent, dot ? dot + 1 : key);
 }
 
+int64_t config_count(struct importer *importer, const char *key, int64_t fallback)
+{
+    return json_as_integer_in(config_option(importer, key), 1, INT32_MAX, fallback);
+}
+
 struct json_field setting_option(struct importer *importer, enum setting setting)
 {
     importer->is_setting_used[setting] = true;

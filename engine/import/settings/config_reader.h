@@ -8,6 +8,9 @@
 /* `key` may lead into a nested object: "model_args.num_heads". */
 struct json_field config_option(struct importer *importer, const char *key);
 
+/* A positive integer in config.json. */
+int64_t config_count(struct importer *importer, const char *key, int64_t fallback);
+
 /* A setting that no front end asks for is reported as not applying to the model. */
 struct json_field setting_option(struct importer *importer, enum setting setting);
 

@@ -61,6 +61,14 @@ static int64_t find_pooled(const struct text_tables *tables, const struct token_
     if (tables->pooled_token == POOLS_TOKEN_0 || tables->pooled_token == POOLS_LAST_COLUMN) {
         return tables->pooled_token == POOLS_TOKEN_0 ? start : start + grid->length - 1;
     }
+    if (tables->pooled_token == POOLS_LAST_WORD) {
+        int64_t last = start + grid->length - 1;
+        while (last > start &&
+               (!is_attended(grid, last) || grid->ids[last] == tables->padding_id)) {
+            last--;
+        }
+        return last;
+    }
     int64_t highest = start;
     for (int64_t index = start; index < start + grid->length; index++) {
         if (tables->pooled_token == POOLS_FIRST_EOS && grid->ids[index] == tables->eos_id) {
@@ -155,6 +163,15 @@ static bool has_positions_for(const struct text_tables *tables, const struct tok
     return true;
 }
 
+static bool hides_first_token(const struct token_grid *grid)
+{
+    bool hides = false;
+    for (int64_t index = 0; grid->mask && index < grid->batch * grid->length; index++) {
+        hides |= grid->mask[index] && !grid->mask[index - index % grid->length];
+    }
+    return hides;
+}
+
 bool tokens_check(struct inference *inference, struct error *error)
 {
     const struct model_definition *definition = inference->model->definition;
@@ -177,6 +194,12 @@ bool tokens_check(struct inference *inference, struct error *error)
                     "input '%s' is too long: expected at most %" PRId64 " tokens, got %s",
                     definition->signature.inputs[TEXT_INPUT_IDS].name,
                     text_longest_sequence(tables), shape_text(&request[TEXT_INPUT_IDS].shape).text);
+    }
+    if (tables->needs_first_token && hides_first_token(&grid)) {
+        return FAIL(error, ERROR_INVALID_ARGUMENT,
+                    "input '%s' hides the first token of a text, which this model classifies: pad "
+                    "on the right",
+                    definition->signature.inputs[TEXT_ATTENTION_MASK].name);
     }
     count_rows(&grid, inference);
     return true;

@@ -24,6 +24,19 @@ const struct transformer_layout bert_layout = {
 
 const struct standard_size bert_sizes[] = {{768, 6, 12}, {768, 12, 12}, {1024, 24, 16}, {0}};
 
+const struct vocabulary_head bert_vocabulary_head = {
+    .transform = {"cls.predictions.transform.dense", "cls.predictions.transform.LayerNorm",
+                  .activation_key = "hidden_act"},
+    .decoder = "cls.predictions.decoder",
+    .bias = "cls.predictions.bias",
+};
+
+const struct vocabulary_head roberta_vocabulary_head = {
+    .transform = {.dense = "lm_head.dense", .norm = "lm_head.layer_norm"},
+    .decoder = "lm_head.decoder",
+    .bias = "lm_head.bias",
+};
+
 static const struct transformer_config config = {
     .keys = {USUAL_CONFIG_KEYS},
     .head_count = 12,
@@ -37,6 +50,7 @@ static const struct text_encoder encoder = {
     .layout = &bert_layout,
     .config = &config,
     .pooler = "pooler.dense",
+    .vocabulary_head = &bert_vocabulary_head,
     .pretraining_weights = STRINGS("cls.predictions.*", "cls.seq_relationship.*", "lm_head.*"),
 };
 
@@ -49,8 +63,7 @@ const struct family bert_family = {
                       "encoder.layer.0.attention.self.query.weight"},
     .backbone = "bert.",
     .weightless_submodules = STRINGS(USUAL_SUBMODULES, "qa_outputs", "cls*", "lm_head*"),
-    .types =
-        (const struct model_type[]){{"bert", "Bert", "BERT", .processor = "BertTokenizer"}, {0}},
+    .types = (const struct model_type[]){{"bert", "Bert", .title = "BERT"}, {0}},
     .class_endings = text_encoder_classes,
     /* Google's first files have these, and nothing reads them. */
     .config_keys = STRINGS("directionality", "pooler_fc_size", "pooler_num_*",

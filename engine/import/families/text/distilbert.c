@@ -18,11 +18,17 @@ static const struct transformer_config config = {
     .standard_sizes = bert_sizes,
 };
 
+static const struct vocabulary_head vocabulary_head = {
+    .transform = {"vocab_transform", "vocab_layer_norm", .activation_key = "activation"},
+    .decoder = "vocab_projector",
+};
+
 static const struct text_encoder encoder = {
     .embeddings = &bert_untyped_embeddings,
     .layout = &layout,
     .config = &config,
-    .sequence_head = {"pre_classifier", ACTIVATION_RELU, "classifier"},
+    .sequence_head = {"pre_classifier", ACTIVATION_RELU, .output = "classifier"},
+    .vocabulary_head = &vocabulary_head,
     .pretraining_weights = STRINGS("vocab_transform.*", "vocab_layer_norm.*", "vocab_projector.*"),
 };
 
@@ -35,9 +41,7 @@ const struct family distilbert_family = {
                       "transformer.layer.0.attention.q_lin.weight"},
     .backbone = "distilbert.",
     .weightless_submodules = STRINGS(USUAL_SUBMODULES, "pre_classifier", "qa_outputs", "vocab_*"),
-    .types =
-        (const struct model_type[]){
-            {"distilbert", "DistilBert", "DistilBERT", .processor = "BertTokenizer"}, {0}},
+    .types = (const struct model_type[]){{"distilbert", "DistilBert", .title = "DistilBERT"}, {0}},
     .class_endings = text_encoder_classes,
     .config_keys =
         STRINGS("dim", "hidden_dim", "n_layers", "n_heads", "activation", "sinusoidal_pos_embds"),

@@ -4,6 +4,14 @@
 
 #include <string.h>
 
+static const struct embedding_layout embeddings = {
+    .words = "embeddings.word_embeddings",
+    .token_types = "embeddings.token_type_embeddings",
+    .positions = "embeddings.position_embeddings",
+    .norm = "embeddings.LayerNorm",
+    .late_projection = "embeddings_project",
+};
+
 /* The last size is the large generator's. */
 static const struct standard_size sizes[] = {
     {256, 12, 4}, {768, 12, 12}, {1024, 24, 16}, {256, 24, 4}, {0}};
@@ -16,12 +24,18 @@ static const struct transformer_config config = {
     .standard_sizes = sizes,
 };
 
+static const struct vocabulary_head vocabulary_head = {
+    .transform = {.dense = "generator_predictions.dense",
+                  .norm = "generator_predictions.LayerNorm"},
+    .decoder = "generator_lm_head",
+};
+
 static const struct text_encoder encoder = {
-    .embeddings = &bert_embeddings,
-    .embedding_projection = "embeddings_project",
+    .embeddings = &embeddings,
     .layout = &bert_layout,
     .config = &config,
-    .sequence_head = {"classifier.dense", ACTIVATION_GELU, "classifier.out_proj"},
+    .sequence_head = {"classifier.dense", ACTIVATION_GELU, .output = "classifier.out_proj"},
+    .vocabulary_head = &vocabulary_head,
     .pretraining_weights =
         STRINGS("discriminator_predictions.*", "generator_predictions.*", "generator_lm_head.*"),
 };
@@ -29,13 +43,13 @@ static const struct text_encoder encoder = {
 static bool has_own_marks(struct importer *importer)
 {
     return strcmp(importer->backbone, "electra.") == 0 ||
-           has_layer(importer, in_backbone(importer, encoder.embedding_projection).text) ||
+           has_layer(importer, in_backbone(importer, embeddings.late_projection).text) ||
            has_layer(importer, "discriminator_predictions") ||
            has_layer(importer, "generator_predictions");
 }
 
 static const struct model_type types[] = {
-    {"electra", "Electra", "ELECTRA", .processor = "BertTokenizer"},
+    {"electra", "Electra", .title = "ELECTRA"},
     {0},
 };
 

@@ -69,12 +69,13 @@ static const struct text_encoder encoder = {
     .config = &config,
     .prepare = add_distance_bias,
     .pooler = "pooler.dense",
-    .sequence_head = {"classifier.dense", ACTIVATION_TANH, "classifier.out_proj"},
+    .sequence_head = {"classifier.dense", ACTIVATION_TANH, .output = "classifier.out_proj"},
+    .vocabulary_head = &roberta_vocabulary_head,
     .pretraining_weights = STRINGS("lm_head.*"),
 };
 
 static const struct model_type types[] = {
-    {"mpnet", "MPNet", "MPNet", "MPNetTokenizer", .counts_positions_after_padding = true},
+    {"mpnet", "MPNet", "MPNet", .counts_positions_after_padding = true},
     {0},
 };
 

@@ -3,11 +3,9 @@
 #include "engine/import/families/text/bert.h"
 
 static const struct model_type types[] = {
-    {"roberta", "Roberta", "RoBERTa", "RobertaTokenizer", .counts_positions_after_padding = true},
-    {"xlm-roberta", "XLMRoberta", "XLM-RoBERTa", "XLMRobertaTokenizer",
-     .counts_positions_after_padding = true},
-    {"camembert", "Camembert", "CamemBERT", "CamembertTokenizer",
-     .counts_positions_after_padding = true},
+    {"roberta", "Roberta", "RoBERTa", .counts_positions_after_padding = true},
+    {"xlm-roberta", "XLMRoberta", "XLM-RoBERTa", .counts_positions_after_padding = true},
+    {"camembert", "Camembert", "CamemBERT", .counts_positions_after_padding = true},
     {0},
 };
 
@@ -25,7 +23,8 @@ static const struct text_encoder encoder = {
     .config = &config,
     .padding_key = "pad_token_id",
     .pooler = "pooler.dense",
-    .sequence_head = {"classifier.dense", ACTIVATION_TANH, "classifier.out_proj"},
+    .sequence_head = {"classifier.dense", ACTIVATION_TANH, .output = "classifier.out_proj"},
+    .vocabulary_head = &roberta_vocabulary_head,
     .pretraining_weights = STRINGS("lm_head.*", "cls.predictions.*", "cls.seq_relationship.*"),
 };
 

@@ -62,7 +62,8 @@ static double original_length(const struct rope *rope)
 /* The reciprocal of a pair's plain frequency. */
 static float radian_length(const struct rope *rope, int64_t pair)
 {
-    return (float)pow((float)rope->theta, (float)(2 * pair) / (float)rope->head_width);
+    float exponent = (float)(2 * pair) / (float)rope->head_width;
+    return (float)pow((double)(float)rope->theta, (double)exponent);
 }
 
 static void set_frequencies(const struct rope *rope, double divisor)
@@ -96,7 +97,7 @@ static double pair_turning(const struct rope *rope, const char *key, double usua
 {
     double turns = json_as_number(parameter(rope, key), 0, 0);
     return (double)rope->head_width *
-           log(original_length(rope) / ((turns ? turns : usual_turns) * 2 * M_PI)) /
+           log(original_length(rope) / ((turns > 0 ? turns : usual_turns) * 2 * M_PI)) /
            (2 * log(rope->theta));
 }
 
@@ -108,9 +109,9 @@ static void scale_as_yarn(struct rope *rope)
     double growth = 0.1 * log(fmax(factor, 1));
     double above = json_as_number(parameter(rope, "mscale"), 0, 0);
     double below = json_as_number(parameter(rope, "mscale_all_dim"), 0, 0);
-    rope->amplitude =
-        json_as_number(parameter(rope, "attention_factor"), 0,
-                       above && below ? (growth * above + 1) / (growth * below + 1) : growth + 1);
+    rope->amplitude = json_as_number(
+        parameter(rope, "attention_factor"), 0,
+        above > 0 && below > 0 ? (growth * above + 1) / (growth * below + 1) : growth + 1);
 
     /* The library looks for this key only at the top of rope_parameters. */
     struct json_field top = usual_rope_source(rope->importer, 1).parameters;
@@ -164,12 +165,13 @@ static void compute_frequencies(struct rope *rope)
                     "Brine rotates only whole heads. Export the model");
     }
     set_frequencies(rope, 1);
-    switch (json_as_choice(type, types, ERROR_UNSUPPORTED_OPERATION, ROPE_DEFAULT)) {
+    size_t chosen = json_as_choice(type, types, ERROR_UNSUPPORTED_OPERATION, ROPE_DEFAULT);
+    if (chosen == ROPE_DYNAMIC || rope->source.is_dynamic) {
+        stop_at_trained_length(rope);
+    }
+    switch (chosen) {
     case ROPE_LINEAR:
         set_frequencies(rope, required_factor(rope, "factor"));
-        break;
-    case ROPE_DYNAMIC:
-        stop_at_trained_length(rope);
         break;
     case ROPE_YARN:
         scale_as_yarn(rope);

@@ -20,6 +20,7 @@ struct rope_source {
     struct json_field parameters; /* rope_parameters, or its entry for one type of layer */
     struct json_field scaling;    /* the older rope_scaling, whose keys outrank those */
     double theta;                 /* if neither has a rope_theta */
+    bool is_dynamic;              /* whatever its type says */
     bool takes_ntk;               /* GTE's own type of scaling */
 };
 

@@ -2,6 +2,8 @@
 #include "engine/import/families/transformer/text_heads.h"
 
 #include "engine/import/families/sentence/sentence_modules.h"
+#include "engine/import/families/transformer/sequence_means.h"
+#include "engine/import/families/transformer/vocabulary_head.h"
 #include "engine/import/signature.h"
 
 const char *const text_encoder_classes[] = {
@@ -23,59 +25,111 @@ struct encoded {
     struct name pooler; /* with the backbone's prefix; empty if the family has none */
     bool has_pooler;
     bool has_sequence_head;
+    const char *classifier;
+    const char *answer_layer;
 };
 
-/* Applies a linear layer and an activation to each sequence's first token. */
-static struct value *summarise(const struct encoded *encoded, const char *layer,
-                               enum activation_kind activation)
+static struct value *take_pooled_token(const struct encoded *encoded, const char *layer)
 {
     struct builder *builder = &encoded->importer->builder;
     build_name_layer(builder, "%s", layer);
+    return emit_lookup(builder, encoded->tokens, encoded->transformer->packed[PACKED_FIRST_ROWS]);
+}
+
+/* Applies a linear layer and an activation to each sequence's first token. */
+static struct value *summarise(const struct encoded *encoded, const char *layer,
+                               struct activation activation)
+{
     struct value *x =
-        emit_lookup(builder, encoded->tokens, encoded->transformer->packed[PACKED_FIRST_ROWS]);
-    x = build_linear_layer(encoded->importer, x, layer);
-    return emit_activation(builder, x, (struct activation){.kind = activation});
+        build_linear_layer(encoded->importer, take_pooled_token(encoded, layer), layer);
+    return emit_activation(&encoded->importer->builder, x, activation);
+}
+
+static struct value *apply_pooler(const struct encoded *encoded)
+{
+    return summarise(encoded, encoded->pooler.text, (struct activation){.kind = ACTIVATION_TANH});
+}
+
+static struct value *finish_head(const struct encoded *encoded, struct value *x, const char *layer,
+                                 bool has_bias)
+{
+    x = build_head_transform(encoded->transformer, &encoded->encoder->transform, x);
+    return build_linear_layer_with(encoded->importer, x, layer, has_bias);
 }
 
 static void build_bare(const struct encoded *encoded)
 {
     declare_per_token_output(encoded->importer, "last_hidden_state", encoded->tokens);
     if (encoded->has_pooler) {
-        declare_output(encoded->importer, "pooler_output",
-                       summarise(encoded, encoded->pooler.text, ACTIVATION_TANH));
+        declare_output(encoded->importer, "pooler_output", apply_pooler(encoded));
     }
     build_sentence_embedding(encoded->transformer, encoded->tokens);
 }
 
-static void classify_sequences(const struct encoded *encoded)
+static struct value *apply_sequence_head(const struct encoded *encoded)
 {
     const struct text_encoder *encoder = encoded->encoder;
-    bool uses_pooler = encoder->pooler && !encoded->has_sequence_head;
-    struct value *x = uses_pooler ? summarise(encoded, encoded->pooler.text, ACTIVATION_TANH)
-                                  : summarise(encoded, encoder->sequence_head.hidden,
-                                              encoder->sequence_head.activation);
-    const char *output = uses_pooler ? "classifier" : encoder->sequence_head.output;
-    declare_output(encoded->importer, "logits", build_linear_layer(encoded->importer, x, output));
+    struct activation activation = {.kind = encoder->sequence_head.activation};
+    const char *key = encoder->sequence_head.activation_key;
+    activation =
+        key ? option_activation(config_option(encoded->importer, key), activation) : activation;
+    return summarise(encoded, encoder->sequence_head.hidden, activation);
+}
+
+static bool pools_by_mean(const struct encoded *encoded)
+{
+    const char *key = encoded->encoder->sequence_head.pooling_key;
+    return key && json_as_choice(config_option(encoded->importer, key), STRINGS("cls", "mean"),
+                                 ERROR_UNSUPPORTED_OPERATION, 0) == 1;
+}
+
+static void classify_sequences(const struct encoded *encoded)
+{
+    struct importer *importer = encoded->importer;
+    const struct text_encoder *encoder = encoded->encoder;
+    struct text_tables *text = &importer->definition->text;
+    if (encoder->classifies_last_token) {
+        text->pooled_token = POOLS_LAST_WORD;
+        text->padding_id = json_as_integer(config_option(importer, "pad_token_id"), -1);
+    }
+    text->needs_first_token = encoder->sequence_head.needs_first_token;
+    const char *output = encoded->classifier;
+    struct value *x;
+    if (encoder->pooler && !encoded->has_sequence_head) {
+        x = apply_pooler(encoded);
+    } else if (encoder->sequence_head.hidden) {
+        x = apply_sequence_head(encoded);
+        output = encoder->sequence_head.output;
+    } else {
+        x = pools_by_mean(encoded) ? sequence_means(encoded->transformer, encoded->tokens)
+                                   : take_pooled_token(encoded, output);
+    }
+    declare_output(importer, "logits",
+                   finish_head(encoded, x, output, !encoder->classifies_last_token));
 }
 
 static void classify_tokens(const struct encoded *encoded)
 {
+    bool has_bias =
+        !encoded->encoder->classifies_last_token ||
+        json_as_flag(config_option(encoded->importer, "token_classification_bias"), true);
     declare_per_token_output(encoded->importer, "logits",
-                             build_linear_layer(encoded->importer, encoded->tokens, "classifier"));
+                             finish_head(encoded, encoded->tokens, encoded->classifier, has_bias));
 }
 
 static void answer_questions(const struct encoded *encoded)
 {
     struct importer *importer = encoded->importer;
     struct builder *builder = &importer->builder;
-    struct shape shape = weight_shape(importer, "qa_outputs.weight", 2);
+    struct name weight = name_of("%s.weight", encoded->answer_layer);
+    struct shape shape = weight_shape(importer, weight.text, 2);
     if (shape.dims[0] != 2) {
         REFUSE(importer, ERROR_INVALID_CHECKPOINT,
-               "the weight qa_outputs.weight has shape %s, but it must have a row for the answer's "
-               "start and one for its end",
-               shape_text(&shape).text);
+               "the weight %s has shape %s, but it must have a row for the answer's start and one "
+               "for its end",
+               weight.text, shape_text(&shape).text);
     }
-    struct value *logits = build_linear_layer(importer, encoded->tokens, "qa_outputs");
+    struct value *logits = finish_head(encoded, encoded->tokens, encoded->answer_layer, true);
     declare_per_token_output(importer, "start_logits", emit_select(builder, logits, 1, 0));
     declare_per_token_output(importer, "end_logits", emit_select(builder, logits, 1, 1));
 }
@@ -115,11 +169,22 @@ static enum text_head find_head(const struct encoded *encoded, struct model_clas
     if (has_layer(importer, "qa_outputs")) {
         return HEAD_QUESTION_ANSWERING;
     }
-    if (!has_layer(importer, "classifier")) {
+    if (encoded->encoder->has_spare_classifier && model_class_ends_with(chosen, "Model")) {
+        pass_over(importer, STRINGS("classifier.*"), "the classifier, which this class lacks");
         return HEAD_NONE;
     }
-    if (encoded->has_sequence_head) {
+    if (!has_layer(importer, encoded->classifier)) {
+        return HEAD_NONE;
+    }
+    if (encoded->has_sequence_head ||
+        (encoded->encoder->classifies_last_token && !has_weight(importer, "score.bias"))) {
         return HEAD_SEQUENCE;
+    }
+    if (encoded->encoder->transform.dense) {
+        REFUSE(importer, ERROR_INVALID_CHECKPOINT,
+               "all of %s's heads have the same weights, and config.json names none. Give the "
+               "class in brine.json, as in {\"architecture\": \"%sForSequenceClassification\"}",
+               chosen.type->title, chosen.type->class_prefix);
     }
     bool has_pooler = encoded->has_pooler;
     add_note(importer,
@@ -135,6 +200,8 @@ const char *build_text_head(const struct transformer *transformer, struct model_
     struct importer *importer = transformer->importer;
     const struct text_encoder *encoder = chosen.family->description;
     struct encoded encoded = {importer, transformer, encoder, .tokens = tokens};
+    encoded.classifier = encoder->classifier ? encoder->classifier : "classifier";
+    encoded.answer_layer = encoder->answer_layer ? encoder->answer_layer : "qa_outputs";
     if (encoder->pooler) {
         encoded.pooler = in_backbone(importer, encoder->pooler);
         encoded.has_pooler = has_layer(importer, encoded.pooler.text);

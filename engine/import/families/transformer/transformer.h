@@ -103,6 +103,8 @@ enum layer_type {
     LAYER_TYPE_COUNT
 };
 
+extern const char *const layer_type_names[LAYER_TYPE_COUNT + 1];
+
 /* One model's sizes and settings. A family may change them between the calls below, and may copy
  * the struct to build unusual layers from other names. */
 struct transformer {

@@ -3,6 +3,8 @@
 
 #include <inttypes.h>
 
+const char *const layer_type_names[] = {"full_attention", "sliding_attention", NULL};
+
 struct transformer transformer_begin(struct importer *importer,
                                      const struct transformer_layout *layout,
                                      const struct transformer_config *config, int64_t width)
@@ -159,8 +161,7 @@ void transformer_read_layer_types(struct transformer *transformer,
     enum layer_type *types = SCRATCH_NEW(importer, enum layer_type, (size_t)transformer->depth);
     for (int layer = 0; types && layer < transformer->depth; layer++) {
         types[layer] = (enum layer_type)json_as_choice(
-            json_item(stated, (size_t)layer), STRINGS("full_attention", "sliding_attention"),
-            ERROR_UNSUPPORTED_OPERATION,
+            json_item(stated, (size_t)layer), layer_type_names, ERROR_UNSUPPORTED_OPERATION,
             is_sliding(layer, setting) ? SLIDING_ATTENTION : FULL_ATTENTION);
     }
     transformer->layer_types = types;
