@@ -100,6 +100,14 @@ enum problem {
     PROBLEM_REGRESSION,
 };
 
+/* How torchvision prepares images for a model's published weights, if not in its usual way. */
+struct published_recipe {
+    int64_t resized_side;
+    int64_t cropped_side; /* 0 if there is no such recipe */
+    bool is_bicubic;
+    bool uses_halves; /* as its mean and std */
+};
+
 struct model_definition {
     struct region region;     /* owns the strings and arrays below */
     const char *architecture; /* for people, such as "ResNet-50 (torchvision)" */
@@ -119,8 +127,9 @@ struct model_definition {
     size_t label_count;
     enum problem problem;
     bool has_imagenet_statistics; /* every published model of its layout was trained with them */
-    bool follows_sentence_files;  /* sentence-transformers would read its files for this model */
-    const char *handler_refusal;  /* names the custom code that bars images and text, or is NULL */
+    struct published_recipe published_recipe;
+    bool follows_sentence_files; /* sentence-transformers would read its files for this model */
+    const char *handler_refusal; /* names the custom code that bars images and text, or is NULL */
 
     /* A model with two towers owns them, and its own graph is empty. */
     struct model_definition *towers[TOWER_COUNT];

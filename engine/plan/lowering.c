@@ -5,6 +5,7 @@
 #include "engine/backend/step_geometry.h"
 #include "engine/graph/axes.h"
 #include "engine/graph/ops/op_table.h"
+#include "engine/graph/ops/shape_rules.h"
 #include "engine/plan/layout.h"
 
 static int last_axis(const struct tensor *tensor)
@@ -300,6 +301,8 @@ static bool lower_gemm(struct planner *planner, const struct node *node, struct 
         !op_info(node->op)->infer(&call, planner->error)) {
         return false;
     }
+    step->args.gemm.window =
+        window_between(node->args.gemm.window, &factors[GEMM_X]->shape, &sums.shape);
     int innermost_axis = node->op == OP_LINEAR ? last_axis(&sums) : 1;
     struct operand *x = &step->inputs[GEMM_X];
     if (!suits_gemm(planner, x, innermost_axis) &&

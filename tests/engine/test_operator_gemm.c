@@ -46,7 +46,8 @@ Test(gemm, convolutions_with_any_window_and_groups)
     for (int i = 0; i < 240; i++) {
         struct trial trial;
         struct builder *builder = trial_begin(&trial);
-        struct window window = {.rank = i % 4 ? 2 : 1 + i / 4 % 2 * 2};
+        struct window window = {.rank = i % 4 ? 2 : 1 + i / 4 % 2 * 2,
+                                .trims_padding = i % 11 == 0};
         int64_t groups = i % 3 ? 1 : random_between(2, window.rank == 3 ? 3 : 9);
         int64_t inputs = group_widths[random_between(0, COUNT_OF(group_widths) - 1)];
         int64_t filters = groups * group_widths[random_between(0, COUNT_OF(group_widths) - 1)];

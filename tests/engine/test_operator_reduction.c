@@ -37,7 +37,8 @@ Test(reduction, adaptive_pooling_shrinks_and_grows)
     for (int i = 0; i < 60; i++) {
         struct trial trial;
         struct builder *builder = trial_begin(&trial);
-        struct adaptive_pool_args pool = {i % 2 ? POOL_MAX : POOL_AVERAGE, 1 + i % 3, {0}};
+        struct adaptive_pool_args pool = {i % 2 ? POOL_MAX : POOL_AVERAGE, 1 + i % 3,
+                                          .only_enlarges = i % 5 == 0};
         struct shape shape = SHAPE(2, random_between(1, 20));
         for (int axis = 0; axis < pool.rank; axis++) {
             pool.size[axis] = random_between(0, 6);

@@ -52,8 +52,13 @@ static struct tensor random_tensor(struct shape shape, float scale)
 struct window uniform_window(int rank, int64_t size, int64_t stride, int64_t padding)
 {
     return (struct window){
-        rank,      {size, size, size},          {stride, stride, stride},
-        {1, 1, 1}, {padding, padding, padding}, {padding, padding, padding},
+        rank,
+        {size, size, size},
+        {stride, stride, stride},
+        {1, 1, 1},
+        {padding, padding, padding},
+        {padding, padding, padding},
+        .trims_padding = false,
     };
 }
 

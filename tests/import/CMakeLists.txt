@@ -4,7 +4,8 @@ target_link_libraries(brine_test_model_folder
   PRIVATE PkgConfig::JANSSON)
 
 brine_test(import
-  SOURCES test_batching.c test_definitions.c test_discover.c test_exported.c test_expression.c
+  SOURCES test_batching.c test_convolutional.c
+          test_definitions.c test_discover.c test_exported.c test_expression.c
           test_dual_encoders.c test_embeddings.c test_proto.c test_refusals.c
           test_side_files.c test_text_families.c test_triton_config.c test_triton_tensors.c
           test_neighbours.c test_versions.c

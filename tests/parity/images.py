@@ -87,6 +87,7 @@ def transformers_pipelines(repository: str) -> list[Pipeline]:
 
 MODELS = {
     "timm/resnet50.a1_in1k": timm_pipelines,
+    "timm/efficientnet_b0.ra_in1k": timm_pipelines,
     "microsoft/resnet-50": transformers_pipelines,
     "google/vit-base-patch16-224": transformers_pipelines,
 }

@@ -51,7 +51,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(
         prog="scripts/parity",
         description=__doc__,
-        epilog="Other checks, each with its own --help: --exported, --images, --text, "
+        epilog="Other checks, each with its own --help: --exported, --images, --names, --text, "
         "--towers, --tokenizers, --clients, --openapi, --page.",
     )
     parser.add_argument("--program", type=Path, required=True, help=argparse.SUPPRESS)

@@ -163,14 +163,15 @@ static double convolution_sum(const struct op_call *call, const int64_t *index)
     const struct tensor *weight = call->inputs[GEMM_WEIGHT];
     const struct gemm_args *args = &call->args->gemm;
     int64_t group = index[1] / (weight->shape.dims[0] / args->groups);
-    struct shape taps = window_taps(&args->window);
+    struct window window = window_between(args->window, &x->shape, &call->output->shape);
+    struct shape taps = window_taps(&window);
 
     int64_t source[MAX_RANK] = {index[0]};
     int64_t weight_index[2 + MAX_RANK] = {index[1]};
     int64_t *tap = weight_index + 2;
     double sum = 0;
     do {
-        if (locate_tap(&args->window, &x->shape, index, tap, source) != TAP_IN_INPUT) {
+        if (locate_tap(&window, &x->shape, index, tap, source) != TAP_IN_INPUT) {
             continue;
         }
         for (int64_t channel = 0; channel < weight->shape.dims[1]; channel++) {

@@ -107,6 +107,9 @@ struct window {
     int64_t dilation[MAX_SPATIAL_RANK]; /* 1 for none */
     int64_t pad_before[MAX_SPATIAL_RANK];
     int64_t pad_after[MAX_SPATIAL_RANK];
+    /* For a convolution: the paddings only decide the output's size. What the windows then need is
+     * shared between the two ends, and the odd one goes after. This is TensorFlow's "same". */
+    bool trims_padding;
 };
 
 struct flatten_args {
@@ -157,6 +160,7 @@ struct adaptive_pool_args {
     enum pool_kind kind;
     int rank;
     int64_t size[MAX_SPATIAL_RANK]; /* 0 keeps the input's */
+    bool only_enlarges;             /* an axis that is longer than `size` keeps its length */
 };
 
 struct softmax_args {

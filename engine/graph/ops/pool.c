@@ -95,7 +95,7 @@ static bool infer_adaptive_pool(const struct op_call *call, struct error *error)
             return FAIL(error, ERROR_INVALID_DIMENSION, "cannot pool %s to a size of %" PRId64,
                         shape_text(&call->inputs[0]->shape).text, pool->size[axis]);
         }
-        if (pool->size[axis]) {
+        if (pool->size[axis] > (pool->only_enlarges ? shape.dims[axis + 2] : 0)) {
             shape.dims[axis + 2] = pool->size[axis];
         }
     }

@@ -3,6 +3,7 @@
 #include "engine/graph/axes.h"
 
 #include <inttypes.h>
+#include <sys/param.h>
 
 /* Keeps window arithmetic, and the libraries' 32-bit forms of it, from overflowing. */
 enum {
@@ -130,4 +131,18 @@ bool slide_window(const struct window *window, bool rounds_up, struct shape *sha
         shape->dims[axis + 2] = count;
     }
     return true;
+}
+
+struct window window_between(struct window window, const struct shape *input,
+                             const struct shape *output)
+{
+    for (int axis = 0; window.trims_padding && axis < window.rank; axis++) {
+        int64_t reach = (output->dims[axis + 2] - 1) * window.stride[axis] +
+                        (window.size[axis] - 1) * window.dilation[axis] + 1;
+        int64_t needed = MAX(reach - input->dims[axis + 2], 0);
+        window.pad_before[axis] = needed / 2;
+        window.pad_after[axis] = needed - needed / 2;
+    }
+    window.trims_padding = false;
+    return window;
 }

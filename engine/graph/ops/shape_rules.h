@@ -44,3 +44,7 @@ bool check_spatial_input(const struct op_call *call, int spatial_rank, struct er
 /* Replaces the spatial dimensions of `shape` by the number of places that the window takes. */
 bool slide_window(const struct window *window, bool rounds_up, struct shape *shape,
                   struct error *error);
+
+/* The same window, with the paddings that trims_padding leaves at these shapes. */
+struct window window_between(struct window window, const struct shape *input,
+                             const struct shape *output);

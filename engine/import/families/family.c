@@ -4,33 +4,49 @@
 
 #include <string.h>
 
-#define FOR_EACH_FAMILY(ROW)          \
-    ROW(torchvision_resnet_family)    \
-    ROW(transformers_resnet_family)   \
-    ROW(torchvision_vit_family)       \
-    ROW(timm_vit_family)              \
-    ROW(dinov2_with_registers_family) \
-    ROW(dinov2_family)                \
-    ROW(transformers_vit_family)      \
-    ROW(transformers_5_vit_family)    \
-    ROW(siglip_text_family)           \
-    ROW(siglip_vision_family)         \
-    ROW(clip_vision_family)           \
-    ROW(clip_text_family)             \
-    ROW(bert_family)                  \
-    ROW(roberta_family)               \
-    ROW(distilbert_family)            \
-    ROW(mpnet_family)                 \
-    ROW(modernbert_family)            \
-    ROW(deberta_family)               \
-    ROW(nomic_bert_family)            \
-    ROW(nomic_bert_5_family)          \
-    ROW(gte_family)                   \
-    ROW(llama_family)                 \
-    ROW(mistral_family)               \
-    ROW(qwen2_family)                 \
-    ROW(qwen3_family)                 \
-    ROW(gemma3_family)                \
+#define FOR_EACH_FAMILY(ROW)              \
+    ROW(torchvision_resnet_family)        \
+    ROW(transformers_regnet_family)       \
+    ROW(transformers_resnet_family)       \
+    ROW(torchvision_regnet_family)        \
+    ROW(timm_regnet_family)               \
+    ROW(timm_regnet_v_family)             \
+    ROW(torchvision_mobilenet_v2_family)  \
+    ROW(torchvision_mobilenet_v3_family)  \
+    ROW(torchvision_efficientnet_family)  \
+    ROW(timm_efficientnet_family)         \
+    ROW(transformers_mobilenet_v2_family) \
+    ROW(transformers_efficientnet_family) \
+    ROW(torchvision_convnext_family)      \
+    ROW(timm_convnext_family)             \
+    ROW(transformers_convnext_v2_family)  \
+    ROW(transformers_convnext_family)     \
+    ROW(densenet_family)                  \
+    ROW(vgg_family)                       \
+    ROW(torchvision_vit_family)           \
+    ROW(timm_vit_family)                  \
+    ROW(dinov2_with_registers_family)     \
+    ROW(dinov2_family)                    \
+    ROW(transformers_vit_family)          \
+    ROW(transformers_5_vit_family)        \
+    ROW(siglip_text_family)               \
+    ROW(siglip_vision_family)             \
+    ROW(clip_vision_family)               \
+    ROW(clip_text_family)                 \
+    ROW(bert_family)                      \
+    ROW(roberta_family)                   \
+    ROW(distilbert_family)                \
+    ROW(mpnet_family)                     \
+    ROW(modernbert_family)                \
+    ROW(deberta_family)                   \
+    ROW(nomic_bert_family)                \
+    ROW(nomic_bert_5_family)              \
+    ROW(gte_family)                       \
+    ROW(llama_family)                     \
+    ROW(mistral_family)                   \
+    ROW(qwen2_family)                     \
+    ROW(qwen3_family)                     \
+    ROW(gemma3_family)                    \
     ROW(electra_family)
 
 #define DECLARE(name) extern const struct family name;
@@ -68,7 +84,8 @@ const struct family *family_recognise(const struct weights *weights, const char 
         }
         *prefix_length = length - strlen(telling_names[0]);
         struct weights siblings = weights_under(weights, name, *prefix_length);
-        if (weights_find(&siblings, telling_names[1])) {
+        if (weights_find(&siblings, telling_names[1]) &&
+            (!(*row)->fits || (*row)->fits(&siblings))) {
             return *row;
         }
     }

@@ -1,5 +1,5 @@
 /* A family is one layout of weights from which Brine can rebuild a model. All that is particular to
- * it stands in its file in text/ or image/, and it has one row in the table in family.c. */
+ * it stands in its file in a folder here, and it has one row in the table in family.c. */
 #pragma once
 
 #include "engine/core/text/patterns.h"
@@ -39,6 +39,8 @@ struct family {
 
     /* A family is recognised by two weights that its backbone always has. */
     const char *telling_names[2];
+    /* Tests those weights and their siblings further, if other models have both names. Or NULL. */
+    bool (*fits)(const struct weights *weights);
     /* Or else it has the very same weights as another family, and config.json tells the two apart.
      * Without that file, has_own_marks() must find a sign of it, and the prefix must agree. */
     const struct family *same_weights_as;

@@ -110,6 +110,7 @@ static const struct rule rules[SETTING_COUNT] = {
     [SETTING_HEAD_COUNT] = {"num_attention_heads", is_count, "a positive whole number"},
     [SETTING_ACTIVATION] = {"hidden_act", is_text, "a string"},
     [SETTING_EPSILON] = {"layer_norm_eps", is_positive_number, "a positive number"},
+    [SETTING_BATCH_NORM_EPSILON] = {"batch_norm_eps", is_positive_number, "a positive number"},
     [SETTING_STRIDES_FIRST_CONVOLUTION] = {"downsample_in_bottleneck", is_flag, "true or false"},
     [SETTING_STEM_STRIDE] = {"stem_stride", is_count, "a positive whole number"},
     [SETTING_STEM_MAX_POOL] = {"stem_max_pool", is_flag, "true or false"},

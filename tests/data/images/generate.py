@@ -20,7 +20,7 @@ import transformers
 from image_files import Array, picture, saved
 from PIL import Image, ImageOps
 from safetensors.numpy import save_file
-from torchvision import transforms
+from torchvision import models, transforms
 from torchvision.models import ResNet50_Weights
 
 HERE = Path(__file__).resolve().parent
@@ -118,6 +118,10 @@ def torchvision_recipes() -> Cases:
     yield from recipe_cases(
         scaled, ResNet50_Weights.IMAGENET1K_V1.transforms(resize_size=182, crop_size=160)
     )
+    own = models.EfficientNet_V2_S_Weights.DEFAULT.transforms()
+    yield from recipe_cases({}, own, "efficientnet_v2")
+    named = {"brine.json": {"architecture": "convnext_tiny"}}
+    yield from recipe_cases(named, models.ConvNeXt_Tiny_Weights.DEFAULT.transforms(), "convnext")
     recipes: list[Json] = [
         {"size": 16, "crop": 12} | STATISTICS,
         {"size": 7, "interpolation": "lanczos"} | STATISTICS,
@@ -178,6 +182,13 @@ def transformers_recipes() -> Cases:
     for config in configs:
         yield from processor_cases(config)
     yield from processor_cases({"size": 12}, "resnet_transformers")
+    keras: list[Json] = [
+        {"size": 9, "resample": 0, "image_std": [0.4, 0.5, 0.6]},
+        {"size": 9, "rescale_offset": True, "do_normalize": False, "image_std": 2},
+        {"size": 9, "rescale_offset": True, "include_top": False},
+    ]
+    for config in keras:
+        yield from processor_cases(config, "efficientnet_transformers")
     yield from processor_cases(
         vit | {"size": 9, "image_mean": [0.1]} | {"image_std": 1}, GREY_MODEL
     )

@@ -12,6 +12,7 @@ import sys
 
 import adapters
 import checkpoints
+import convolutional
 import embeddings
 import modern_text
 import sequential
@@ -33,7 +34,17 @@ def remove_models() -> None:
 
 def main() -> None:
     transformers.logging.disable_progress_bar()
-    modules = vision, text, modern_text, embeddings, sequential, checkpoints, adapters, towers
+    modules = (
+        vision,
+        convolutional,
+        text,
+        modern_text,
+        embeddings,
+        sequential,
+        checkpoints,
+        adapters,
+        towers,
+    )
     groups = [group for module in modules for group in module.GROUPS]
     names = set(sys.argv[1:])
     if unknown := names - {group.__name__ for group in groups}:

@@ -76,6 +76,10 @@ def greyscale_resnet() -> None:
 
 def save_timm(name: str, architecture: str, requests: list[Request], **arguments: Any) -> None:
     model = randomise(timm.create_model(architecture, num_classes=len(CLASSES), **arguments))
+    save_for_hub(name, model, requests, arguments)
+
+
+def save_for_hub(name: str, model: Any, requests: list[Request], arguments: dict[str, Any]) -> None:
     folder = record(name, model, requests)
     save_file(model.state_dict(), folder / "model.safetensors")
     model.pretrained_cfg.pop("origin_url", None)  # these weights are not from there

@@ -1,6 +1,8 @@
 /* ResNet, ResNeXt and Wide ResNet. The weights give the depths, widths, groups and kernel sizes. */
 #include "engine/core/text/patterns.h"
+#include "engine/import/families/convolutional/classifiers.h"
 #include "engine/import/families/convolutional/resnet_stages.h"
+#include "engine/import/families/convolutional/variants.h"
 #include "engine/import/families/submodules.h"
 #include "engine/import/families/timm_config.h"
 #include "engine/import/families/transformers_config.h"
@@ -61,22 +63,6 @@ static struct resnet_stages build_backbone(struct importer *importer, struct res
     return resnet;
 }
 
-static void check_stage_depths(struct importer *importer)
-{
-    struct json_field depths = config_option(importer, "depths");
-    struct name stages = name_of("%sencoder.stages.", importer->backbone);
-    int stage_count = count_layers(importer, stages.text);
-    bool fits = json_array_size(depths.value) == (size_t)stage_count;
-    for (int stage = 0; fits && stage < stage_count; stage++) {
-        fits = json_number_value(json_array_get(depths.value, stage)) ==
-               count_layers(importer, name_of("%s%d.layers.", stages.text, stage).text);
-    }
-    if (depths.value && !fits) {
-        JSON_REFUSE(depths, ERROR_INVALID_CHECKPOINT,
-                    "the weights have other depths. Use the config.json saved with them");
-    }
-}
-
 /* A shortcut that keeps the channel count can only be there to stride. */
 static bool has_strided_first_shortcut(struct importer *importer)
 {
@@ -101,15 +87,7 @@ static void build_transformers(struct importer *importer)
         build_backbone(importer, options, config_has_model_type(importer));
     struct value *features = resnet.stages[resnet.stage_count - 1].value;
     struct value *pooled = emit_global_pool(&importer->builder, features, POOL_AVERAGE, 2);
-    if (model_class_ends_with(chosen, "ForImageClassification") ||
-        has_layer(importer, "classifier")) {
-        struct value *flat = emit_flatten(&importer->builder, pooled, 1, -1);
-        declare_class_scores(importer, "logits",
-                             build_linear_layer(importer, flat, "classifier.1"));
-    } else {
-        declare_output(importer, "last_hidden_state", features);
-        declare_output(importer, "pooler_output", pooled);
-    }
+    declare_transformers_outputs(importer, chosen, features, pooled, "classifier.1");
 }
 
 const struct family transformers_resnet_family = {
@@ -199,28 +177,13 @@ static void build_torchvision(struct importer *importer)
     bool is_described = check_timm_config(importer);
     struct resnet_options options =
         read_options(importer, RESNET_TORCHVISION, "model_args.act_layer");
-    options.inner_activation = options.activation;
-    options.output_stride =
-        json_as_integer_in(config_option(importer, "model_args.output_stride"), 8, 32, 32);
-    enum pooling pooling = timm_pooling(importer, POOLING_AVERAGE);
-    if (pooling == POOLING_CLASS_TOKEN) {
-        REFUSE(importer, ERROR_INVALID_ARGUMENT,
-               "config.json sets global_pool to \"token\", but a ResNet has no class token");
-    }
+    options.output_stride = read_output_stride(config_option(importer, "model_args.output_stride"));
+    enum pooling pooling = read_global_pool(importer);
     struct resnet_stages resnet = build_backbone(importer, options, is_described);
     struct value *x = resnet.stages[resnet.stage_count - 1].value;
-    if (pooling != POOLING_NONE) {
-        x = emit_global_pool(&importer->builder, x,
-                             pooling == POOLING_MAX ? POOL_MAX : POOL_AVERAGE, 2);
-        x = emit_flatten(&importer->builder, x, 1, -1);
-    }
-    if (has_layer(importer, "fc") && !has_weight(importer, "fc.weight") &&
-        !has_weight(importer, "fc.bias")) {
-        REFUSE(importer, ERROR_UNSUPPORTED_OPERATION,
-               "the file is a ResNet whose fc was replaced by several layers, and weights do not "
-               "tell what lies between them. Save the model whole, with torch.save(model, path)");
-    }
-    declare_scores_or_features(importer, x, "fc");
+    x = build_global_pool(importer, x, pooling);
+    x = pooling == POOLING_NONE ? x : emit_flatten(&importer->builder, x, 1, -1);
+    declare_classifier_output(importer, x, &(struct classifier){.name = "fc"});
     refuse_anti_aliasing(importer);
     importer->definition->has_imagenet_statistics = is_torchvisions(importer, resnet.layer_count);
 }

@@ -3,11 +3,7 @@
  * shortcut that pools. A frozen batch norm has the same weights and result as any other. */
 #pragma once
 
-#include "engine/import/families/convolutional/units.h"
-
-enum {
-    MAX_RESNET_STAGES = 8
-};
+#include "engine/import/families/convolutional/convnet.h"
 
 enum resnet_naming {
     RESNET_TORCHVISION,  /* "layer1.0.conv1", which timm has too */
@@ -19,7 +15,7 @@ struct resnet_options {
     enum resnet_naming naming;
     const char *prefix; /* of the weights' names: "model.backbone.", or "" */
     struct activation activation;
-    struct activation inner_activation; /* between a block's convolutions */
+    struct activation inner_activation; /* between a block's convolutions, in transformers */
     int64_t stem_stride;
     bool omits_max_pool;
     bool strides_first_stage;
@@ -30,7 +26,7 @@ struct resnet_options {
 
 struct resnet_stages {
     struct feature_map stem; /* after its pooling */
-    struct feature_map stages[MAX_RESNET_STAGES];
+    struct feature_map stages[MAX_STAGES];
     int stage_count; /* at least 1, even after a failure */
     int layer_count; /* as in "ResNet-50" */
     bool has_groups; /* it is a ResNeXt */

@@ -78,11 +78,33 @@ static void start_imagenet_recipe(struct image_recipe *recipe, struct json_field
                          });
 }
 
+/* Returns false if the model has no recipe of its own, or was given another size. */
+static bool start_published_recipe(struct image_recipe *recipe, struct json_field object,
+                                   const struct model_definition *definition)
+{
+    const struct published_recipe *published = &definition->published_recipe;
+    int64_t side = published->cropped_side;
+    struct shape made = SHAPE(1, 3, side, side);
+    if (!side || !shape_fits_declared(&made, &definition->signature.inputs[0].shape)) {
+        return false;
+    }
+    start_imagenet_recipe(recipe, object, (struct extent){side, side});
+    recipe->size = (struct extent){published->resized_side, published->resized_side};
+    recipe->filter = published->is_bicubic ? FILTER_BICUBIC : FILTER_BILINEAR;
+    for (int i = 0; published->uses_halves && i < MAX_CHANNELS; i++) {
+        recipe->mean[i] = recipe->std[i] = 0.5;
+    }
+    return true;
+}
+
 static void assume_recipe(struct image_recipe *recipe, struct json_field object,
                           const struct model_definition *definition)
 {
     struct extent size = usual_size(definition);
     bool is_grey = recipe->channel_count == 1;
+    if (start_published_recipe(recipe, object, definition)) {
+        return;
+    }
     if (definition->has_imagenet_statistics && !is_grey && is_usual_size(size)) {
         start_imagenet_recipe(recipe, object, size);
         return;

@@ -22,6 +22,7 @@ static const struct processor {
     struct image_recipe defaults;
     bool is_one_size_square; /* otherwise a lone number is the short side */
     bool has_crop_fraction;
+    bool has_keras_steps; /* rescale_offset and include_top */
 } processors[] = {
     {"ViT",
      STRINGS("vit_mae", "vit_msn", "swin", "swinv2"),
@@ -53,6 +54,11 @@ static const struct processor {
                   CLIP_STATISTICS}},
     {"Siglip", STRINGS("siglip"),
      .defaults = {.rule = RESIZE_EXACTLY, .size = {224, 224}, .filter = FILTER_BICUBIC, HALVES}},
+    {"EfficientNet",
+     STRINGS("efficientnet"),
+     {.rule = RESIZE_EXACTLY, .size = {346, 346}, .filter = FILTER_BICUBIC, HALVES},
+     .is_one_size_square = true,
+     .has_keras_steps = true},
     {"MobileNetV2", STRINGS("mobilenet_v2"),
      .defaults = {.rule = RESIZE_SHORT_SIDE,
                   .size = {256, 256},
@@ -131,7 +137,9 @@ static void refuse_other_keys(struct json_field object, const struct processor *
     JSON_FOR_EACH (member, object) {
         bool is_known = matches_any(member.key, followed_keys) ||
                         matches_any(member.key, harmless_keys) ||
-                        (processor->has_crop_fraction && strcmp(member.key, "crop_pct") == 0);
+                        (processor->has_crop_fraction && strcmp(member.key, "crop_pct") == 0) ||
+                        (processor->has_keras_steps &&
+                         matches_any(member.key, STRINGS("rescale_offset", "include_top")));
         if (!is_known && member.value && !json_is_false(member.value)) {
             JSON_FAIL(object, ERROR_UNSUPPORTED_OPERATION,
                       "Brine lacks the setting \"%.100s\" of a %s processor", member.key,
@@ -254,6 +262,24 @@ static void read_normalisation(struct image_recipe *recipe, struct json_field ob
     }
 }
 
+/* The offset takes 1 from each value before it is normalised. With include_top, the result is
+ * divided by image_std, even if it has been already. */
+static void read_keras_steps(struct image_recipe *recipe, struct json_field object,
+                             const struct processor *processor)
+{
+    bool has_offset = is_on(object, "do_rescale", true) && is_on(object, "rescale_offset", false);
+    struct image_recipe top = processor->defaults;
+    top.channel_count = recipe->channel_count;
+    bool has_top = is_on(object, "include_top", true);
+    if (has_top) {
+        recipe_read_statistics(&top, object, "image_mean", "image_std");
+    }
+    for (int i = 0; i < MAX_CHANNELS; i++) {
+        recipe->mean[i] += has_offset ? 1 : 0;
+        recipe->std[i] *= has_top ? top.std[i] : 1;
+    }
+}
+
 void recipe_read_transformers(struct image_recipe *recipe, struct json_field object,
                               const json_t *config)
 {
@@ -265,5 +291,8 @@ void recipe_read_transformers(struct image_recipe *recipe, struct json_field obj
         check_layout(recipe, object);
         read_geometry(recipe, object, processor);
         read_normalisation(recipe, object);
+        if (processor->has_keras_steps) {
+            read_keras_steps(recipe, object, processor);
+        }
     }
 }
