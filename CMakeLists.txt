@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.22)
 project(brine VERSION 0.1.0 LANGUAGES C CXX)
 
-option(BRINE_TESTS "Build the tests (needs Criterion and libcurl)" OFF)
+option(BRINE_TESTS "Build the tests (needs Criterion)" OFF)
 option(BRINE_WERROR "Treat compiler warnings as errors" OFF)
 set(BRINE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 

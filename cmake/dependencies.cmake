@@ -8,6 +8,7 @@ pkg_check_modules(LIBJPEG REQUIRED IMPORTED_TARGET libjpeg>=2.0) # libjpeg-turbo
 pkg_check_modules(LIBPNG REQUIRED IMPORTED_TARGET libpng>=1.6)
 pkg_check_modules(LIBWEBP REQUIRED IMPORTED_TARGET libwebp libwebpdemux)
 pkg_check_modules(GNUTLS REQUIRED IMPORTED_TARGET gnutls)
+pkg_check_modules(CURL REQUIRED IMPORTED_TARGET libcurl>=7.81)
 pkg_check_modules(MICROHTTPD REQUIRED IMPORTED_TARGET libmicrohttpd>=0.9.75)
 pkg_check_modules(PCRE2 REQUIRED IMPORTED_TARGET libpcre2-32>=10.40)
 pkg_check_modules(UTF8PROC REQUIRED IMPORTED_TARGET libutf8proc)

@@ -10,6 +10,7 @@ x-server: &server
       source: ${MODELS:-../examples}
       target: /models
       read_only: true
+    - hub:/huggingface
   read_only: true
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
@@ -42,3 +43,7 @@ services:
     build:
       context: ..
       dockerfile: docker/cpu.Dockerfile
+
+# Keeps the models that a command such as `serve hf://ORG/NAME` downloads.
+volumes:
+  hub:

@@ -9,17 +9,20 @@ RUN scripts/install-build-packages
 COPY . .
 RUN scripts/build -DBRINE_CUDA=OFF \
  && cmake --install build --strip --prefix /image/usr \
- && docker/gather-system /image
+ && docker/gather-system /image \
+ && mkdir /huggingface
 
 FROM scratch
 COPY --from=build /image /
+COPY --from=build --chown=10001:10001 /huggingface /huggingface
 
 # There is no /models in the image, so it exists only if something is mounted or copied there.
 ENV PATH=/usr/bin \
     BRINE_DEFAULT_PATHS=/models:/usr/share/brine/digits \
     BRINE_DEVICE=cpu \
     BRINE_HOST=0.0.0.0 \
-    BRINE_HTTP_PORT=8000
+    BRINE_HTTP_PORT=8000 \
+    HF_HOME=/huggingface
 USER 10001:10001
 EXPOSE 8000
 HEALTHCHECK --interval=10s --timeout=10s --start-period=5m CMD ["brine", "health"]

@@ -35,6 +35,7 @@ RUN apt-get update -qq \
  && rm -rf /tmp/packages /var/lib/apt/lists/* \
  && ldconfig \
  && useradd --uid 10001 --user-group --home-dir /nonexistent --shell /usr/sbin/nologin brine \
+ && install -d -o brine -g brine /huggingface \
  && brine --version | grep 'cuda back end: .*cuDNN [0-9]'
 
 # Some Kubernetes hosts mount the driver at /usr/local/nvidia and do not run ldconfig.
@@ -47,7 +48,8 @@ ENV NVIDIA_VISIBLE_DEVICES=all \
 ENV BRINE_DEFAULT_PATHS=/models:/usr/share/brine/digits \
     BRINE_DEVICE=cuda \
     BRINE_HOST=0.0.0.0 \
-    BRINE_HTTP_PORT=8000
+    BRINE_HTTP_PORT=8000 \
+    HF_HOME=/huggingface
 USER 10001:10001
 EXPOSE 8000
 HEALTHCHECK --interval=10s --timeout=10s --start-period=5m CMD ["brine", "health"]

@@ -44,5 +44,5 @@ copy_licences() {
   done
   # shellcheck disable=SC2016
   dpkg-query --show --showformat '${Package}: source package ${source:Package} ${source:Version}\n' \
-    "$package:$(dpkg --print-architecture)" >"$folder/$package/source"
+    "$package" | uniq >"$folder/$package/source"
 }

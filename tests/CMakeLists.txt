@@ -1,5 +1,4 @@
 pkg_check_modules(CRITERION REQUIRED IMPORTED_TARGET criterion)
-pkg_check_modules(CURL REQUIRED IMPORTED_TARGET libcurl)
 
 add_library(brine_criterion OBJECT support/criterion_without_certificates.c)
 target_link_libraries(brine_criterion PUBLIC PkgConfig::CRITERION)

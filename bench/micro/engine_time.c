@@ -139,7 +139,7 @@ static struct backend *open_backend(const struct options *options, struct error 
 static bool engine_load(struct engine *engine, const char *model_path, bool is_prepared,
                         struct error *error)
 {
-    engine->source = (struct source){"timed", model_path};
+    engine->source = (struct source){"timed", .path = model_path};
     struct repository_options options = {
         .sources = &engine->source,
         .source_count = 1,

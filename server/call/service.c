@@ -3,10 +3,9 @@
 #include "engine/core/system/host.h"
 #include "server/config/default_path.h"
 #include "server/config/device_choice.h"
+#include "server/config/path_argument.h"
 #include "server/log/log.h"
 
-#include <limits.h>
-#include <string.h>
 #include <sys/random.h>
 #include <unistd.h>
 
@@ -15,24 +14,6 @@ enum {
     LEAST_POOL_THREADS = 2, /* so that one huge body does not hold up the other large ones */
     SPARE_POOL_THREADS = 1, /* so that one model's images do not hold up another's text */
 };
-
-/* `argument` is PATH or NAME=PATH. A path that exists wins, as trainers write "epoch=3.ckpt". */
-static bool read_source(char *argument, struct source *source, struct region *region,
-                        struct error *error)
-{
-    size_t name_length = strcspn(argument, "=/");
-    if (argument[name_length] != '=' || access(argument, F_OK) == 0) {
-        *source = (struct source){NULL, argument};
-        return true;
-    }
-    if (name_length == 0 || name_length > NAME_MAX) {
-        return FAIL(error, ERROR_INVALID_ARGUMENT, "the NAME of NAME=PATH needs 1 to %d bytes",
-                    NAME_MAX);
-    }
-    source->name = region_format(region, error, "%.*s", (int)name_length, argument);
-    source->path = argument + name_length + 1;
-    return source->name != NULL;
-}
 
 static void log_loaded(const char *name, const struct model *model)
 {
@@ -72,7 +53,7 @@ static bool read_sources(const struct options *options, struct repository_option
     }
     bool ok = sources != NULL;
     for (int i = 0; ok && i < options->path_count; i++) {
-        ok = read_source(options->paths[i], &sources[i], region, error);
+        ok = path_argument_read(options->paths[i], options, &sources[i], region, error);
     }
     return ok;
 }

@@ -3,6 +3,7 @@
 #include "engine/core/text/text_buffer.h"
 #include "engine/prep/prep.h"
 #include "server/cli/commands.h"
+#include "server/config/path_argument.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -10,7 +11,9 @@
 bool discover_one_model(const struct options *options, struct model_locations *found,
                         struct error *error)
 {
-    if (!discover_models(options->paths[0], found, error)) {
+    struct source source;
+    if (!path_argument_read(options->paths[0], options, &source, &found->region, error) ||
+        !source_discover(&source, found, error)) {
         return false;
     }
     char paths[sizeof error->message] = "";

@@ -5,6 +5,7 @@
 #include "server/cli/commands.h"
 #include "server/config/device_choice.h"
 #include "server/http/http_server.h"
+#include "server/hub/hub_client.h"
 #include "server/log/log.h"
 #include "server/log/log_writer.h"
 
@@ -24,7 +25,7 @@ static bool print_version(struct error *error)
     printf("brine " BRINE_VERSION "\n");
     printf("libmicrohttpd %s, GnuTLS %s, jansson %s, libzip %s, zlib %s\n", http_library_version(),
            gnutls_check_version(NULL), jansson_version_str(), zip_libzip_version(), zlibVersion());
-    printf("%s\n", image_library_versions().text);
+    printf("%s, libcurl %s\n", image_library_versions().text, download_library_version());
     return devices_print_backends(error);
 }
 

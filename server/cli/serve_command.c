@@ -2,6 +2,7 @@
 #include "server/cli/commands.h"
 #include "server/config/device_choice.h"
 #include "server/http/http_server.h"
+#include "server/hub/hub_client.h"
 #include "server/log/log.h"
 
 #include <signal.h>
@@ -120,7 +121,8 @@ static bool serve_on_devices(const struct options *options, bool *should_try_cpu
     struct backend_set backends = {0};
     bool is_open = devices_open(options, &backends, error) &&
                    service_open(&service, options, &backends, error);
-    bool has_served = is_open && run_service(&service, error);
+    /* A signal ends a download, and then nothing has failed. */
+    bool has_served = is_open ? run_service(&service, error) : stop_is_asked();
     *should_try_cpu = is_open && !has_served && !service.has_been_ready && blames_gpu(error);
     service_close(&service);
     devices_close(&backends);

@@ -292,6 +292,9 @@ void command_line_print_help(void)
     for (enum command command = 0; command < COMMAND_HELP; command++) {
         print_flags(command);
     }
+    printf(
+        "\nA PATH may be hf://ORG/NAME[@REVISION], a model of the Hugging Face hub. Its download\n"
+        "follows HF_TOKEN, HF_HOME, HF_HUB_CACHE, HF_ENDPOINT and HF_HUB_OFFLINE.\n");
     printf("\nA flag that is not given is read from the environment variable beside it.\n"
            "Flags with no command before them are those of serve.\n");
 }

@@ -113,7 +113,7 @@ void fixture_open(struct served_fixture *fixture, const struct backend_set *back
     fixture->scheduler = scheduler_create(backends, (struct queue_limits){1024, SIZE_MAX}, &error);
     cr_assert_not_null(fixture->scheduler, "%s", error.message);
     fixture->path = source_path("tests/data/models/served/%s", name);
-    fixture->source = (struct source){name, model_path ? model_path : fixture->path.text};
+    fixture->source = (struct source){name, .path = model_path ? model_path : fixture->path.text};
     struct repository_options options = {.sources = &fixture->source, .source_count = 1};
     fixture->repository = repository_create(fixture->scheduler, &options, &error);
     cr_assert_not_null(fixture->repository, "%s", error.message);

@@ -1,6 +1,8 @@
 add_library(brine_test_server STATIC harness/client.c harness/connection.c harness/digits.c
-                                     harness/metrics.c harness/program.c harness/tasks.c)
-target_link_libraries(brine_test_server PUBLIC brine_test_support PkgConfig::CURL PkgConfig::JANSSON)
+                                     harness/identity.c harness/metrics.c harness/program.c
+                                     harness/tasks.c)
+target_link_libraries(brine_test_server
+  PUBLIC brine_test_support PkgConfig::CURL PkgConfig::GNUTLS PkgConfig::JANSSON)
 target_compile_definitions(brine_test_server PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}"
                                                      BRINE_PROGRAM="${PROJECT_BINARY_DIR}/brine")
 add_dependencies(brine_test_server brine)
@@ -26,6 +28,10 @@ brine_test(tasks
           tasks/test_towers.c tasks/test_transport.c
   LIBRARIES brine_server brine_test_model_folder brine_test_server PkgConfig::GNUTLS
             PkgConfig::ZLIB)
+
+brine_test(hub
+  SOURCES hub/mock_hub.c hub/test_downloads.c
+  LIBRARIES brine_test_model_folder brine_test_server PkgConfig::MICROHTTPD)
 
 # These two mostly wait, so each runs beside a busy test instead of beside the other.
 set_tests_properties(operations server PROPERTIES RESOURCE_LOCK idle_time)

@@ -3,11 +3,19 @@
 
 #include "engine/core/region.h"
 
+/* Zeroed, unless the model's folder is a snapshot in the hub's cache. */
+struct hub_origin {
+    const char *id; /* "ORG/NAME" */
+    const char *commit;
+    const char *weights_file; /* or NULL. Other programs may have put more weights there */
+};
+
 struct model_location {
     const char *name;
     const char *version; /* digits; "1" when there are no version folders */
     const char *path;    /* the file, or the model's folder */
     bool has_version_folder;
+    struct hub_origin origin;
     /* Why the model cannot be loaded, or NULL. Its versions are unknown then, so it has one. */
     const struct error *failure;
 };

@@ -6,6 +6,8 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -26,6 +28,12 @@ static const char *const generic_stems[] = {
 static const char *const shard_stems[] = {"*-[0-9]*-of-[0-9]*", NULL};
 static const char *const descriptions[] = {"config.json", "brine.json", "config.pbtxt",
                                            "adapter_config.json", NULL};
+
+const char *const vocabulary_files[] = {
+    "tokenizer.json",          "vocab.txt",    "vocab.json",
+    "tokenizer.model",         "spiece.model", "spm.model",
+    "sentencepiece.bpe.model", "tekken.json",  NULL,
+};
 
 size_t stem_length(const char *file_name)
 {
@@ -85,13 +93,26 @@ void folder_adopt_data_files(struct folder *folder)
     }
 }
 
+static bool is_clutter(struct weights_file file)
+{
+    return !file.format || file.format->is_usually_data || matches_any(file.stem, clutter_stems);
+}
+
+const struct file_format *weights_format(const char *file_name)
+{
+    char stem[NAME_MAX + 1];
+    snprintf(stem, sizeof stem, "%.*s", (int)stem_length(file_name), file_name);
+    struct weights_file file = {file_name, stem, file_format_by_name(file_name, NULL)};
+    return is_clutter(file) || matches_any(stem, shard_stems) ? NULL : file.format;
+}
+
 static void add_file(struct folder *folder, struct weights_file file)
 {
     folder->has_description |= matches_any(file.name, descriptions);
     if (file.format && file.format->is_usually_data && stem_is_generic(file.stem)) {
         folder->stand_ins[folder->stand_in_count++] = file;
     }
-    if (!file.format || file.format->is_usually_data || matches_any(file.stem, clutter_stems)) {
+    if (is_clutter(file)) {
         folder->others[folder->other_count++] = file.name;
     } else if (matches_any(file.stem, shard_stems)) {
         folder->has_shards = true;

@@ -40,6 +40,12 @@ bool folder_read_child(const struct folder *parent, const char *name, struct fol
 /* Call this for a folder that is one model. If it has no weights, its stand-ins become them. */
 void folder_adopt_data_files(struct folder *folder);
 
+/* NULL unless a file of this name is a model's weights, or the index of its shards. */
+const struct file_format *weights_format(const char *file_name);
+
+/* The files that may hold a tokenizer's vocabulary, tokenizer.json first. Ends with NULL. */
+extern const char *const vocabulary_files[];
+
 bool is_usually_data(const char *file_name);
 
 /* The one file in the most preferred format. A tie is an error that lists the candidates. */

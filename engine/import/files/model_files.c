@@ -59,16 +59,11 @@ bool model_files_is_nearer(const struct model_files *files, const char *name, co
 bool model_files_find_tokenizer(const struct model_files *files, struct region *region,
                                 const char **name, struct error *error)
 {
-    static const char *const names[] = {
-        "tokenizer.json",          "vocab.txt",    "vocab.json",
-        "tokenizer.model",         "spiece.model", "spm.model",
-        "sentencepiece.bpe.model", "tekken.json",
-    };
     const char *path = NULL;
     bool is_sound = true;
-    for (size_t i = 0; is_sound && !path && i < COUNT_OF(names); i++) {
-        is_sound = model_files_find(files, names[i], region, &path, error);
-        *name = path ? names[i] : NULL;
+    for (size_t i = 0; is_sound && !path && vocabulary_files[i]; i++) {
+        is_sound = model_files_find(files, vocabulary_files[i], region, &path, error);
+        *name = path ? vocabulary_files[i] : NULL;
     }
     return is_sound;
 }
@@ -317,6 +312,7 @@ static bool read_files(struct model_files *files, const struct model_location *l
     bool is_sound = is_choice_sound && check_no_side_file_is_in_doubt(files, fault) &&
                     read_labels(files, fault) && read_config(files, &file_name, fault) &&
                     adapter_read(&files->adapter, files, fault);
+    file_name = file_name ? file_name : location->origin.weights_file;
     /* A file named on the command line outranks one named in brine.json. */
     const char *weights_path =
         is_bare_file ? location->path : find_weights_in_folder(files, location, file_name, error);

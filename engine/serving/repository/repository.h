@@ -55,6 +55,9 @@ bool repository_rescan(struct repository *repository, struct error *error);
 struct model *repository_acquire(struct repository *repository, const char *name,
                                  const char *version, struct error *error);
 
+/* The name of the one model that came from this repository of the hub, or else `name` itself. */
+const char *repository_resolve_hub_id(const struct repository *repository, const char *name);
+
 struct model_list {
     struct model **items;
     size_t count;

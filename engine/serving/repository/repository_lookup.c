@@ -75,6 +75,20 @@ struct model *repository_acquire(struct repository *repository, const char *name
     return model;
 }
 
+const char *repository_resolve_hub_id(const struct repository *repository, const char *name)
+{
+    const char *found = name;
+    size_t count = 0;
+    for (size_t i = 0; i < repository->options.source_count; i++) {
+        const struct source *source = &repository->options.sources[i];
+        if (source->origin.id && strchr(name, '/') && strcmp(source->origin.id, name) == 0) {
+            found = source->name;
+            count++;
+        }
+    }
+    return count == 1 ? found : name;
+}
+
 /* Takes a reference to each version of the entries from `first` up to, but not including, `end`. */
 static bool retain_versions(const struct entry *first, const struct entry *end,
                             struct model_list *list, struct error *error)

@@ -18,12 +18,20 @@ static bool is_later_version(const struct model_location *first, const struct mo
     return strcmp(first->path, next->path) == 0 && strverscmp(first->version, next->version) < 0;
 }
 
-static bool discover_source(const struct source *source, bool needs_models,
-                            struct model_locations *locations, struct error *error)
+bool source_discover(const struct source *source, struct model_locations *locations,
+                     struct error *error)
 {
     size_t first = locations->count;
+    if (source->origin.id) {
+        if (!REGION_GROW(&locations->region, locations->items, locations->count, error)) {
+            return false;
+        }
+        locations->items[locations->count++] =
+            (struct model_location){source->name, "1", source->path, .origin = source->origin};
+        return true;
+    }
     if (!discover_models(source->path, locations, error)) {
-        return !needs_models && error->code == ERROR_NOT_FOUND && access(source->path, F_OK) == 0;
+        return false;
     }
     for (size_t i = first; source->name && i < locations->count; i++) {
         if (i > first && !is_later_version(&locations->items[first], &locations->items[i])) {
@@ -83,8 +91,12 @@ void sources_scan(const struct source *sources, size_t source_count, bool needs_
     struct error error;
     for (size_t i = 0; i < source_count; i++) {
         size_t first = scan->locations.count;
-        if (!discover_source(&sources[i], needs_models, &scan->locations, &error)) {
-            scan->locations.count = first;
+        if (source_discover(&sources[i], &scan->locations, &error)) {
+            continue;
+        }
+        scan->locations.count = first;
+        bool is_empty = error.code == ERROR_NOT_FOUND && access(sources[i].path, F_OK) == 0;
+        if (needs_models || !is_empty) {
             scan->failure = error;
         }
     }

@@ -6,7 +6,12 @@
 struct source {
     const char *name; /* unless NULL, renames the one model at the path */
     const char *path;
+    struct hub_origin origin; /* such a source has a name */
 };
+
+/* As discover_models(), with the source's name. */
+bool source_discover(const struct source *source, struct model_locations *found,
+                     struct error *error);
 
 /* The versions of one model that should be served, the oldest first. */
 struct found_model {

@@ -79,6 +79,7 @@ static bool take_model_of_body(struct call *call, struct task_request *request, 
     if (!request->root || !text_json_read_model(request->root, &name, error)) {
         return false;
     }
+    name = name ? repository_resolve_hub_id(repository, name) : NULL;
     struct model *model = name ? repository_acquire(repository, name, NULL, error)
                                : acquire_only_candidate(repository, call->route->argument, error);
     return model && call_take_model(call, model, error);

@@ -89,7 +89,7 @@ const char *server_await_log(const char *words)
     return "";
 }
 
-void server_spawn(const char *const *arguments)
+void server_launch(const char *const *arguments)
 {
     int ends[2];
     cr_assert_eq(pipe2(ends, O_CLOEXEC), 0);
@@ -99,6 +99,11 @@ void server_spawn(const char *const *arguments)
     setbuf(server.log, NULL);
     server.process = spawn(ARGUMENTS(BRINE_PROGRAM, "serve", "--port", "0", "--threads", "1"),
                            arguments, ends[1], ends[1]);
+}
+
+void server_spawn(const char *const *arguments)
+{
+    server_launch(arguments);
     const char *url = server_await_log("listening on ");
     snprintf(server.origin, sizeof server.origin, "%.*s", (int)strcspn(url, "\"\n"), url);
     server.port = (int)strtol(strrchr(server.origin, ':') + 1, NULL, 10);

@@ -31,7 +31,10 @@ struct server {
 
 extern struct server server;
 
-/* `brine serve --port 0 --threads 1 ARGUMENTS`. Returns when the server listens. */
+/* `brine serve --port 0 --threads 1 ARGUMENTS`. Returns at once. */
+void server_launch(const char *const *arguments);
+
+/* The same, but returns when the server listens. */
 void server_spawn(const char *const *arguments);
 
 /* The same, but returns when the server is ready. */

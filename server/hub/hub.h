@@ -1,0 +1,9 @@
+/* Gets a model from the Hugging Face hub. Only a path on the command line leads here. */
+#pragma once
+
+#include "engine/serving/repository/sources.h"
+
+/* Brings the cached copy of hf://ORG/NAME[@REVISION] up to date, or makes do with it if that
+ * fails. Fills `source`, but keeps its name if it has one. The strings live in `region`. */
+bool hub_fetch(const char *address, bool may_show_progress, struct source *source,
+               struct region *region, struct error *error);
