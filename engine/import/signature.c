@@ -206,12 +206,10 @@ static struct shape unpacked_shape(struct shape packed, struct shape ids, bool i
     return shape;
 }
 
-/* Marks the outputs' sizes that change when one of the input's does. */
-static void free_dependent_sizes(struct importer *importer, int input_axis)
+/* Marks the outputs' sizes that change when one of the input's grows. False if it cannot. */
+static bool free_dependent_sizes(struct importer *importer, int input_axis, int64_t growth)
 {
     struct model_definition *definition = importer->definition;
-    /* A smaller growth could vanish in the model's strides. */
-    const int64_t growth = 16;
     struct shape larger[MAX_MODEL_INPUTS];
     for (size_t i = 0; i < definition->signature.input_count; i++) {
         larger[i] = definition->sample_shapes[i];
@@ -220,7 +218,7 @@ static void free_dependent_sizes(struct importer *importer, int input_axis)
     struct shape_walk walk;
     struct error cause;
     if (!try_shapes(importer, &walk, larger, &cause)) {
-        return;
+        return false;
     }
     for (size_t i = 0; i < definition->signature.output_count; i++) {
         struct shape *shape = &definition->signature.outputs[i].shape;
@@ -232,6 +230,7 @@ static void free_dependent_sizes(struct importer *importer, int input_axis)
         }
     }
     shape_walk_release(&walk);
+    return true;
 }
 
 void blame_misfit_on_weights(struct importer *importer)
@@ -266,8 +265,9 @@ void complete_signature(struct importer *importer)
     shape_walk_release(&walk);
 
     for (int axis = 0; !is_packed && axis < input->rank; axis++) {
-        if (input->dims[axis] == FREE_DIMENSION) {
-            free_dependent_sizes(importer, axis);
+        /* A small growth could vanish in the model's strides, and a large one pass its limit. */
+        if (input->dims[axis] == FREE_DIMENSION && !free_dependent_sizes(importer, axis, 16)) {
+            free_dependent_sizes(importer, axis, 2);
         }
     }
 }

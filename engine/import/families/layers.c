@@ -63,6 +63,25 @@ struct window square_window(int64_t height, int64_t width, int64_t stride, int64
     };
 }
 
+struct value *build_patch_layer(struct importer *importer, struct value *image, const char *layer,
+                                bool has_bias)
+{
+    struct name name = name_of("%s.weight", layer);
+    struct shape shape = weight_shape(importer, name.text, 4);
+    struct window window = square_window(shape.dims[2], shape.dims[3], shape.dims[2], 0);
+    window.stride[1] = shape.dims[3];
+    struct value *weight = take_weight(importer, name.text, 4);
+    struct value *bias = has_bias ? take_weight(importer, name_of("%s.bias", layer).text, 1) : NULL;
+    build_name_layer(&importer->builder, "%s", layer);
+    return emit_convolution(&importer->builder, image, weight, bias, window, 1);
+}
+
+struct value *map_to_tokens(struct builder *builder, struct value *map)
+{
+    union op_args channels_last = {.permute = {.rank = 4, .axes = {0, 2, 3, 1}}};
+    return emit_flatten(builder, BUILD(builder, OP_PERMUTE, channels_last, map), 1, 2);
+}
+
 int count_layers(const struct importer *importer, const char *prefix)
 {
     int count = 0;

@@ -22,5 +22,12 @@ struct value *build_layer_norm_layer(struct importer *importer, struct value *x,
 /* A two-dimensional window with no dilation, and one stride and padding for both axes. */
 struct window square_window(int64_t height, int64_t width, int64_t stride, int64_t padding);
 
+/* A convolution that makes one token of each patch, as [batch, width, rows, columns]. */
+struct value *build_patch_layer(struct importer *importer, struct value *image, const char *layer,
+                                bool has_bias);
+
+/* From [batch, channels, height, width] to [batch, height * width, channels]. */
+struct value *map_to_tokens(struct builder *builder, struct value *map);
+
 /* Counts the layers that are named PREFIX0, PREFIX1... */
 int count_layers(const struct importer *importer, const char *prefix);

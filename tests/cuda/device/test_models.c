@@ -7,8 +7,8 @@
 
 #include <string.h>
 
-static const char *const families[] = {"exported_ops", "exported",   "bert", "resne",
-                                       "vit",          "sequential", ""};
+static const char *const families[] = {"exported_ops", "exported", "bert", "resne", "vit",
+                                       "sequential",   "swin",     "detr", ""};
 
 static size_t family_of(const char *name)
 {
@@ -68,6 +68,16 @@ Test(gpu_models, resnets)
 Test(gpu_models, vits)
 {
     check_family("vit");
+}
+
+Test(gpu_models, swins)
+{
+    check_family("swin");
+}
+
+Test(gpu_models, detectors)
+{
+    check_family("detr");
 }
 
 Test(gpu_models, sequentials)

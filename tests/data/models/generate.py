@@ -13,9 +13,11 @@ import sys
 import adapters
 import checkpoints
 import convolutional
+import detection
 import embeddings
 import modern_text
 import sequential
+import swin
 import text
 import torch
 import towers
@@ -44,6 +46,8 @@ def main() -> None:
         checkpoints,
         adapters,
         towers,
+        swin,
+        detection,
     )
     groups = [group for module in modules for group in module.GROUPS]
     names = set(sys.argv[1:])

@@ -89,7 +89,7 @@ def save_for_hub(name: str, model: Any, requests: list[Request], arguments: dict
 
 
 def timm_resnets() -> None:
-    narrow = {"layers": (1, 2, 1, 1), "channels": (4, 4, 6, 8)}
+    narrow: dict[str, Any] = {"layers": (1, 2, 1, 1), "channels": (4, 4, 6, 8)}
     save_timm("resnet_timm", "resnet18", any_size(), **narrow, act_layer="silu", global_pool="max")
     save_timm("resnet_timm_d", "resnet26d", any_size(), **narrow, stem_width=4)
     save_timm("resnet_timm_c", "resnet50c", any_size(), **narrow, stem_width=4, down_kernel_size=3)
@@ -106,7 +106,7 @@ def timm_resnets() -> None:
 
 
 def dilated_resnets() -> None:
-    narrow = {"layers": (1, 1, 2, 2), "channels": (4, 4, 6, 8), "stem_width": 4}
+    narrow: dict[str, Any] = {"layers": (1, 1, 2, 2), "channels": (4, 4, 6, 8), "stem_width": 4}
     save_timm("resnet_timm_dilated", "resnet18d", any_size(), **narrow, output_stride=8)
 
 

@@ -105,22 +105,6 @@ const struct family transformers_resnet_family = {
     .config_keys = STRINGS("downsample_in_*", "hidden_sizes", "depths", "layer_type"),
 };
 
-/* timm's anti-aliased ResNets (resnetblur50, resnetaa50) have the very same weights as these. */
-static const char *const plain_architectures[] = {
-    "resnet",
-    "resnet[0-9]*",
-    "resnext",
-    "resnext[0-9]*",
-    "wide_resnet",
-    "wide_resnet[0-9]*",
-    "tv_resne*t[0-9]*",
-    "ig_resnext[0-9]*",
-    "ssl_resne*t[0-9]*",
-    "swsl_resne*t[0-9]*",
-    "gluon_resne*t[0-9]*",
-    NULL,
-};
-
 static const char *const timm_arguments[] = {
     "layers",           "channels",      "cardinality", "base_width",
     "stem_width",       "stem_type",     "avg_down",    "block_reduce_first",
@@ -131,7 +115,7 @@ static const char *const timm_arguments[] = {
 static bool check_timm_config(struct importer *importer)
 {
     struct json_field architecture = timm_architecture(importer);
-    if (!matches_any(json_as_string(architecture, "resnet"), plain_architectures)) {
+    if (!resnet_name_is_plain(json_as_string(architecture, "resnet"))) {
         JSON_REFUSE(architecture, ERROR_UNSUPPORTED_OPERATION,
                     "Brine does not run that variant of ResNet. It runs resnetN, resnextN and "
                     "wide_resnetN, and their c, d, s and t forms");

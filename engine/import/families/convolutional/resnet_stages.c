@@ -1,5 +1,7 @@
 #include "engine/import/families/convolutional/resnet_stages.h"
 
+#include "engine/core/text/patterns.h"
+
 #include <string.h>
 #include <sys/param.h>
 
@@ -51,6 +53,27 @@ static const struct convnet_layout transformers_layout = {
 static const struct convnet_layout *layout_of(const struct resnet_options *options)
 {
     return options->naming == RESNET_TRANSFORMERS ? &transformers_layout : &torchvision_layout;
+}
+
+/* timm's anti-aliased ResNets (resnetblur50, resnetaa50) have the very same weights as these. */
+static const char *const plain_architectures[] = {
+    "resnet",
+    "resnet[0-9]*",
+    "resnext",
+    "resnext[0-9]*",
+    "wide_resnet",
+    "wide_resnet[0-9]*",
+    "tv_resne*t[0-9]*",
+    "ig_resnext[0-9]*",
+    "ssl_resne*t[0-9]*",
+    "swsl_resne*t[0-9]*",
+    "gluon_resne*t[0-9]*",
+    NULL,
+};
+
+bool resnet_name_is_plain(const char *name)
+{
+    return matches_any(name, plain_architectures);
 }
 
 bool resnet_has_deep_stem(const struct importer *importer, const struct resnet_options *options)

@@ -35,6 +35,9 @@ struct resnet_stages {
 /* The shape of the first convolution's weight: [outputs, the image's channels, size, size]. */
 struct shape resnet_stem_shape(struct importer *importer, const struct resnet_options *options);
 
+/* Whether that is timm's name for a ResNet which these stages compute. */
+bool resnet_name_is_plain(const char *name);
+
 bool resnet_has_deep_stem(const struct importer *importer, const struct resnet_options *options);
 
 struct resnet_stages build_resnet_stages(struct importer *importer, struct value *image,

@@ -118,20 +118,11 @@ static struct value *build_patch_tokens(const struct patch_model *model, struct 
     struct importer *importer = model->transformer.importer;
     struct builder *builder = &importer->builder;
     struct name layer = in_backbone(importer, model->encoder->patches);
-    struct value *weight = take_weight(importer, name_of("%s.weight", layer.text).text, 4);
     /* timm leaves the bias out when a norm follows. */
     struct name bias_name = name_of("%s.bias", layer.text);
     bool has_bias =
         has_weight(importer, bias_name.text) || !has_part(importer, model->encoder->early_norm);
-    struct value *bias = has_bias ? take_weight(importer, bias_name.text, 1) : NULL;
-    const int64_t *patch = &model->patch_weight.dims[2];
-    struct window window = square_window(patch[0], patch[1], patch[0], 0);
-    window.stride[1] = patch[1];
-
-    build_name_layer(builder, "%s", layer.text);
-    struct value *x = emit_convolution(builder, image, weight, bias, window, 1);
-    union op_args channels_last = {.permute = {.rank = 4, .axes = {0, 2, 3, 1}}};
-    return emit_flatten(builder, BUILD(builder, OP_PERMUTE, channels_last, x), 1, 2);
+    return map_to_tokens(builder, build_patch_layer(importer, image, layer.text, has_bias));
 }
 
 /* Returns the matrix that resizes an axis of `count` patches to those of an axis of the image. It
