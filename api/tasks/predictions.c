@@ -13,6 +13,9 @@
     ROW(entities_answer)    \
     ROW(matches_answer)     \
     ROW(vector_answer)      \
+    ROW(boxes_answer)       \
+    ROW(segments_answer)    \
+    ROW(class_map_answer)   \
     ROW(tensors_answer)
 
 #define DECLARE(name) extern const struct answer_format name;

@@ -1,5 +1,8 @@
 #include "engine/import/describe.h"
 
+#include "engine/core/text/patterns.h"
+#include "engine/import/settings/labels.h"
+
 static bool find_tensor(const struct tensor_signature *tensors, size_t count, const char *name,
                         size_t *index)
 {
@@ -20,6 +23,55 @@ static enum input_kind choose_input(const struct model_signature *signature)
     return find_named("input_ids", first, signature->input_count, sizeof *first)
                ? TAKES_TEXT
                : TAKES_TENSORS_ONLY;
+}
+
+/* NULL unless the output is of floats and has that rank. */
+static const struct shape *find_output(const struct model_signature *signature, const char *name,
+                                       int rank, size_t *index)
+{
+    if (!find_tensor(signature->outputs, signature->output_count, name, index)) {
+        return NULL;
+    }
+    const struct tensor_signature *output = &signature->outputs[*index];
+    return dtype_is_float(output->dtype) && output->shape.rank == rank ? &output->shape : NULL;
+}
+
+/* Features and generated pictures are maps too, so something must say that these are classes: the
+ * output's name, the labels, or the input's size with other channels. */
+static bool gives_class_map(struct importer *importer)
+{
+    const struct model_definition *definition = importer->definition;
+    const struct tensor_signature *output = definition->signature.outputs;
+    const int64_t *map = output->shape.dims;
+    const int64_t *image = definition->signature.inputs[0].shape.dims;
+    if (definition->kind.gives != GIVES_LABELS || output->shape.rank != 4 || map[1] < 2 ||
+        (map[2] == 1 && map[3] == 1)) {
+        return false;
+    }
+    bool is_full_size = map[2] == image[2] && map[3] == image[3] && map[2] != FREE_DIMENSION;
+    return matches_any(output->name, STRINGS("logits", "out")) ||
+           count_stated_labels(importer) == (size_t)map[1] ||
+           (is_full_size && map[1] != image[1] && map[1] != 3);
+}
+
+void describe_image_task(struct importer *importer)
+{
+    struct model_definition *definition = importer->definition;
+    struct model_signature *signature = &definition->signature;
+    if (has_failed(importer) || choose_input(signature) != TAKES_IMAGE) {
+        return;
+    }
+    size_t index = 0;
+    size_t other = 0;
+    const struct shape *logits = find_output(signature, "logits", 3, &index);
+    const struct shape *boxes = find_output(signature, "pred_boxes", 3, &other);
+    if (logits && logits->dims[2] != FREE_DIMENSION && boxes && boxes->dims[2] == 4) {
+        bool has_masks = find_output(signature, "pred_masks", 4, &other) != NULL;
+        definition->kind.gives = has_masks ? GIVES_SEGMENTS : GIVES_BOXES;
+        definition->kind.output_index = index;
+    } else if (gives_class_map(importer)) {
+        definition->kind.gives = GIVES_CLASS_MAP;
+    }
 }
 
 static void choose_output(struct model_kind *kind, const struct model_signature *signature)

@@ -2,6 +2,9 @@
 
 #include "engine/import/importer.h"
 
+/* Recognises a detector or a segmenter by its tensors. It comes before the labels are read. */
+void describe_image_task(struct importer *importer);
+
 /* Completes definition->kind, once the tensors have their final names and shapes. What the front
  * end has declared stands, and the rest follows from the signature. */
 void describe_model_kind(struct importer *importer);

@@ -10,6 +10,14 @@ int64_t text_longest_sequence(const struct text_tables *tables)
            (tables->counts_positions_after_padding ? tables->padding_id + 1 : 0);
 }
 
+/* A family resizes its mask, so one element will do for each image. */
+struct shape model_absent_mask_shape(const struct model_definition *definition,
+                                     const struct shape *image)
+{
+    return definition->is_exported ? SHAPE(image->dims[0], image->dims[2], image->dims[3])
+                                   : SHAPE(image->dims[0], 1, 1);
+}
+
 bool shape_fits_declared(const struct shape *shape, const struct shape *declared)
 {
     bool fits = declared->rank == shape->rank;

@@ -12,10 +12,10 @@ static const struct input_adapter *const adapters[] = {
 };
 
 static const struct head *const heads[] = {
-    [GIVES_TENSORS_ONLY] = &tensors_head,
-    [GIVES_LABELS] = &labels_head,
-    [GIVES_ENTITIES] = &entities_head,
-    [GIVES_EMBEDDING] = &embedding_head,
+    [GIVES_TENSORS_ONLY] = &tensors_head, [GIVES_LABELS] = &labels_head,
+    [GIVES_ENTITIES] = &entities_head,    [GIVES_EMBEDDING] = &embedding_head,
+    [GIVES_BOXES] = &boxes_head,          [GIVES_SEGMENTS] = &segments_head,
+    [GIVES_CLASS_MAP] = &class_map_head,
 };
 
 /* The size of the one axis, from `first_axis` on, that is not 1. 0 if it is free, or not alone. */
@@ -32,6 +32,12 @@ static int64_t vector_width(const struct shape *shape, int first_axis)
     return width;
 }
 
+static void fall_back_to_tensors(struct prep *prep)
+{
+    prep->output = GIVES_TENSORS_ONLY;
+    prep->head = &tensors_head;
+}
+
 static void choose_vectors(struct prep *prep)
 {
     size_t place = prep->definition->kind.output_index;
@@ -40,8 +46,7 @@ static void choose_vectors(struct prep *prep)
     bool has_batch_axis = shape->rank > 1 || shape->dims[0] == FREE_DIMENSION;
     int64_t width = vector_width(shape, prep->head->is_per_token ? 2 : has_batch_axis);
     if (width == 0 || !dtype_is_float(output->dtype)) {
-        prep->output = GIVES_TENSORS_ONLY;
-        prep->head = &tensors_head;
+        fall_back_to_tensors(prep);
         return;
     }
     prep->width = prep->kept_width = width;
@@ -72,6 +77,9 @@ static const char *load_head(struct prep *prep, struct prep_source source, struc
         RAISE(error, ERROR_UNSUPPORTED_OPERATION, "%s",
               definition->handler_refusal ? definition->handler_refusal : definition->kind.refusal);
         return NULL;
+    }
+    if (prep->head->applies && !prep->head->applies(prep)) {
+        fall_back_to_tensors(prep);
     }
     if (prep->head->reads_vectors) {
         choose_vectors(prep);

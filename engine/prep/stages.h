@@ -27,6 +27,8 @@ struct head {
     bool reads_vectors;
     const char *const *output_names; /* or else it reads these, which end with NULL */
     bool is_per_token;               /* its outputs are [batch, tokens, ...] */
+    /* May be NULL. A model for which this is false gets tensors_head too. */
+    bool (*applies)(const struct prep *prep);
     /* Fills in the head's part of `prep`. Returns what it gives, in words, or NULL. */
     const char *(*load)(struct prep *prep, struct prep_source source, struct error *error);
 };
@@ -41,3 +43,6 @@ extern const struct head tensors_head;
 extern const struct head labels_head;
 extern const struct head entities_head;
 extern const struct head embedding_head;
+extern const struct head boxes_head;
+extern const struct head segments_head;
+extern const struct head class_map_head;

@@ -183,12 +183,15 @@ bool model_release_plain_weights(struct model *model, struct error *error)
 struct shape model_usual_shape(const struct model *model, size_t input)
 {
     struct shape sample = model->definition->sample_shapes[input];
-    if (model->prep->input != TAKES_IMAGE || input > 0) {
+    if (model->prep->input != TAKES_IMAGE) {
         return sample;
     }
     struct shape image = image_recipe_shape(model->prep->recipe);
     image.dims[0] = sample.dims[0];
-    return shape_is_valid(&image) ? image : sample;
+    if (!shape_is_valid(&image)) {
+        return sample;
+    }
+    return input == 0 ? image : model_absent_mask_shape(model->definition, &image);
 }
 
 bool model_make_sample(const struct model *model, struct tensor *inputs, struct error *error)

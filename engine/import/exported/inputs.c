@@ -217,6 +217,45 @@ static const struct aten_input *read_inputs(struct input_reader *reader)
     return inputs;
 }
 
+static bool is_input(const struct tensor_signature *input, const char *name, enum dtype dtype,
+                     int rank)
+{
+    return strcmp(input->name, name) == 0 && input->dtype == dtype && input->shape.rank == rank;
+}
+
+#define SWAP_FIRST_TWO(type, items) \
+    do {                            \
+        type first = (items)[0];    \
+        (items)[0] = (items)[1];    \
+        (items)[1] = first;         \
+    } while (false)
+
+/* A detector of transformers takes ones for a pixel_mask that is left out, so its export may too.
+ * The image goes first, though the library's processors list it second. Files that name the inputs
+ * by their places are left as they are. */
+static void make_pixel_mask_optional(struct program_reader *program)
+{
+    struct importer *importer = program->importer;
+    struct model_definition *definition = importer->definition;
+    struct tensor_signature *inputs = definition->signature.inputs;
+    if (has_failed(importer) || definition->signature.input_count != 2 || importer->files->triton ||
+        importer->files->settings.values[SETTING_INPUT_NAMES]) {
+        return;
+    }
+    bool is_mask_first = inputs[0].dtype == DTYPE_INT64;
+    if (!is_input(&inputs[is_mask_first], "pixel_values", DTYPE_FP32, 4) ||
+        !is_input(&inputs[!is_mask_first], "pixel_mask", DTYPE_INT64, 3)) {
+        return;
+    }
+    if (is_mask_first) {
+        SWAP_FIRST_TWO(struct tensor_signature, inputs);
+        SWAP_FIRST_TWO(struct shape, definition->sample_shapes);
+        SWAP_FIRST_TWO(struct request_input, program->inputs);
+        SWAP_FIRST_TWO(struct value *, definition->graph->inputs);
+    }
+    inputs[1].is_optional = true;
+}
+
 const struct aten_input *exported_declare_inputs(struct program_reader *program)
 {
     struct pytree call;
@@ -232,5 +271,6 @@ const struct aten_input *exported_declare_inputs(struct program_reader *program)
     pytree_name_leaves(&arguments, "", reader.leaf_names);
     const struct aten_input *inputs = read_inputs(&reader);
     exported_advise_dynamic_shapes(program, &arguments, call.children[0].child_count);
+    make_pixel_mask_optional(program);
     return has_failed(program->importer) ? NULL : inputs;
 }

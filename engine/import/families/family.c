@@ -33,13 +33,13 @@
     ROW(siglip_vision_family)             \
     ROW(clip_vision_family)               \
     ROW(clip_text_family)                 \
-    ROW(torchvision_swin_family)    \
-    ROW(timm_swin_family)           \
-    ROW(transformers_swin_family)   \
-    ROW(transformers_5_swin_family) \
-    ROW(transformers_swin_2_family) \
-    ROW(detr_family)                \
-    ROW(rt_detr_family)             \
+    ROW(torchvision_swin_family)          \
+    ROW(timm_swin_family)                 \
+    ROW(transformers_swin_family)         \
+    ROW(transformers_5_swin_family)       \
+    ROW(transformers_swin_2_family)       \
+    ROW(detr_family)                      \
+    ROW(rt_detr_family)                   \
     ROW(bert_family)                      \
     ROW(roberta_family)                   \
     ROW(distilbert_family)                \

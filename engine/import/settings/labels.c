@@ -89,7 +89,7 @@ static bool adopt_labels(struct importer *importer, const json_t *labels, size_t
     return true;
 }
 
-static void read_config_labels(struct importer *importer, size_t class_count)
+static struct json_field find_config_labels(struct importer *importer)
 {
     struct json_field timm = json_or(config_option(importer, "label_names"),
                                      config_option(importer, "pretrained_cfg.label_names"));
@@ -97,6 +97,28 @@ static void read_config_labels(struct importer *importer, size_t class_count)
     if (config_option(importer, "architecture").value) { /* "labels" is timm's older name */
         option = json_or(json_or(timm, option), config_option(importer, "labels"));
     }
+    return option;
+}
+
+static const json_t *find_class_names(const struct model_files *files)
+{
+    const json_t *list = json_object_get(files->class_names, "object_type_names");
+    return json_is_array(list) ? list : files->class_names;
+}
+
+size_t count_stated_labels(struct importer *importer)
+{
+    const struct model_files *files = importer->files;
+    if (files->labels_text) {
+        return count_lines(files->labels_text);
+    }
+    return count_members(files->class_names ? find_class_names(files)
+                                            : find_config_labels(importer).value);
+}
+
+static void read_config_labels(struct importer *importer, size_t class_count)
+{
+    struct json_field option = find_config_labels(importer);
     if (option.value && (count_members(option.value) != class_count ||
                          !adopt_labels(importer, option.value, class_count))) {
         add_note(importer, "passed over %s in config.json: it does not name classes 0 to %zu",
@@ -107,8 +129,7 @@ static void read_config_labels(struct importer *importer, size_t class_count)
 static void read_labels(struct importer *importer, size_t class_count)
 {
     const struct model_files *files = importer->files;
-    const json_t *list = json_object_get(files->class_names, "object_type_names");
-    const json_t *names = json_is_array(list) ? list : files->class_names;
+    const json_t *names = find_class_names(files);
     const char *text = files->labels_text;
     if (!text && !names) {
         read_config_labels(importer, class_count);
@@ -155,16 +176,21 @@ void import_labels(struct importer *importer)
         return;
     }
     /* Encoders and question-answering models carry placeholder labels in config.json. */
-    const struct tensor_signature *scores = &importer->definition->signature.outputs[0];
     struct model_kind *kind = &importer->definition->kind;
-    bool has_classes = kind->gives == GIVES_LABELS || kind->gives == GIVES_ENTITIES;
+    const struct tensor_signature *scores =
+        &importer->definition->signature.outputs[kind->output_index];
+    bool has_queries = kind->gives == GIVES_BOXES || kind->gives == GIVES_SEGMENTS;
+    bool has_classes = kind->gives == GIVES_LABELS || kind->gives == GIVES_ENTITIES ||
+                       kind->gives == GIVES_CLASS_MAP || has_queries;
     if (has_classes && count_classes(scores) == FREE_DIMENSION) {
         kind->gives = GIVES_TENSORS_ONLY;
         has_classes = false;
     }
     importer->definition->problem = read_problem(importer);
     if (has_classes && !has_failed(importer)) {
-        read_labels(importer, (size_t)count_classes(scores));
+        /* A detector's last score may stand for no object. Its head checks which it is. */
+        size_t count = (size_t)count_classes(scores);
+        read_labels(importer, count - (has_queries && count_stated_labels(importer) + 1 == count));
     } else if (importer->files->labels_text || importer->files->class_names) {
         add_note(importer, "passed over %.200s: the model has no classification head",
                  importer->files->labels_name);

@@ -5,3 +5,6 @@
 /* Names the classes of the first output, from a file of labels or else from config.json. The
  * signature must be complete. */
 void import_labels(struct importer *importer);
+
+/* How many labels the model's files list, whatever the model's own count of classes. */
+size_t count_stated_labels(struct importer *importer);

@@ -21,6 +21,34 @@ void image_recipe_destroy(struct image_recipe *recipe);
  * file. */
 struct shape image_recipe_shape(const struct image_recipe *recipe);
 
+/* How a detector's image processor reads its logits. */
+enum box_scoring {
+    BOX_SCORING_UNKNOWN,
+    BOX_SCORING_SOFTMAX, /* the last class is no object, and a query gives its best other one */
+    /* The sigmoid of each pair of a query and a class. The best pairs count: as many as there are
+     * queries, or 100. */
+    BOX_SCORING_SIGMOID,
+    BOX_SCORING_SIGMOID_OF_100,
+};
+
+enum box_scoring image_recipe_box_scoring(const struct image_recipe *recipe);
+
+/* The stretch of one axis of a picture, in its own pixels, that the model's input shows. It is the
+ * whole axis unless the recipe crops or pads. */
+struct stretch {
+    double start;
+    double length;
+};
+
+struct field_of_view {
+    struct stretch rows;
+    struct stretch columns;
+};
+
+/* `own_size` is what image_prepare() gave. */
+struct field_of_view image_recipe_field_of_view(const struct image_recipe *recipe,
+                                                struct extent own_size);
+
 /* Turns a prepared image's 8-bit pixels into the floats that the model takes. */
 const struct pixel_table *image_recipe_pixel_table(const struct image_recipe *recipe);
 

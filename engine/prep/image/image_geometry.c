@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <sys/param.h>
 
 /* rint() rounds a half to the even number, as Python does. */
 static struct extent divided(struct extent image, double ratio)
@@ -12,6 +13,40 @@ static struct extent divided(struct extent image, double ratio)
     };
 }
 
+/* A side that the library would round down to nothing keeps one pixel, or one multiple. */
+static int64_t round_down(double side, int64_t multiple)
+{
+    multiple = MAX(multiple, 1);
+    return MAX((int64_t)side / multiple, 1) * multiple;
+}
+
+/* The operations are in the library's order, as their rounding decides the last pixel. */
+static struct extent within_edges(const struct image_recipe *recipe, struct extent image)
+{
+    double short_side = (double)MIN(image.height, image.width);
+    double long_side = (double)MAX(image.height, image.width);
+    double target = (double)recipe->size.height;
+    if (long_side / short_side * target > (double)recipe->longest_edge) {
+        target = (double)recipe->longest_edge * short_side / long_side;
+    }
+    bool is_upright = image.width < image.height;
+    /* YOLOS, which has a multiple, scales an upright picture even if its width is right. */
+    if (short_side != rint(target) || (is_upright && recipe->side_multiple)) {
+        long_side = target * long_side / short_side;
+    }
+    int64_t shorter = round_down(rint(target), recipe->side_multiple);
+    int64_t longer = round_down(long_side, recipe->side_multiple);
+    return is_upright ? (struct extent){longer, shorter} : (struct extent){shorter, longer};
+}
+
+static struct extent within_size(struct extent size, struct extent image)
+{
+    double scale =
+        fmin((double)size.height / (double)image.height, (double)size.width / (double)image.width);
+    return (struct extent){round_down((double)image.height * scale, 1),
+                           round_down((double)image.width * scale, 1)};
+}
+
 static struct extent resized_extent(const struct image_recipe *recipe, struct extent image)
 {
     struct extent size = recipe->size;
@@ -20,6 +55,12 @@ static struct extent resized_extent(const struct image_recipe *recipe, struct ex
     }
     if (recipe->rule == RESIZE_EXACTLY) {
         return size;
+    }
+    if (recipe->rule == RESIZE_WITHIN_EDGES) {
+        return within_edges(recipe, image);
+    }
+    if (recipe->rule == RESIZE_WITHIN_SIZE) {
+        return within_size(size, image);
     }
     if (recipe->rule == RESIZE_SHORT_SIDE) {
         int64_t short_side = image.height < image.width ? image.height : image.width;
@@ -71,4 +112,22 @@ bool image_geometry_of(const struct image_recipe *recipe, struct extent image,
                     resized.width, resized.height, MAX_RECIPE_SIDE);
     }
     return true;
+}
+
+static struct stretch find_stretch(enum centring centring, int64_t own_length,
+                                   int64_t resized_length, int64_t crop_length)
+{
+    struct placement placement = place(centring, resized_length, crop_length);
+    return (struct stretch){(double)((placement.kept.first - placement.margin) * own_length) /
+                                (double)resized_length,
+                            (double)(placement.length * own_length) / (double)resized_length};
+}
+
+struct field_of_view image_recipe_field_of_view(const struct image_recipe *recipe,
+                                                struct extent own_size)
+{
+    struct extent resized = resized_extent(recipe, own_size);
+    return (struct field_of_view){
+        find_stretch(recipe->centring, own_size.height, resized.height, recipe->crop.height),
+        find_stretch(recipe->centring, own_size.width, resized.width, recipe->crop.width)};
 }

@@ -8,21 +8,18 @@
 #include <sys/param.h>
 
 /* An absent mask gets a shape, and stays without a buffer, which a back end takes for ones. */
-static void shape_absent_masks(struct inference *inference)
+static void shape_absent_mask(struct inference *inference)
 {
     const struct model_definition *definition = inference->model->definition;
-    for (size_t i = 1; i < definition->signature.input_count; i++) {
-        if (definition->signature.inputs[i].is_optional && !inference->inputs[i].buffer) {
-            struct shape shape = definition->sample_shapes[i];
-            shape.dims[0] = inference->inputs[0].shape.dims[0];
-            inference->inputs[i] = tensor_layout(definition->signature.inputs[i].dtype, shape);
-        }
+    if (definition->signature.input_count > 1 && !inference->inputs[1].buffer) {
+        inference->inputs[1] = tensor_layout(
+            DTYPE_INT64, model_absent_mask_shape(definition, &inference->inputs[0].shape));
     }
 }
 
 static bool admit_alone(struct inference *inference, struct error *error)
 {
-    shape_absent_masks(inference);
+    shape_absent_mask(inference);
     return signature_check_sizes(inference->model->definition, inference->inputs, error);
 }
 

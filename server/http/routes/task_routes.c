@@ -131,7 +131,8 @@ static bool make_next_part(struct inference *inference, struct prediction *predi
     bool ok =
         prediction_next_part(prediction, inference->model->batching, inference->inputs, error);
     for (size_t i = 0; ok && i < signature->input_count; i++) {
-        ok = signature_check_shape(&signature->inputs[i], &inference->inputs[i].shape, error);
+        ok = (signature->inputs[i].is_optional && !inference->inputs[i].buffer) ||
+             signature_check_shape(&signature->inputs[i], &inference->inputs[i].shape, error);
     }
     return ok;
 }

@@ -179,6 +179,14 @@ def transformers_recipes() -> Cases:
         vit | {"size": 8, "default_to_square": False, "do_pad": False, "device": None},
         {"image_processor_type": "DeiTImageProcessorFast", "size": 7, "do_center_crop": False},
     ]
+    edges = {"size": {"shortest_edge": 20, "longest_edge": 33}, "do_pad": True, "pad_size": None}
+    configs += [
+        {"image_processor_type": "DetrImageProcessor"} | edges,
+        {"image_processor_type": "DetrImageProcessor", "size": {"max_height": 9, "max_width": 14}},
+        {"image_processor_type": "YolosImageProcessor", "size": 37, "max_size": 70},
+        {"image_processor_type": "RTDetrImageProcessor", "size": {"height": 9, "width": 7}},
+        {"image_processor_type": "SegformerImageProcessor", "size": 9, "reduce_labels": True},
+    ]
     for config in configs:
         yield from processor_cases(config)
     yield from processor_cases({"size": 12}, "resnet_transformers")

@@ -24,7 +24,7 @@ from vision import CLASSES
 RT_DETR_OUTPUTS = ["logits", "pred_boxes", "last_hidden_state"]
 
 # Far enough apart that 16-bit floats choose the same queries, in the same order.
-LEAST_SCORE_GAP = 0.35
+LEAST_SCORE_GAP = 0.15
 
 # A random map changes from pixel to pixel, so what is sampled from it magnifies any rounding.
 SAMPLED_SCALE = 0.05
@@ -52,49 +52,49 @@ def make(model_class: Any, outputs: Iterable[str] = (), **options: Any) -> Any:
     randomise(model)
     for name, parameter in model.named_parameters():
         if "embeddings" in name:
-            parameter.data.normal_()
+            parameter.data.normal_(0, 0.5)
         elif "_embed" in name:
             parameter.data.div_(EMBEDDING_SCALE)
         elif "output_proj" in name:
             parameter.data.mul_(SAMPLED_SCALE)
+        elif "input_projection" in name or ("bottlenecks" in name and "conv.weight" in name):
+            parameter.data.div_(3)  # or else the values grow, and attention becomes a choice
     if outputs:
         model.register_forward_hook(lambda _, __, result: {name: result[name] for name in outputs})
     return model
 
 
 def resnet(config_class: Any, **options: Any) -> Any:
-    sizes = {"num_channels": 1, "embedding_size": 4, "hidden_sizes": [8, 8, 12], "depths": [1] * 3}
+    sizes = {"embedding_size": 4, "hidden_sizes": [8, 8, 12], "depths": [1] * 3}
     return config_class(**sizes | options)
 
 
 def detr_requests() -> list[Request]:
-    mask = torch.ones(2, 50, 37, dtype=torch.int64)
-    mask[0, 30:] = mask[1, :, 20:] = 0
+    mask = torch.ones(2, 36, 21, dtype=torch.int64)
+    mask[0, 20:] = mask[1, :, 9:] = 0
     return [
-        {"pixel_values": torch.randn(1, 1, 33, 52)},
-        {"pixel_values": torch.randn(2, 1, 50, 37), "pixel_mask": mask},
-        {"pixel_values": torch.randn(1, 1, 50, 37)},
+        {"pixel_values": torch.randn(1, 3, 33, 52)},
+        {"pixel_values": torch.randn(2, 3, 36, 21), "pixel_mask": mask},
     ]
 
 
 def detrs() -> None:
-    detector = transformers.DetrForObjectDetection
-    dilated = make(detector, backbone="resnet18", num_channels=1, dilation=True)
-    save_pretrained("detr_timm", dilated, detr_requests())
-    # The published models name their backbone as version 4 did.
-    path = SERVED / "detr_timm" / "config.json"
-    config = json.loads(path.read_text())
-    write_json(path, config | {"backbone": "resnet18", "backbone_config": None})
-
-    bare = make(
-        transformers.DetrModel,
-        ["last_hidden_state", "encoder_last_hidden_state"],
+    detector = make(
+        transformers.DetrForObjectDetection,
         backbone_config=resnet(transformers.ResNetConfig, downsample_in_bottleneck=True),
         position_embedding_type="learned",
         activation_function="gelu",
         auxiliary_loss=True,
     )
-    bare.config.save_pretrained(save_state("detr_bare_state_dict", bare, detr_requests()))
+    save_pretrained("detr", detector, detr_requests())
+    old = {"feature_extractor_type": "DetrFeatureExtractor", "size": 40, "max_size": 60}
+    write_json(SERVED / "detr" / "preprocessor_config.json", old)
+
+    bare = make(transformers.DetrModel, backbone="resnet18", dilation=True)
+    folder = save_state("detr_timm_state_dict", bare, detr_requests())
+    # The published models name their backbone as version 4 did.
+    config = json.loads(bare.config.to_json_string())
+    write_json(folder / "config.json", config | {"backbone": "resnet18", "backbone_config": None})
 
     segmenter = make(
         transformers.DetrForSegmentation,
@@ -104,6 +104,8 @@ def detrs() -> None:
         decoder_layers=1,
     )
     save_pretrained("detr_segmentation", segmenter, detr_requests())
+    processor = transformers.DetrImageProcessor(size={"max_height": 48, "max_width": 40})
+    processor.save_pretrained(SERVED / "detr_segmentation")
 
 
 def rt_detr_requests(model: Any, *shapes: tuple[int, int, int]) -> list[Request]:
@@ -113,7 +115,7 @@ def rt_detr_requests(model: Any, *shapes: tuple[int, int, int]) -> list[Request]
 
     def draw(height: int, width: int) -> torch.Tensor:
         for _ in range(2000):
-            image = torch.randn(1, 1, height, width)
+            image = 5 * torch.randn(1, 3, height, width)  # which outweighs the biases
             with torch.no_grad():
                 model(pixel_values=image)
             best = scores.pop().topk(model.config.num_queries + 1).values
@@ -147,8 +149,8 @@ def rt_detrs() -> None:
     model = make_rt_detr(
         transformers.RTDetrForObjectDetection, RT_DETR_OUTPUTS, own_resnet(out_indices=[1, 2, 3])
     )
-    # At a width of over 50 tokens, the outermost anchors are not valid.
-    save_pretrained("rt_detr", model, rt_detr_requests(model, (1, 16, 208), (2, 32, 48)))
+    save_pretrained("rt_detr", model, rt_detr_requests(model, (1, 48, 32), (2, 32, 32)))
+    transformers.RTDetrImageProcessor(size=[32, 48]).save_pretrained(SERVED / "rt_detr")
 
     model = make_rt_detr(
         transformers.RTDetrV2ForObjectDetection,

@@ -65,14 +65,11 @@ def timm_swins() -> None:
     save_timm("swin_timm", name, images((12, 20), (12, 20)), **tiny, **oblong)
     free = {"img_size": 16, "window_size": (3, 4), "strict_img_size": False, "global_pool": ""}
     requests = images((22, 14), (4, 18))
-    save_timm(
-        "swin_timm_any_size", name, requests, **tiny, **free, always_partition=True
-    )
+    save_timm("swin_timm_any_size", name, requests, **tiny, **free, always_partition=True)
     save_timm(
         "swin_timm_v2",
         "swinv2_base_window12to16_192to256",
         images((16, 16), (16, 16)),
-       
         **tiny,
         img_size=16,
         window_size=4,

@@ -5,7 +5,7 @@
 
 /* The stages that config.json picks, from the largest map to the smallest. */
 struct backbone_maps {
-    struct feature_map maps[MAX_RESNET_STAGES + 1];
+    struct feature_map maps[MAX_STAGES + 1];
     int count; /* at least 1, even after a failure */
     int layer_count;
 };

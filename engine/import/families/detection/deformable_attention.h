@@ -5,7 +5,7 @@
 #include "engine/import/families/detection/detector.h"
 
 enum {
-    MAX_LEVELS = MAX_RESNET_STAGES + 1
+    MAX_LEVELS = MAX_STAGES + 1
 };
 
 /* The tokens of all the maps, one map after another. */

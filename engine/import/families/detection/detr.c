@@ -170,11 +170,13 @@ const struct family detr_family = {
     .build = build,
     .is_traced = true,
     .telling_names = {"query_position_embeddings.weight", "input_projection.weight"},
-    .backbone = "model.",
-    .other_backbone = "detr.model.",
+    .backbone = "detr.model.", /* the longer one must be tried first */
+    .other_backbone = "model.",
     .inner_model = "backbone.",
     .weightless_submodules = STRINGS(DETECTOR_SUBMODULES),
-    .types = (const struct model_type[]){{"detr", "Detr", "DETR", .processor = "DetrImageProcessor"}, {0}},
+    .types =
+        (const struct model_type[]){{"detr", "Detr", "DETR", .processor = "DetrImageProcessor"},
+                                    {0}},
     .class_endings = STRINGS("Model", "ForObjectDetection", "ForSegmentation"),
     .config_keys = STRINGS(DETECTOR_CONFIG_KEYS, "position_embedding_type", "dilation",
                            "*_layerdrop", "init_*std", "scale_embedding"),

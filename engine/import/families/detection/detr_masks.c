@@ -46,8 +46,8 @@ static struct feature_map convolve(struct importer *importer, struct feature_map
     return build_unit(importer, x, "mask_head.", (struct unit){.names.convolution = name});
 }
 
-static struct feature_map build_block(struct importer *importer, struct feature_map x,
-                                      struct unit_names names, struct activation activation)
+static struct feature_map refine(struct importer *importer, struct feature_map x,
+                                 struct unit_names names, struct activation activation)
 {
     struct builder *ir = &importer->builder;
     x = convolve(importer, x, names.convolution);
@@ -111,7 +111,7 @@ struct value *build_detr_masks(struct importer *importer, const struct mask_sour
     struct feature_map x =
         join_maps(ir, sources, build_attention_maps(importer, names, sources), query_count);
     for (int i = 0; i < FIRST_BLOCK_COUNT; i++) {
-        x = build_block(importer, x, names->blocks[i], activation);
+        x = refine(importer, x, names->blocks[i], activation);
     }
     for (int i = 0; i < UPSCALING_COUNT; i++) {
         /* The library repeats this map for each query first, which gives the same sums. */
@@ -124,7 +124,7 @@ struct value *build_detr_masks(struct importer *importer, const struct mask_sour
         x.value =
             emit_add(ir, emit_unflatten(ir, x.value, 0, by_query), emit_unsqueeze(ir, detail, 1));
         x.value = emit_flatten(ir, x.value, 0, 1);
-        x = build_block(importer, x, names->blocks[FIRST_BLOCK_COUNT + i], activation);
+        x = refine(importer, x, names->blocks[FIRST_BLOCK_COUNT + i], activation);
     }
     struct value *masks = emit_flatten(ir, convolve(importer, x, names->output).value, 0, 1);
     return emit_unflatten(ir, masks, 0, by_query);

@@ -61,6 +61,21 @@ static void read_window(struct swin *swin, int stage)
            name.text, MAX_WINDOW_SIDE);
 }
 
+/* Each published size was evaluated with a resize of its own. Any other gets the tiny one's. */
+static struct published_recipe find_recipe(const struct swin *swin)
+{
+    enum {
+        TINY,
+        SMALL,
+        BASE
+    };
+    static const int64_t resized_sides[2][3] = {{232, 246, 238}, {260, 260, 272}};
+    bool is_deep = has_layer(swin->importer, "features.5.17");
+    int size = !is_deep ? TINY : swin->patch_weight.dims[0] > 96 ? BASE : SMALL;
+    return (struct published_recipe){resized_sides[swin->is_version_2][size],
+                                     swin->is_version_2 ? 256 : 224, .is_bicubic = true};
+}
+
 static void build(struct importer *importer)
 {
     struct json_field architecture = timm_architecture(importer);
@@ -80,8 +95,8 @@ static void build(struct importer *importer)
     struct value *image = build_image_input_like(importer, "input", shape, swin_usual_shape(&swin));
     declare_scores_or_features(importer, swin_pool(&swin, swin_encode(&swin, image)), "head");
     pass_over(importer, STRINGS("features.*." INDEX_BUFFER), NULL);
-    /* V2 is published for another size than the ImageNet recipe's. */
-    importer->definition->has_imagenet_statistics = !swin.is_version_2;
+    importer->definition->has_imagenet_statistics = true;
+    importer->definition->published_recipe = find_recipe(&swin);
 }
 
 const struct family torchvision_swin_family = {

@@ -236,7 +236,8 @@ static bool check_fits_model(const struct image_recipe *recipe, const char *sour
         return FAIL(error, ERROR_INVALID_ARGUMENT, "%s makes images of %s, but the model takes %s",
                     source, shape_text(&made).text, shape_text(declared).text);
     }
-    if (made.dims[HEIGHT] != FREE_DIMENSION && !size_rules_check(definition, &made, error)) {
+    const struct shape inputs[] = {made, model_absent_mask_shape(definition, &made)};
+    if (made.dims[HEIGHT] != FREE_DIMENSION && !size_rules_check(definition, inputs, error)) {
         error->code = ERROR_INVALID_ARGUMENT;
         error_add_context(error, "%s makes images of %s", source, shape_text(&made).text);
         return false;
@@ -251,11 +252,15 @@ static bool note_recipe(const struct image_recipe *recipe, const char *source,
         [RESIZE_EXACTLY] = "resize to",
         [RESIZE_TO_COVER] = "resize to cover",
         [RESIZE_TO_FIT] = "resize to fit",
+        [RESIZE_WITHIN_SIZE] = "resize to fit",
     };
     char steps[512] = "";
     APPEND(steps, "%s", recipe->channel_count == 1 ? "make grey, " : "");
     if (recipe->rule == RESIZE_NONE) {
         APPEND(steps, "no resizing");
+    } else if (recipe->rule == RESIZE_WITHIN_EDGES) {
+        APPEND(steps, "resize the short side to %" PRId64 " or the long side to %" PRId64 " (%s)",
+               recipe->size.height, recipe->longest_edge, filter_name(recipe->filter));
     } else if (recipe->rule == RESIZE_SHORT_SIDE) {
         APPEND(steps, "resize the short side to %" PRId64 " (%s)", recipe->size.height,
                filter_name(recipe->filter));
@@ -303,6 +308,9 @@ struct image_recipe *image_recipe_create(const struct model_files *files,
         free(recipe);
         return NULL;
     }
+    if (recipe->box_scoring == BOX_SCORING_UNKNOWN) {
+        recipe->box_scoring = recipe_implied_box_scoring(model_files_config(files));
+    }
     image_recipe_tabulate(recipe);
     return recipe;
 }
@@ -320,6 +328,11 @@ void image_recipe_tabulate(struct image_recipe *recipe)
 const struct pixel_table *image_recipe_pixel_table(const struct image_recipe *recipe)
 {
     return &recipe->pixel_table;
+}
+
+enum box_scoring image_recipe_box_scoring(const struct image_recipe *recipe)
+{
+    return recipe->box_scoring;
 }
 
 void image_recipe_destroy(struct image_recipe *recipe)

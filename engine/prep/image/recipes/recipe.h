@@ -18,6 +18,9 @@ enum resize_rule {
     RESIZE_SHORT_SIDE, /* `size` is square; the long side is rounded down */
     RESIZE_TO_COVER,   /* timm's: keeps the proportions, and rounds to the nearest */
     RESIZE_TO_FIT,     /* timm's too, and rounded in the same way */
+    /* These two are DETR's, which round down. */
+    RESIZE_WITHIN_EDGES, /* `size` is square, and the short side unless `longest_edge` binds */
+    RESIZE_WITHIN_SIZE,
 };
 
 /* Where the crop goes when its two margins cannot be equal. */
@@ -30,6 +33,8 @@ struct image_recipe {
     int channel_count; /* 3, or 1 for grey */
     enum resize_rule rule;
     struct extent size;
+    int64_t longest_edge;
+    int64_t side_multiple; /* to which RESIZE_WITHIN_EDGES rounds each side down; or 0 */
     enum filter filter;
     struct extent crop; /* zeros for none */
     enum centring centring;
@@ -40,6 +45,7 @@ struct image_recipe {
     double mean[MAX_CHANNELS];
     double std[MAX_CHANNELS];
     struct pixel_table pixel_table; /* holds that for every value */
+    enum box_scoring box_scoring;
 };
 
 /* Fills in the recipe's pixel table. */

@@ -10,6 +10,9 @@ void recipe_read_timm(struct image_recipe *recipe, struct json_field object);
 void recipe_read_transformers(struct image_recipe *recipe, struct json_field object,
                               const json_t *config);
 
+/* That of the processor which config.json's model_type has by default. `config` may be NULL. */
+enum box_scoring recipe_implied_box_scoring(const json_t *config);
+
 void recipe_start(struct image_recipe *recipe, struct image_recipe defaults);
 
 /* A size in pixels, which must be there. */

@@ -11,9 +11,17 @@ enum {
     CONVNEXT_SQUASHES_FROM = 384
 };
 
+enum {
+    DETR_LONGEST_EDGE = 1333
+};
+
 #define HALVES .mean = {0.5, 0.5, 0.5}, .std = {0.5, 0.5, 0.5}
 #define CLIP_STATISTICS \
     .mean = {0.48145466, 0.4578275, 0.40821073}, .std = {0.26862954, 0.26130258, 0.27577711}
+
+#define DETR_DEFAULTS                                                                   \
+    .rule = RESIZE_WITHIN_EDGES, .size = {800, 800}, .longest_edge = DETR_LONGEST_EDGE, \
+    .filter = FILTER_BILINEAR, IMAGENET_STATISTICS
 
 /* A class's defaults, for the keys that a file leaves out. */
 static const struct processor {
@@ -23,6 +31,8 @@ static const struct processor {
     bool is_one_size_square; /* otherwise a lone number is the short side */
     bool has_crop_fraction;
     bool has_keras_steps; /* rescale_offset and include_top */
+    bool never_crops;
+    bool leaves_unnormalised;
 } processors[] = {
     {"ViT",
      STRINGS("vit_mae", "vit_msn", "swin", "swinv2"),
@@ -65,6 +75,36 @@ static const struct processor {
                   .filter = FILTER_BILINEAR,
                   .crop = {224, 224},
                   HALVES}},
+    {"Segformer",
+     STRINGS("segformer", "upernet"),
+     {.rule = RESIZE_EXACTLY, .size = {512, 512}, .filter = FILTER_BILINEAR, IMAGENET_STATISTICS},
+     .is_one_size_square = true,
+     .never_crops = true},
+    {"Detr",
+     STRINGS("detr", "table-transformer"),
+     {DETR_DEFAULTS, .box_scoring = BOX_SCORING_SOFTMAX},
+     .never_crops = true},
+    {"Yolos",
+     STRINGS("yolos"),
+     {DETR_DEFAULTS, .side_multiple = 16, .box_scoring = BOX_SCORING_SOFTMAX},
+     .never_crops = true},
+    {"ConditionalDetr",
+     STRINGS("conditional_detr"),
+     {DETR_DEFAULTS, .box_scoring = BOX_SCORING_SIGMOID_OF_100},
+     .never_crops = true},
+    {"DeformableDetr",
+     STRINGS("deformable_detr", "lw_detr"),
+     {DETR_DEFAULTS, .box_scoring = BOX_SCORING_SIGMOID_OF_100},
+     .never_crops = true},
+    {"RTDetr",
+     STRINGS("rt_detr", "rt_detr_v2"),
+     {.rule = RESIZE_EXACTLY,
+      .size = {640, 640},
+      .filter = FILTER_BILINEAR,
+      IMAGENET_STATISTICS,
+      .box_scoring = BOX_SCORING_SIGMOID},
+     .never_crops = true,
+     .leaves_unnormalised = true},
 };
 
 static const char *const class_endings[] = {
@@ -99,8 +139,31 @@ static const char *const harmless_keys[] = {
     "return_tensors",
     "disable_grouping",
     "do_reduce_labels",
+    "reduce_labels",
     NULL,
 };
+
+/* A detector's processor pads a batch to its largest picture, and so one picture not at all. The
+ * other keys are about annotations, but for max_size, which is read. */
+static const char *const detector_keys[] = {
+    "do_pad", "pad_and_return_pixel_mask", "format", "do_convert_annotations", "max_size", NULL,
+};
+
+static bool is_for_detectors(const struct processor *processor)
+{
+    return processor->defaults.box_scoring != BOX_SCORING_UNKNOWN;
+}
+
+enum box_scoring recipe_implied_box_scoring(const json_t *config)
+{
+    const char *model_type = json_string_value(json_object_get(config, "model_type"));
+    for (size_t i = 0; model_type && i < COUNT_OF(processors); i++) {
+        if (matches_any(model_type, processors[i].model_types)) {
+            return processors[i].defaults.box_scoring;
+        }
+    }
+    return BOX_SCORING_UNKNOWN;
+}
 
 static const struct processor *find_processor(struct json_field object, const json_t *config)
 {
@@ -137,6 +200,7 @@ static void refuse_other_keys(struct json_field object, const struct processor *
     JSON_FOR_EACH (member, object) {
         bool is_known = matches_any(member.key, followed_keys) ||
                         matches_any(member.key, harmless_keys) ||
+                        (is_for_detectors(processor) && matches_any(member.key, detector_keys)) ||
                         (processor->has_crop_fraction && strcmp(member.key, "crop_pct") == 0) ||
                         (processor->has_keras_steps &&
                          matches_any(member.key, STRINGS("rescale_offset", "include_top")));
@@ -187,6 +251,32 @@ static void read_rectangle(struct json_field object, const char *key, struct ext
     }
 }
 
+/* Reads the forms of size that only detectors have, and returns false for any other. */
+static bool read_bounds(struct image_recipe *recipe, struct json_field object,
+                        const struct processor *processor)
+{
+    struct json_field size = json_get(object, "size");
+    struct json_field short_side = json_get(size, "shortest_edge");
+    struct json_field long_side = json_get(size, "longest_edge");
+    struct json_field height = json_get(size, "max_height");
+    if (json_is_number(size.value) && processor->defaults.longest_edge) {
+        struct json_field most = json_get(object, "max_size");
+        recipe->size.height = recipe->size.width = recipe_read_side(size);
+        recipe->longest_edge = most.value ? recipe_read_side(most) : DETR_LONGEST_EDGE;
+    } else if (json_object_size(size.value) == 2 && short_side.value) {
+        recipe->rule = RESIZE_WITHIN_EDGES;
+        recipe->size.height = recipe->size.width = recipe_read_side(short_side);
+        recipe->longest_edge = recipe_read_side(long_side);
+    } else if (json_object_size(size.value) == 2 && height.value) {
+        recipe->rule = RESIZE_WITHIN_SIZE;
+        recipe->size.height = recipe_read_side(height);
+        recipe->size.width = recipe_read_side(json_get(size, "max_width"));
+    } else {
+        return false;
+    }
+    return true;
+}
+
 static void read_size(struct image_recipe *recipe, struct json_field object,
                       const struct processor *processor)
 {
@@ -225,7 +315,7 @@ static void read_geometry(struct image_recipe *recipe, struct json_field object,
                           const struct processor *processor)
 {
     recipe->centring = CENTRE_AS_TRANSFORMERS;
-    if (is_on(object, "do_center_crop", recipe->crop.height > 0)) {
+    if (!processor->never_crops && is_on(object, "do_center_crop", recipe->crop.height > 0)) {
         read_rectangle(object, "crop_size", &recipe->crop);
         if (!recipe->crop.height) {
             JSON_FAIL(object, ERROR_INVALID_ARGUMENT, "\"do_center_crop\" needs \"crop_size\"");
@@ -237,7 +327,9 @@ static void read_geometry(struct image_recipe *recipe, struct json_field object,
         recipe->rule = RESIZE_NONE;
         return;
     }
-    read_size(recipe, object, processor);
+    if (!is_for_detectors(processor) || !read_bounds(recipe, object, processor)) {
+        read_size(recipe, object, processor);
+    }
     /* The filters have the numbers that Pillow gives them. */
     recipe->filter = (enum filter)json_as_integer_in(json_get(object, "resample"), 0,
                                                      FILTER_COUNT - 1, recipe->filter);
@@ -246,13 +338,14 @@ static void read_geometry(struct image_recipe *recipe, struct json_field object,
     }
 }
 
-static void read_normalisation(struct image_recipe *recipe, struct json_field object)
+static void read_normalisation(struct image_recipe *recipe, struct json_field object,
+                               const struct processor *processor)
 {
     recipe->scale = 1;
     if (is_on(object, "do_rescale", true)) {
         recipe->scale = recipe_read_positive(json_get(object, "rescale_factor"), UNIT_SCALE);
     }
-    if (is_on(object, "do_normalize", true)) {
+    if (is_on(object, "do_normalize", !processor->leaves_unnormalised)) {
         recipe_read_statistics(recipe, object, "image_mean", "image_std");
         return;
     }
@@ -290,7 +383,7 @@ void recipe_read_transformers(struct image_recipe *recipe, struct json_field obj
         refuse_other_keys(object, processor);
         check_layout(recipe, object);
         read_geometry(recipe, object, processor);
-        read_normalisation(recipe, object);
+        read_normalisation(recipe, object, processor);
         if (processor->has_keras_steps) {
             read_keras_steps(recipe, object, processor);
         }
