@@ -2,9 +2,9 @@
 #include "api/tasks/task_format.h"
 #include "api/tasks/text_json.h"
 #include "api/wire/request_options.h"
+#include "engine/prep/heads/embedding.h"
 
 #include <inttypes.h>
-#include <math.h>
 
 /* "user" only tells OpenAI whom to blame for abuse. */
 static const char *const body_keys[] = {
@@ -95,27 +95,10 @@ static bool read_request(struct task_request *request, const struct prep *prep, 
     return true;
 }
 
-static void scale_to_unit_length(float *vector, size_t count)
-{
-    double square_sum = 0;
-    for (size_t i = 0; i < count; i++) {
-        square_sum += (double)vector[i] * vector[i];
-    }
-    for (size_t i = 0; square_sum > 0 && i < count; i++) {
-        vector[i] = (float)(vector[i] / sqrt(square_sum));
-    }
-}
-
 static void put_vector(const struct task_request *request, float *vector, struct json_writer *json)
 {
     const struct embeddings_settings *settings = request->settings;
-    const struct prep *prep = request->prediction.prep;
-    size_t count = settings->dimension_count;
-    if (count == 0) {
-        count = (size_t)prep->kept_width;
-    } else if (count < (size_t)prep->width) {
-        scale_to_unit_length(vector, count);
-    }
+    size_t count = embedding_shorten(request->prediction.prep, vector, settings->dimension_count);
     if (settings->wants_base64) {
         json_put_base64(json, vector, count * sizeof *vector);
     } else {

@@ -9,9 +9,12 @@
 
 /* Each is a `struct answer_format` in answers/. The first that applies is taken. */
 #define ANSWER_FORMATS(ROW) \
+    ROW(entailment_answer)  \
     ROW(labels_answer)      \
     ROW(entities_answer)    \
     ROW(matches_answer)     \
+    ROW(question_answer)    \
+    ROW(sparse_answer)      \
     ROW(vector_answer)      \
     ROW(boxes_answer)       \
     ROW(segments_answer)    \
@@ -25,13 +28,13 @@ static const struct answer_format *const formats[] = {ANSWER_FORMATS(POINT_TO)};
 
 enum {
     MAX_OPTION_COUNT = 16, /* of one format */
-    MAX_ITEM_COUNT = 8 * MAX_TEXT_COUNT,
 };
 
 static const struct answer_format *choose_format(const struct prep *prep, const json_t *options)
 {
     const struct answer_format *const *format = formats;
     while ((*format)->output != prep->output ||
+           ((*format)->only_for && (*format)->only_for != prep->input) ||
            ((*format)->chosen_by && !json_member(options, (*format)->chosen_by))) {
         format++;
         assert(format < formats + COUNT_OF(formats));
@@ -39,18 +42,32 @@ static const struct answer_format *choose_format(const struct prep *prep, const 
     return *format;
 }
 
+/* The pipelines say "truncation", and text-embeddings-inference "truncate". */
+static const char *const text_options[] = {"prompt_name", "truncation", "truncate",
+                                           "truncation_direction"};
+
+static bool read_text_options(struct answer_request *request, struct json_field options)
+{
+    bool truncates = request_options_as_flag(json_get(options, "truncate"), true);
+    request->may_truncate =
+        request_options_as_flag(json_get(options, "truncation"), true) && truncates;
+    text_json_check_direction(options);
+    return json_is_sound(options) &&
+           text_json_choose_prompt(request->prediction, options.value, options.source.error);
+}
+
 static bool check_option_names(const struct answer_format *format, enum input_kind kind,
                                const json_t *options, struct error *error)
 {
-    const char *known[MAX_OPTION_COUNT + 3] = {0};
+    const char *known[MAX_OPTION_COUNT + COUNT_OF(text_options) + 2] = {0};
     size_t count = 0;
     for (; format->option_names && format->option_names[count]; count++) {
         assert(count < MAX_OPTION_COUNT);
         known[count] = format->option_names[count];
     }
     if (kind == TAKES_TEXT) {
-        known[count++] = "prompt_name";
-        known[count] = format->pair_key;
+        memcpy(known + count, text_options, sizeof text_options);
+        known[count + COUNT_OF(text_options)] = format->pair_key;
     }
     return request_options_check(options, known, "besides its input, the request", error);
 }
@@ -62,7 +79,7 @@ static bool read_options(struct answer_request *request, enum input_kind kind, s
     const json_t *options = request->task->options;
     request->settings = REGION_NEW(&prediction->region, char, format->settings_bytes, error);
     return request->settings && check_option_names(format, kind, options, error) &&
-           (kind != TAKES_TEXT || text_json_choose_prompt(prediction, options, error)) &&
+           (kind != TAKES_TEXT || read_text_options(request, JSON_REQUEST(options, error))) &&
            (!format->read_options || format->read_options(request, JSON_REQUEST(options, error)));
 }
 
@@ -98,7 +115,8 @@ static bool add_input(struct answer_request *request, struct sent_inputs *sent, 
     struct task_input *input = &request->inputs[index];
     input->first_item = request->prediction->item_count;
     if (sent_inputs_get(sent, index, format, input, error) &&
-        (format->add_input ? format->add_input : add_one_item)(request, input, error)) {
+        (format->add_input ? format->add_input : add_one_item)(request, input, error) &&
+        (request->may_truncate || text_json_check_whole(request->prediction, "", error))) {
         input->item_count = request->prediction->item_count - input->first_item;
         return true;
     }

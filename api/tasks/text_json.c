@@ -60,6 +60,14 @@ bool text_json_check_count(const json_t *list, const char *key, struct error *er
     return count > 0 || FAIL(error, ERROR_INVALID_ARGUMENT, "'%s' is an empty list", key);
 }
 
+bool text_json_check_whole(const struct prediction *prediction, const char *preface,
+                           struct error *error)
+{
+    return prediction->truncated_count == 0 ||
+           FAIL(error, ERROR_TOO_LARGE, "%sit has over %" PRId64 " tokens, and 'truncate' is false",
+                preface, prediction->prep->text.max_token_count);
+}
+
 bool text_json_add(struct prediction *prediction, const json_t *query, const json_t *text,
                    bool may_truncate, struct error *error)
 {
@@ -71,9 +79,7 @@ bool text_json_add(struct prediction *prediction, const json_t *query, const jso
                              error)) {
         return false;
     }
-    return may_truncate || prediction->truncated_count == 0 ||
-           FAIL(error, ERROR_TOO_LARGE, "%sit has over %" PRId64 " tokens, and 'truncate' is false",
-                query ? "with the query " : "", prediction->prep->text.max_token_count);
+    return may_truncate || text_json_check_whole(prediction, query ? "with the query " : "", error);
 }
 
 bool text_json_add_all(struct prediction *prediction, const json_t *query, const json_t *texts,
@@ -103,14 +109,19 @@ bool text_json_read_model(const json_t *root, const char **name, struct error *e
             FAIL(error, ERROR_NOT_FOUND, "no model has a zero byte in its name"));
 }
 
-bool text_json_may_truncate(struct json_field options)
+void text_json_check_direction(struct json_field options)
 {
-    bool may_truncate = json_as_flag(json_get(options, "truncate"), true);
     const char *direction = json_as_string(json_get(options, "truncation_direction"), "right");
     if (strcasecmp(direction, "right") != 0) {
         JSON_FAIL(options, ERROR_UNSUPPORTED_OPERATION,
                   "'truncation_direction' can only be \"Right\": a long text loses its end");
     }
+}
+
+bool text_json_may_truncate(struct json_field options)
+{
+    bool may_truncate = json_as_flag(json_get(options, "truncate"), true);
+    text_json_check_direction(options);
     return may_truncate;
 }
 

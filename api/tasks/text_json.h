@@ -22,6 +22,10 @@ json_t *text_json_parse_without(struct span body, const struct span *omitted, si
 /* Refuses a list that is empty or longer than MAX_TEXT_COUNT. */
 bool text_json_check_count(const json_t *list, const char *key, struct error *error);
 
+/* Fails if a text has been cut. `preface` begins the message. */
+bool text_json_check_whole(const struct prediction *prediction, const char *preface,
+                           struct error *error);
+
 /* Adds a string, which it borrows. `query` is NULL, or goes before it in a pair. */
 bool text_json_add(struct prediction *prediction, const json_t *query, const json_t *text,
                    bool may_truncate, struct error *error);
@@ -34,8 +38,10 @@ bool text_json_add_all(struct prediction *prediction, const json_t *query, const
  * is an object. */
 bool text_json_read_model(const json_t *root, const char **name, struct error *error);
 
-/* Reads text-embeddings-inference's "truncate", and refuses a "truncation_direction" but "Right".
- */
+/* Refuses a "truncation_direction" but "Right". */
+void text_json_check_direction(struct json_field options);
+
+/* The same, and reads text-embeddings-inference's "truncate". */
 bool text_json_may_truncate(struct json_field options);
 
 /* Gives the prediction the prompt that `options` name, or else the model's default. */

@@ -74,13 +74,19 @@ void describe_image_task(struct importer *importer)
     }
 }
 
-static void choose_output(struct model_kind *kind, const struct model_signature *signature)
+static void choose_output(struct model_kind *kind, const struct model_signature *signature,
+                          bool is_sparse)
 {
     const struct tensor_signature *outputs = signature->outputs;
+    size_t place = 0;
     if (find_tensor(outputs, signature->output_count, "sentence_embedding", &kind->output_index)) {
-        kind->gives = GIVES_EMBEDDING;
+        kind->gives = is_sparse ? GIVES_SPARSE_EMBEDDING : GIVES_EMBEDDING;
+    } else if (kind->takes == TAKES_TEXT &&
+               find_tensor(outputs, signature->output_count, "start_logits", &place) &&
+               find_tensor(outputs, signature->output_count, "end_logits", &place)) {
+        kind->gives = GIVES_ANSWERS;
     } else if (kind->gives == GIVES_LABELS && kind->takes == TAKES_TEXT &&
-               outputs[0].shape.rank == 3) {
+               outputs[kind->output_index].shape.rank == 3) {
         kind->gives = GIVES_ENTITIES;
     } else if (kind->gives == GIVES_TENSORS_ONLY && kind->takes == TAKES_IMAGE) {
         kind->gives = GIVES_EMBEDDING; /* the pooler's output, or else the first */
@@ -112,5 +118,6 @@ void describe_model_kind(struct importer *importer)
     if (kind->takes == TAKES_TENSORS_ONLY) {
         kind->takes = choose_input(&definition->signature);
     }
-    choose_output(kind, &definition->signature);
+    choose_output(kind, &definition->signature,
+                  sentence_settings_of(importer->files, definition)->is_sparse_encoder);
 }

@@ -3,6 +3,7 @@
 #include "engine/checkpoint/export_recipes.h"
 #include "engine/import/describe.h"
 #include "engine/import/exported/exported.h"
+#include "engine/import/families/sentence/exported_pooling.h"
 #include "engine/import/families/submodules.h"
 #include "engine/import/files/candidates.h"
 #include "engine/import/files/companions.h"
@@ -189,6 +190,7 @@ static void define_model(struct importer *importer)
     }
     if (!has_failed(importer)) {
         define_interface(importer);
+        pool_exported_tokens(importer);
         import_batching(importer);
         describe_model_kind(importer);
         report_passed_fields(importer);

@@ -25,10 +25,11 @@ enum output_kind {
     GIVES_LABELS,       /* a score for each class */
     GIVES_ENTITIES,     /* a score for each class, for each token */
     GIVES_EMBEDDING,
-    GIVES_ANSWERS,   /* where in a context the answer to a question starts and ends */
-    GIVES_BOXES,     /* logits and pred_boxes, for each of a detector's queries */
-    GIVES_SEGMENTS,  /* logits and pred_masks, likewise */
-    GIVES_CLASS_MAP, /* a score for each class, for each place in the image */
+    GIVES_SPARSE_EMBEDDING, /* a vector that is mostly zeros */
+    GIVES_ANSWERS,          /* where in a context the answer to a question starts and ends */
+    GIVES_BOXES,            /* logits and pred_boxes, for each of a detector's queries */
+    GIVES_SEGMENTS,         /* logits and pred_masks, likewise */
+    GIVES_CLASS_MAP,        /* a score for each class, for each place in the image */
 };
 
 struct model_kind {

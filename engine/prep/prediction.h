@@ -42,6 +42,20 @@ bool prediction_add_image(struct prediction *prediction, struct span file, struc
 bool prediction_add_text(struct prediction *prediction, struct span first,
                          const struct span *second, struct error *error);
 
+/* The same for a pair whose second text is never cut. */
+bool prediction_add_premise(struct prediction *prediction, struct span premise,
+                            struct span hypothesis, struct error *error);
+
+struct windowing {
+    size_t token_count;   /* of a window, with the question and the special tokens */
+    size_t overlap_count; /* the context's tokens that neighbouring windows share */
+    size_t max_window_count;
+};
+
+/* Adds an item for each window on the context, with the whole question before it. */
+bool prediction_add_windows(struct prediction *prediction, struct span question,
+                            struct span context, struct windowing windowing, struct error *error);
+
 /* Adds a text that the client has tokenized. Returns its tokens, zeroed, for the caller to set. */
 struct token *prediction_add_tokens(struct prediction *prediction, size_t token_count,
                                     struct error *error);

@@ -15,7 +15,8 @@ static const struct head *const heads[] = {
     [GIVES_TENSORS_ONLY] = &tensors_head, [GIVES_LABELS] = &labels_head,
     [GIVES_ENTITIES] = &entities_head,    [GIVES_EMBEDDING] = &embedding_head,
     [GIVES_BOXES] = &boxes_head,          [GIVES_SEGMENTS] = &segments_head,
-    [GIVES_CLASS_MAP] = &class_map_head,
+    [GIVES_CLASS_MAP] = &class_map_head,  [GIVES_SPARSE_EMBEDDING] = &sparse_head,
+    [GIVES_ANSWERS] = &answers_head,
 };
 
 /* The size of the one axis, from `first_axis` on, that is not 1. 0 if it is free, or not alone. */
@@ -193,6 +194,11 @@ const char *prep_output_name(const struct prep *prep)
 bool prep_embeds_text(const struct prep *prep)
 {
     return prep->input == TAKES_TEXT && prep->output == GIVES_EMBEDDING;
+}
+
+bool prep_gives_sparse_vectors(const struct prep *prep)
+{
+    return prep->input == TAKES_TEXT && prep->output == GIVES_SPARSE_EMBEDDING;
 }
 
 bool prep_can_rerank(const struct prep *prep)

@@ -19,8 +19,9 @@ struct prep {
     const struct head *head;
     size_t output_places[MAX_MODEL_OUTPUTS]; /* in the signature, of those that the head reads */
     size_t output_count;
-    int64_t width;      /* the count of classes, or the length of an embedding, or 0 */
-    int64_t kept_width; /* the same, or an embedder's truncate_dim */
+    int64_t width;            /* the count of classes, or the length of an embedding, or 0 */
+    int64_t kept_width;       /* the same, or an embedder's truncate_dim */
+    int64_t max_active_count; /* of a sparse vector's numbers that are not 0 */
     enum score_function score_function;
     const char *other_activation; /* a cross-encoder's that is neither Sigmoid nor Identity */
 
@@ -53,6 +54,7 @@ uint64_t prep_unread_outputs(const struct prep *prep);
 const struct pixel_table *prep_pixel_table(const struct prep *prep);
 
 bool prep_embeds_text(const struct prep *prep);
+bool prep_gives_sparse_vectors(const struct prep *prep);
 
 /* True if the model gives one score for a pair of texts, as a cross-encoder does. */
 bool prep_can_rerank(const struct prep *prep);

@@ -2,6 +2,7 @@
 
 #include "engine/core/allocate.h"
 #include "engine/json/json_reader.h"
+#include "engine/prep/chat/chat_layout.h"
 
 #include <string.h>
 
@@ -75,10 +76,29 @@ bool prompts_read(struct prompts *prompts, const struct sentence_settings *setti
     return true;
 }
 
+bool prompts_lay_out_chats(struct prompts *prompts, const struct model_files *files,
+                           const struct sentence_settings *settings,
+                           const struct tokenizer *tokenizer, struct region *region,
+                           struct error *error)
+{
+    struct span template;
+    if (!settings->chat.is_used) {
+        return true;
+    }
+    bool ok = chat_template_find(files, settings, region, &template, error);
+    for (size_t i = 0; ok && i <= prompts->count; i++) {
+        struct prompt *prompt = i < prompts->count ? &prompts->items[i] : &prompts->none;
+        prompt->chat_layout =
+            chat_layout_create(template, prompt->text, settings, tokenizer, region, error);
+        ok = prompt->chat_layout != NULL;
+    }
+    return ok;
+}
+
 bool prompts_find(const struct prompts *prompts, const char *name, struct prompt *prompt,
                   struct error *error)
 {
-    *prompt = (struct prompt){0};
+    *prompt = prompts->none;
     name = name ? name : prompts->default_name;
     if (!name) {
         return true;

@@ -46,3 +46,5 @@ extern const struct head embedding_head;
 extern const struct head boxes_head;
 extern const struct head segments_head;
 extern const struct head class_map_head;
+extern const struct head sparse_head;
+extern const struct head answers_head;

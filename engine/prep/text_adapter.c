@@ -1,3 +1,4 @@
+#include "engine/prep/chat/chat_layout.h"
 #include "engine/prep/stages.h"
 
 #include <inttypes.h>
@@ -20,10 +21,17 @@ static const char *load(struct prep *prep, struct prep_source source, struct err
 }
 
 static bool encode_after_prompt(const struct prediction *prediction, struct span first,
-                                const struct span *second, struct encoding *encoding,
-                                struct error *error)
+                                const struct span *second, int64_t max_token_count,
+                                struct encoding *encoding, struct error *error)
 {
-    const struct text_inputs *inputs = &prediction->prep->text;
+    const struct tokenizer *tokenizer = prediction->prep->text.tokenizer;
+    if (!cancellation_allows(prediction->cancellation, error)) {
+        return false;
+    }
+    if (prediction->prompt.chat_layout) {
+        return chat_layout_encode(prediction->prompt.chat_layout, tokenizer, first, second,
+                                  max_token_count, encoding, error);
+    }
     struct span prompt = prediction->prompt.text;
     struct buffer *joined = NULL;
     if (prompt.size_bytes > 0) {
@@ -36,25 +44,15 @@ static bool encode_after_prompt(const struct prediction *prediction, struct span
                first.size_bytes);
         first = (struct span){joined->data, size_bytes};
     }
-    bool is_encoded = tokenizer_encode(inputs->tokenizer, first, second, inputs->max_token_count,
-                                       encoding, error);
+    bool is_encoded = tokenizer_encode(tokenizer, first, second, max_token_count, encoding, error);
     buffer_release(joined);
     return is_encoded;
 }
 
-bool prediction_add_text(struct prediction *prediction, struct span first,
-                         const struct span *second, struct error *error)
+static bool count_item(struct prediction *prediction, const struct prediction_item *item,
+                       struct error *error)
 {
     const struct text_inputs *inputs = &prediction->prep->text;
-    struct prediction_item *item = prediction_add_item(prediction, error);
-    if (!item) {
-        return false;
-    }
-    item->text = first;
-    if (!cancellation_allows(prediction->cancellation, error) ||
-        !encode_after_prompt(prediction, first, second, &item->encoding, error)) {
-        return false;
-    }
     if (item->encoding.is_truncated && inputs->has_no_limit) {
         return FAIL(error, ERROR_TOO_LARGE,
                     "it has over %" PRId64 " tokens, and no file says where to cut it: set "
@@ -65,6 +63,101 @@ bool prediction_add_text(struct prediction *prediction, struct span first,
     prediction->truncated_count += item->encoding.is_truncated;
     return (int64_t)item->encoding.token_count > prediction->prompt.unpooled_token_count ||
            FAIL(error, ERROR_INVALID_ARGUMENT, "the text has no tokens");
+}
+
+bool prediction_add_text(struct prediction *prediction, struct span first,
+                         const struct span *second, struct error *error)
+{
+    struct prediction_item *item = prediction_add_item(prediction, error);
+    if (!item) {
+        return false;
+    }
+    item->text = first;
+    return encode_after_prompt(prediction, first, second, prediction->prep->text.max_token_count,
+                               &item->encoding, error) &&
+           count_item(prediction, item, error);
+}
+
+/* Adds an item that has only some of the tokens of `whole`'s text 0 or 1. */
+static bool add_part(struct prediction *prediction, const struct encoding *whole, size_t text,
+                     struct token_range kept, struct span content, struct error *error)
+{
+    struct prediction_item *item = prediction_add_item(prediction, error);
+    if (!item) {
+        return false;
+    }
+    item->text = content;
+    return encoding_cut(whole, text, kept, &item->encoding, error) &&
+           count_item(prediction, item, error);
+}
+
+static bool add_premise(struct prediction *prediction, struct encoding *whole, struct span premise,
+                        struct error *error)
+{
+    size_t most = (size_t)prediction->prep->text.max_token_count;
+    size_t other_count = whole->token_count - whole->texts[0].count;
+    whole->is_truncated = whole->token_count > most;
+    if (whole->is_truncated && other_count >= most) {
+        return FAIL(error, ERROR_TOO_LARGE,
+                    "the hypothesis leaves the text no room in the model's %zu tokens", most);
+    }
+    struct token_range kept = {0, MIN(whole->texts[0].count, most - other_count)};
+    return add_part(prediction, whole, 0, kept, premise, error);
+}
+
+bool prediction_add_premise(struct prediction *prediction, struct span premise,
+                            struct span hypothesis, struct error *error)
+{
+    /* At twice the length, neither text is cut before the most that it could keep. */
+    int64_t length = 2 * prediction->prep->text.max_token_count;
+    struct encoding whole = {0};
+    bool is_added = encode_after_prompt(prediction, premise, &hypothesis, length, &whole, error) &&
+                    add_premise(prediction, &whole, premise, error);
+    encoding_release(&whole);
+    return is_added;
+}
+
+static bool add_windows(struct prediction *prediction, const struct encoding *whole,
+                        struct span context, struct windowing windowing, struct error *error)
+{
+    size_t context_count = whole->texts[1].count;
+    size_t other_count = whole->token_count - context_count;
+    if (context_count == 0 || whole->texts[0].count == 0) {
+        return FAIL(error, ERROR_INVALID_ARGUMENT, "the %s has no tokens",
+                    context_count == 0 ? "context" : "question");
+    }
+    size_t room = windowing.token_count - MIN(other_count, windowing.token_count);
+    if (context_count > room && room <= windowing.overlap_count) {
+        return FAIL(
+            error, ERROR_TOO_LARGE,
+            "the question leaves %zu of the %zu tokens of 'max_seq_len' to the context, and "
+            "that must be more than the %zu of 'doc_stride'",
+            room, windowing.token_count, windowing.overlap_count);
+    }
+    size_t step = room - MIN(windowing.overlap_count, room - 1);
+    size_t count = 1 + (context_count > room ? howmany(context_count - room, step) : 0);
+    if (count > windowing.max_window_count) {
+        return FAIL(error, ERROR_TOO_LARGE,
+                    "the context makes %zu windows, and the request has room for %zu: shorten it, "
+                    "or lower 'doc_stride'",
+                    count, windowing.max_window_count);
+    }
+    bool is_added = true;
+    for (size_t i = 0; is_added && i < count; i++) {
+        struct token_range kept = {i * step, MIN(room, context_count - i * step)};
+        is_added = add_part(prediction, whole, 1, kept, context, error);
+    }
+    return is_added;
+}
+
+bool prediction_add_windows(struct prediction *prediction, struct span question,
+                            struct span context, struct windowing windowing, struct error *error)
+{
+    struct encoding whole = {0};
+    bool is_added = encode_after_prompt(prediction, question, &context, INT32_MAX, &whole, error) &&
+                    add_windows(prediction, &whole, context, windowing, error);
+    encoding_release(&whole);
+    return is_added;
 }
 
 struct token *prediction_add_tokens(struct prediction *prediction, size_t token_count,

@@ -198,6 +198,8 @@ bool text_inputs_read(struct text_inputs *inputs, const struct model_files *file
     return settle_padding(inputs, settings, &definition->text, error) &&
            prompts_read(&inputs->prompts, settings, inputs->tokenizer, inputs->max_token_count,
                         &definition->region, error) &&
+           prompts_lay_out_chats(&inputs->prompts, files, settings, inputs->tokenizer,
+                                 &definition->region, error) &&
            text_inputs_find_prompt(inputs, NULL, &usual, error);
 }
 

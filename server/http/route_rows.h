@@ -31,6 +31,7 @@ ROUTE(model_names_handler, GET, "/v1/models")
 /* Images and text */
 TASK(predictions_format, "POST, PUT", "/predictions/*", .has_bare_version = true)
 TASK(embeddings_format, "POST", "/v1/embeddings")
+TASK(embed_sparse_format, "POST", "/embed_sparse")
 TASK(rerank_format, "POST", "/rerank")
 TASK(similarity_format, "POST", "/similarity")
 

@@ -267,6 +267,20 @@ Test(http_tasks, embeddings_and_rerank)
     server_stop();
 }
 
+#define ANSWER_MODEL(name) (SOURCE_DIR "/tests/data/answers/models/" name)
+
+Test(http_tasks, questions_labels_and_sparse_vectors)
+{
+    SERVE(scratch_path("models").text, ANSWER_MODEL("reader"), ANSWER_MODEL("inference"),
+          ANSWER_MODEL("older_splade"));
+    SWEEP(expect_usual_body, .path = "/predictions/reader?question=it&max_seq_len=6&doc_stride=1",
+          .body = "a b c");
+    SWEEP(expect_usual_body, .path = "/predictions/inference?candidate_labels=a&candidate_labels=b",
+          .body = "it");
+    SWEEP(expect_usual_body, .path = "/embed_sparse", .body = "{\"inputs\": \"it\"}");
+    server_stop();
+}
+
 static void expect_embedder_to_answer(void)
 {
     recorded = task_case("/v1/embeddings");

@@ -53,12 +53,11 @@ Test(embeddings, a_pipeline_adds_an_output)
 
 Test(embeddings, what_would_change_the_vector_is_never_passed_over)
 {
-    expect_declined("1_Pooling/config.json", "{'pooling_mode': 'max'}", "not by 'max'");
+    expect_declined("1_Pooling/config.json", "{'pooling_mode': 'median'}", "mode 'median'");
     expect_declined("1_Pooling/config.json", "{'pooling_mode': null}", "no pooling mode");
     expect_declined("1_Pooling/config.json", "{'pooling_mode': ['cls', 'mean']}", "pooled width");
     expect_declined("2_Dense/config.json", "{'activation_function': 'own.Swish'}", "own.Swish");
-    expect_declined("2_Dense/config.json", "{'module_input_name': 'token_embeddings'}",
-                    "other than");
+    expect_declined("2_Dense/config.json", "{'module_input_name': 'other'}", "reads 'other'");
     expect_declined("sentence_bert_config.json", "{'max_seq_length': 0}", "max_seq_length");
     expect_declined("config_sentence_transformers.json", "{'default_prompt_name': 'q'}",
                     "default_prompt_name");

@@ -4,6 +4,10 @@
 
 #include "api/tasks/task_format.h"
 
+enum {
+    MAX_ITEM_COUNT = 16 * 1024 /* in one request */
+};
+
 /* An image, a text or a pair of texts, as the client sent it. */
 struct task_input {
     enum input_kind kind;
@@ -21,12 +25,14 @@ struct answer_request {
     struct task_input *inputs;
     size_t input_count;
     bool is_list;
+    bool may_truncate;
     size_t text_bytes; /* counting a text each time it is tokenized */
 };
 
 struct answer_format {
     enum output_kind output;
-    const char *chosen_by; /* an option without which the format does not apply, or NULL */
+    enum input_kind only_for; /* left zeroed, it applies to images and texts alike */
+    const char *chosen_by;    /* an option without which the format does not apply, or NULL */
 
     const char *text_key;            /* the name of a text, if that is not "text" */
     const char *pair_key;            /* the name of a second text; NULL if it takes none */

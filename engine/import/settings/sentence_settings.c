@@ -21,6 +21,7 @@ static const char *const encoder_names[] = {
 static const char *const model_keys[] = {
     /* Honoured. */
     "model_type", "prompts", "default_prompt_name", "truncate_dim", "activation_fn",
+    "max_active_dims",
     /* Records of what saved the model. */
     "__version__", "requirements",
     /* For comparing vectors, which the client does. */
@@ -47,9 +48,9 @@ static const char *const harmless_model_arguments[] = {
     "use_safetensors",   "add_pooling_layer", NULL,
 };
 
-static const char *const processing_groups[] = {"text", "common",
+static const char *const processing_groups[] = {"text", "common", "chat_template",
                                                 /* For other inputs than text. */
-                                                "image", "audio", "video", "chat_template", NULL};
+                                                "image", "audio", "video", NULL};
 
 static const char *const text_processing_keys[] = {"max_length", "truncation", "padding",
                                                    "add_special_tokens",
@@ -95,27 +96,75 @@ static void read_text_processing(struct sentence_settings *settings, struct json
         !json_as_flag(json_get(group, "add_special_tokens"), !settings->omits_special_tokens);
 }
 
+static enum sentence_task usual_task(const struct sentence_settings *settings)
+{
+    const char *first =
+        class_in_package(json_array_get(settings->modules, 0), "type", SENTENCE_PACKAGE);
+    if (strcmp(first, "MLMTransformer") == 0) {
+        return TASK_MASKED_WORDS;
+    }
+    return settings->is_cross_encoder && json_array_size(settings->modules) <= 1
+               ? TASK_CLASS_SCORES
+               : TASK_TOKEN_EMBEDDINGS;
+}
+
+static void read_task(struct sentence_settings *settings, struct json_field encoder)
+{
+    static const char *const names[] = {
+        [TASK_TOKEN_EMBEDDINGS] = "feature-extraction",
+        [TASK_CLASS_SCORES] = "sequence-classification",
+        [TASK_MASKED_WORDS] = "fill-mask",
+        [TASK_NEXT_WORD] = "text-generation",
+        NULL,
+    };
+    settings->task =
+        (enum sentence_task)json_as_choice(json_get(encoder, "transformer_task"), names,
+                                           ERROR_UNSUPPORTED_OPERATION, usual_task(settings));
+}
+
+const char *sentence_task_output(enum sentence_task task)
+{
+    if (task == TASK_NEXT_WORD) {
+        return "causal_logits";
+    }
+    return task == TASK_CLASS_SCORES ? "scores" : "token_embeddings";
+}
+
 /* Checks which of the model's results goes on to the next module. */
 static void check_wiring(const struct sentence_settings *settings, struct json_field encoder)
 {
-    struct json_field text = json_get(json_get(encoder, "modality_config"), "text");
-    bool scores = settings->is_cross_encoder;
-    expect_text(encoder, "transformer_task",
-                scores ? "sequence-classification" : "feature-extraction");
-    expect_text(encoder, "module_output_name", scores ? "scores" : "token_embeddings");
-    expect_text(text, "method", "forward");
-    expect_text(text, "method_output_name", scores ? "logits" : "last_hidden_state");
+    struct json_field method =
+        json_get(json_get(encoder, "modality_config"), settings->chat.is_used ? "message" : "text");
+    expect_text(encoder, "module_output_name", sentence_task_output(settings->task));
+    expect_text(method, "method", "forward");
+    expect_text(method, "method_output_name",
+                settings->task == TASK_TOKEN_EMBEDDINGS ? "last_hidden_state" : "logits");
     json_check_keys(find_arguments(encoder, "model_args", "model_kwargs"),
                     harmless_model_arguments);
+}
+
+/* A chat template writes the special tokens itself, and the library then pools the prompt too. */
+static void read_chat(struct sentence_settings *settings, struct json_field message,
+                      struct json_field arguments)
+{
+    static const char *const formats[] = {[false] = "flat", [true] = "structured", NULL};
+    static const char *const argument_keys[] = {"add_generation_prompt", "restore_suffix", NULL};
+    json_check_keys(json_typed(arguments, JSON_OBJECT), argument_keys);
+    settings->chat.has_typed_parts =
+        json_as_choice(json_required(json_get(message, "format"), JSON_STRING), formats,
+                       ERROR_UNSUPPORTED_OPERATION, false);
+    settings->chat.adds_generation_prompt =
+        json_as_flag(json_get(arguments, "add_generation_prompt"), false);
+    settings->chat.keeps_last_tokens = json_as_flag(json_get(arguments, "restore_suffix"), true);
+    settings->omits_special_tokens = true;
 }
 
 static bool read_encoder(struct sentence_settings *settings, bool is_exported, struct error *error)
 {
     struct json_field encoder = SENTENCE_ROOT(settings->encoder_name, settings->encoder, error);
-    if (json_get(json_get(encoder, "modality_config"), "message").value) {
-        return JSON_FAIL(encoder, ERROR_UNSUPPORTED_OPERATION,
-                         "modality_config has \"message\", and Brine applies no chat template");
-    }
+    struct json_field message = json_get(json_get(encoder, "modality_config"), "message");
+    settings->chat.is_used = message.value != NULL;
+    read_task(settings, encoder);
     json_check_keys(encoder, encoder_keys);
     if (!is_exported) { /* an exported program has its wiring built in */
         check_wiring(settings, encoder);
@@ -132,6 +181,9 @@ static bool read_encoder(struct sentence_settings *settings, bool is_exported, s
     json_check_keys(groups, processing_groups);
     read_text_processing(settings, json_typed(json_get(groups, "text"), JSON_OBJECT));
     read_text_processing(settings, json_typed(json_get(groups, "common"), JSON_OBJECT));
+    if (settings->chat.is_used) {
+        read_chat(settings, message, json_get(groups, "chat_template"));
+    }
     return json_is_sound(encoder);
 }
 
@@ -160,14 +212,20 @@ static bool read_model(struct sentence_settings *settings, struct error *error)
     struct json_field type = json_get(model, "model_type");
     settings->is_cross_encoder = json_is_text(type.value, "CrossEncoder");
     settings->activation_class = json_string_value(json_get(model, "activation_fn").value);
-    json_expect(type, settings->is_cross_encoder || json_is_text(type.value, "SentenceTransformer"),
-                "SentenceTransformer or CrossEncoder");
+    settings->is_sparse_encoder = json_is_text(type.value, "SparseEncoder");
+    json_expect(type,
+                settings->is_cross_encoder || settings->is_sparse_encoder ||
+                    json_is_text(type.value, "SentenceTransformer"),
+                "SentenceTransformer, CrossEncoder or SparseEncoder");
     /* The library passes over keys that it does not know, but a later version may know more. */
     const json_t *version = json_get(json_get(model, "__version__"), "sentence_transformers").value;
     if (is_later_version(version, LISTED_VERSION)) {
         json_check_keys(model, model_keys);
     }
     settings->kept_dimension_count = read_count(model, "truncate_dim", 0);
+    if (settings->is_sparse_encoder) {
+        settings->max_active_count = read_count(model, "max_active_dims", 0);
+    }
     read_prompts(settings, model);
     return json_is_sound(model);
 }
@@ -189,14 +247,22 @@ const char *module_folder(const json_t *module)
     return is_beside ? folder : NULL;
 }
 
-/* This reads include_prompt for an exported program too, though its layers do not come from these
- * folders. */
-static bool read_prompt_pooling(struct sentence_settings *settings, const struct model_files *files,
-                                struct error *error)
+static const json_t *find_pooling(const json_t *modules)
 {
-    const json_t *module = json_array_get(settings->modules, 1);
-    const char *type = class_in_package(module, "type", "sentence_transformers.");
-    if (strcmp(type, "Pooling") != 0 || !module_folder(module)) {
+    for (size_t i = 0; i < json_array_size(modules); i++) {
+        const json_t *module = json_array_get(modules, i);
+        if (strcmp(class_in_package(module, "type", SENTENCE_PACKAGE), "Pooling") == 0) {
+            return module;
+        }
+    }
+    return NULL;
+}
+
+static bool read_pooling(struct sentence_settings *settings, const struct model_files *files,
+                         struct error *error)
+{
+    const json_t *module = find_pooling(settings->modules);
+    if (!module_folder(module)) {
         return true;
     }
     struct name name = name_of("%s/config.json", module_folder(module));
@@ -206,7 +272,10 @@ static bool read_prompt_pooling(struct sentence_settings *settings, const struct
     }
     struct json_field includes_prompt =
         json_get(SENTENCE_ROOT(name.text, config, error), "include_prompt");
-    settings->pools_without_prompt = !json_as_flag(includes_prompt, true);
+    settings->pools_without_prompt =
+        !json_as_flag(includes_prompt, true) && !settings->chat.is_used;
+    json_read_integer(json_object_get(config, "word_embedding_dimension"), &settings->token_width);
+    json_read_integer(json_object_get(config, "embedding_dimension"), &settings->token_width);
     json_decref(config);
     return json_is_sound(includes_prompt);
 }
@@ -236,12 +305,13 @@ static bool read_files(struct sentence_settings *settings, struct model_files *f
     if (!read_encoder(settings, is_exported, error)) {
         return false;
     }
-    if (settings->is_cross_encoder && !is_exported && json_array_size(settings->modules) > 1) {
+    if (settings->task == TASK_CLASS_SCORES && !is_exported &&
+        json_array_size(settings->modules) > 1) {
         return FAIL(error, ERROR_UNSUPPORTED_OPERATION,
-                    "modules.json lists modules after a cross-encoder's Transformer, and Brine "
+                    "modules.json lists modules after a Transformer that classifies, and Brine "
                     "runs only that: export the whole model");
     }
-    return read_prompt_pooling(settings, files, error);
+    return read_pooling(settings, files, error);
 }
 
 bool sentence_settings_read(struct sentence_settings *settings, struct model_files *files,

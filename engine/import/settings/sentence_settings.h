@@ -1,4 +1,4 @@
-/* What sentence-transformers' files say about an embedder or a cross-encoder, besides its layers.
+/* What sentence-transformers' files say about a model, besides its layers.
  * Each key of them is honoured, known to be harmless, or named in `fault`. */
 #pragma once
 
@@ -7,6 +7,23 @@
 #include <jansson.h>
 
 #define SENTENCE_MODEL_FILE "config_sentence_transformers.json"
+#define SENTENCE_PACKAGE "sentence_transformers."
+
+/* transformer_task: what the Transformer module hands on. */
+enum sentence_task {
+    TASK_TOKEN_EMBEDDINGS,
+    TASK_CLASS_SCORES,
+    TASK_MASKED_WORDS, /* each token's logits for the vocabulary */
+    TASK_NEXT_WORD,    /* the same, of a causal model */
+};
+
+/* How texts become the messages of a chat template. */
+struct chat_settings {
+    bool is_used;
+    bool has_typed_parts; /* the "structured" format */
+    bool adds_generation_prompt;
+    bool keeps_last_tokens; /* restore_suffix */
+};
 
 /* A zeroed struct stands for a model with none of the files. */
 struct sentence_settings {
@@ -18,12 +35,17 @@ struct sentence_settings {
     struct error fault;       /* why text cannot be served as the library would; or ERROR_NONE */
 
     bool is_cross_encoder;
+    bool is_sparse_encoder;
+    enum sentence_task task;
+    struct chat_settings chat;
     int64_t max_length; /* in tokens; 0 if no file gives one */
     bool lowers_case;   /* before the tokenizer sees the text */
     bool omits_special_tokens;
     bool pads_to_max_length;
     bool pools_without_prompt;
     int64_t kept_dimension_count; /* truncate_dim, or 0 */
+    int64_t max_active_count;     /* max_active_dims, or 0 */
+    int64_t token_width;          /* what the first Pooling module expects, or 0 */
 
     /* Borrowed from the files, or NULL. */
     const json_t *config_arguments;    /* they override config.json */
@@ -43,6 +65,9 @@ void sentence_settings_release(struct sentence_settings *settings);
  */
 const struct sentence_settings *sentence_settings_of(const struct model_files *files,
                                                      const struct model_definition *definition);
+
+/* The name under which the Transformer module hands its result on. */
+const char *sentence_task_output(enum sentence_task task);
 
 /* The class's own name, if `object[key]` names one of `package`, which ends in a dot; else "".
  * Libraries move their classes between modules. */

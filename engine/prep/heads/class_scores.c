@@ -19,7 +19,7 @@ static bool is_activation(const struct node *node, enum activation_kind kind)
 
 enum score_function score_function_of(const struct model_definition *definition)
 {
-    const struct node *last = definition->graph->outputs[0]->producer;
+    const struct node *last = definition->graph->outputs[definition->kind.output_index]->producer;
     while (last && only_moves_elements(last->op)) {
         last = last->inputs[0]->producer;
     }
@@ -63,8 +63,15 @@ static const char *load_labels(struct prep *prep, struct prep_source source, str
     if (prep->width == 1 && prep->score_function == SCORE_SOFTMAX) {
         prep->score_function = SCORE_SIGMOID;
     }
-    const char *activation = find_activation(sentence_settings_of(source.files, source.definition),
-                                             model_files_config(source.files));
+    const struct sentence_settings *settings =
+        sentence_settings_of(source.files, source.definition);
+    const char *activation = find_activation(settings, model_files_config(source.files));
+    /* The library applies this to whatever the last module gives, even to a sigmoid's result. */
+    if (json_array_size(settings->modules) > 1 && settings->is_cross_encoder &&
+        !source.definition->is_exported && prep->width == 1 &&
+        (!activation || matches_any(activation, (const char *[]){"torch.*.Sigmoid", NULL}))) {
+        prep->score_function = SCORE_SIGMOID;
+    }
     if (activation && !matches_any(activation, usual_activations)) {
         prep->other_activation = region_format(&source.definition->region, error, "%s", activation);
         if (!prep->other_activation) {

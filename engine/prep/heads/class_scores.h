@@ -11,7 +11,7 @@ enum score_function {
     SCORE_REGRESSION,  /* it gives values that are not meant to be probabilities */
 };
 
-/* Goes by the operator that makes the first output, or else by config.json's problem_type. */
+/* Goes by the operator that makes the scores, or else by config.json's problem_type. */
 enum score_function score_function_of(const struct model_definition *definition);
 
 /* Changes the scores in place. */

@@ -62,6 +62,8 @@ static bool lay_out(const struct token_template *layout, const struct array *fir
             continue;
         }
         const struct array *tokens = item.id == FIRST_TEXT ? first : second;
+        encoding->texts[item.id != FIRST_TEXT] =
+            (struct token_range){(size_t)(next - encoding->tokens), tokens->count};
         for (size_t j = 0; j < tokens->count; j++, next++) {
             *next = ((const struct token *)tokens->items)[j];
             next->type_id = item.type_id;
@@ -114,6 +116,28 @@ bool tokenizer_encode(const struct tokenizer *tokenizer, struct span first,
     array_release(&one.tokens);
     array_release(&other.tokens);
     return is_encoded;
+}
+
+bool encoding_cut(const struct encoding *whole, size_t text, struct token_range kept,
+                  struct encoding *part, struct error *error)
+{
+    struct token_range range = whole->texts[text];
+    size_t dropped_count = range.count - kept.count;
+    *part = *whole;
+    part->token_count -= dropped_count;
+    part->texts[text].count = kept.count;
+    part->texts[!text].start -= whole->texts[!text].start > range.start ? dropped_count : 0;
+    const size_t token_bytes = sizeof(struct token);
+    part->buffer = BUFFER_CREATE(host_memory(), part->token_count * token_bytes, "tokens", error);
+    if (!part->buffer) {
+        return false;
+    }
+    part->tokens = part->buffer->data;
+    size_t end = range.start + range.count;
+    void *next = mempcpy(part->tokens, whole->tokens, range.start * token_bytes);
+    next = mempcpy(next, whole->tokens + range.start + kept.start, kept.count * token_bytes);
+    memcpy(next, whole->tokens + end, (whole->token_count - end) * token_bytes);
+    return true;
 }
 
 void encoding_release(struct encoding *encoding)

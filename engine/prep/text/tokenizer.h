@@ -56,11 +56,17 @@ struct token {
     bool is_added; /* by the post-processor, as [CLS] and [SEP] are */
 };
 
+struct token_range {
+    size_t start;
+    size_t count;
+};
+
 /* Starts zeroed. */
 struct encoding {
     struct buffer *buffer; /* holds the tokens, and counts against the memory limit */
     struct token *tokens;
     size_t token_count;
+    struct token_range texts[2]; /* the first text's tokens, and the second's */
     bool is_truncated;
 };
 
@@ -70,5 +76,10 @@ struct encoding {
 bool tokenizer_encode(const struct tokenizer *tokenizer, struct span first,
                       const struct span *second, int64_t max_token_count, struct encoding *encoding,
                       struct error *error);
+
+/* Copies `whole`, but keeps only some tokens of its text 0 or 1. `kept` counts from that text's
+ * start. */
+bool encoding_cut(const struct encoding *whole, size_t text, struct token_range kept,
+                  struct encoding *part, struct error *error);
 
 void encoding_release(struct encoding *encoding);

@@ -24,6 +24,10 @@ static bool check_prep(const struct prep *old, const struct prep *next, struct e
     if (prep_embeds_text(old) && !prep_embeds_text(next)) {
         return FAIL(error, ERROR_INVALID_ARGUMENT, "that embeds text, and the new one does not");
     }
+    if (prep_gives_sparse_vectors(old) && !prep_gives_sparse_vectors(next)) {
+        return FAIL(error, ERROR_INVALID_ARGUMENT,
+                    "that gives sparse vectors, and the new one does not");
+    }
     return !prep_can_rerank(old) || prep_can_rerank(next) ||
            FAIL(error, ERROR_INVALID_ARGUMENT, "that reranks texts, and the new one does not");
 }

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from fixture import SERVED, randomise, record, write_json
 from sentence_transformers import models
+from sentence_transformers.sparse_encoder.modules import SpladePooling
 from text import make, sentences
 from torch import Tensor, nn
 
@@ -16,9 +17,11 @@ class Pipeline(nn.Module):
         self.after = nn.Sequential(*modules)
 
     def forward(self, **request: Tensor) -> dict[str, Tensor]:
-        outputs = self.encoder(**request)
+        outputs = self.encoder.base_model(**request)
+        has_head = self.encoder is not self.encoder.base_model
+        tokens = self.encoder(**request).logits if has_head else outputs.last_hidden_state
         mask = request.get("attention_mask", torch.ones_like(request["input_ids"]))
-        features = {"token_embeddings": outputs.last_hidden_state, "attention_mask": mask}
+        features = {"token_embeddings": tokens, "attention_mask": mask}
         return {**outputs, "sentence_embedding": self.after(features)["sentence_embedding"]}
 
 
@@ -58,4 +61,18 @@ def pipelines() -> None:
     )
 
 
-GROUPS = [pipelines]
+def poolings() -> None:
+    pooling = models.Pooling(16, ("max", "weightedmean", "lasttoken"))
+    save("embedding_poolings", "BertModel", pooling, randomise(models.LayerNorm(48)))
+
+
+def sparse_vectors() -> None:
+    for name, class_name, pooling in (
+        ("embedding_splade", "DistilBertForMaskedLM", SpladePooling("max")),
+        ("embedding_splade_sum", "RobertaForMaskedLM", SpladePooling("sum", "log1p_relu")),
+    ):
+        save(name, class_name, pooling)
+        write_json(SERVED / name / "sentence_bert_config.json", {"transformer_task": "fill-mask"})
+
+
+GROUPS = [pipelines, poolings, sparse_vectors]

@@ -102,11 +102,11 @@ static struct path embedder_with(const char *file_name, const char *content)
 
 Test(embeddings, an_unsupported_pooling_is_refused_by_name, .fini = scratch_remove)
 {
-    SERVE(embedder_with("1_Pooling/config.json", "{\"pooling_mode\": \"weightedmean\"}").text);
+    SERVE(embedder_with("1_Pooling/config.json", "{\"pooling_mode\": \"median\"}").text);
     expect_error(FETCH(.path = EMBEDDINGS, "{\"model\": \"m\", \"input\": \"a\"}"), 422,
-                 "unsupported_operation", "not by 'weightedmean'");
+                 "unsupported_operation", "mode 'median'");
     expect_error(FETCH(.path = "/predictions/m", .body = "a"), 422, "unsupported_operation",
-                 "not by 'weightedmean'");
+                 "mode 'median'");
     cr_expect_eq(FETCH(.path = "/v1/models/m:predict", "{\"instances\": [[2, 3]]}")->status, 200);
     server_stop();
 }

@@ -82,7 +82,7 @@ Test(text_settings, one_that_brine_lacks_is_named)
          "truncation"},
         {"sentence_bert_config.json", "{'model_args': {'load_in_8bit': true}}", "load_in_8bit"},
         {"sentence_bert_config.json", "{'tokenizer_args': {'novel': 1}}", "\"novel\""},
-        {"config_sentence_transformers.json", "{'model_type': 'SparseEncoder'}", "model_type"},
+        {"config_sentence_transformers.json", "{'model_type': 'MultiVectorEncoder'}", "model_type"},
         {"config_sentence_transformers.json",
          "{'__version__': {'sentence_transformers': '99.0'}, 'novel': 1}", "\"novel\""},
         {"1_Pooling/config.json", "{'novel': 1}", "\"novel\""},

@@ -1,13 +1,20 @@
 /* The modules that sentence-transformers' modules.json lists after the encoder. */
 #pragma once
 
-#include "engine/import/families/transformer/transformer.h"
+#include "engine/import/families/sentence/module_chain.h"
 
 /* Settles whether sentence-transformers would read the folder's files for these weights. If so,
  * puts their config_args over importer->config, so call it before reading that. */
 void follow_sentence_files(struct importer *importer);
 
-/* In a sentence-transformers folder, adds the output "sentence_embedding" to an encoder whose last
- * hidden state is `tokens`. A pipeline that Brine lacks leaves the encoder served, and its reason
- * in definition->kind.refusal. */
+/* In an embedder's folder, adds the output "sentence_embedding" to an encoder whose last hidden
+ * state is `tokens`. */
 void build_sentence_embedding(const struct transformer *transformer, struct value *tokens);
+
+/* In the folder of a cross-encoder whose modules score the tokens, declares the output "logits" and
+ * returns true. */
+bool build_pair_scores(const struct transformer *transformer, struct value *tokens);
+
+/* Builds every module on what the Transformer module gives. Returns the model's result, which lies
+ * in the chain, or NULL with a note if the chain is declined. */
+const struct feature *build_modules(struct module_chain *chain, struct feature tokens);

@@ -1,21 +1,17 @@
-/* The arithmetic of sentence-transformers' Pooling and Normalize modules, on packed tokens. */
+/* From a row for each token to one for each sequence, as sentence-transformers' Pooling does it. */
 #pragma once
 
-#include "engine/import/families/transformer/transformer.h"
+#include "engine/import/families/sentence/module_chain.h"
 
-struct pooling_mode {
-    const char *name;
-    const char *switch_key; /* older files switch a mode on by this key */
-    /* From [rows, width] to [sequences, width]. NULL for a mode that Brine lacks. */
-    struct value *(*pool)(const struct transformer *transformer, struct value *tokens);
-};
+/* Leaves out masked tokens, and a prompt that is not to be pooled. */
+struct value *pool_packed_tokens(const struct transformer *transformer, struct value *tokens,
+                                 enum row_pooling kind);
 
-enum {
-    POOLING_MODE_COUNT = 6
-};
+/* The same for the chain's tokens, which may be an exported program's. */
+struct value *pool_tokens(const struct module_chain *chain, struct value *tokens,
+                          enum row_pooling kind);
 
-/* The results of modes that are switched on join in this order. */
-extern const struct pooling_mode pooling_modes[POOLING_MODE_COUNT];
+extern const struct module_kind pooling_module;
 
 /* Scales each row of [sequences, width] to length 1. */
 struct value *build_unit_rows(struct builder *builder, struct value *x, int64_t width);

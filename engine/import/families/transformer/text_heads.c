@@ -2,7 +2,7 @@
 #include "engine/import/families/transformer/text_heads.h"
 
 #include "engine/import/families/sentence/sentence_modules.h"
-#include "engine/import/families/transformer/sequence_means.h"
+#include "engine/import/families/sentence/sentence_pooling.h"
 #include "engine/import/families/transformer/vocabulary_head.h"
 #include "engine/import/signature.h"
 
@@ -59,6 +59,9 @@ static struct value *finish_head(const struct encoded *encoded, struct value *x,
 
 static void build_bare(const struct encoded *encoded)
 {
+    if (build_pair_scores(encoded->transformer, encoded->tokens)) {
+        return;
+    }
     declare_per_token_output(encoded->importer, "last_hidden_state", encoded->tokens);
     if (encoded->has_pooler) {
         declare_output(encoded->importer, "pooler_output", apply_pooler(encoded));
@@ -101,8 +104,9 @@ static void classify_sequences(const struct encoded *encoded)
         x = apply_sequence_head(encoded);
         output = encoder->sequence_head.output;
     } else {
-        x = pools_by_mean(encoded) ? sequence_means(encoded->transformer, encoded->tokens)
-                                   : take_pooled_token(encoded, output);
+        x = pools_by_mean(encoded)
+                ? pool_packed_tokens(encoded->transformer, encoded->tokens, ROWS_MEAN)
+                : take_pooled_token(encoded, output);
     }
     declare_output(importer, "logits",
                    finish_head(encoded, x, output, !encoder->classifies_last_token));

@@ -1,6 +1,5 @@
 #include "engine/import/families/transformer/vocabulary_head.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 struct value *build_head_transform(const struct transformer *transformer,
@@ -26,36 +25,10 @@ struct value *build_head_transform(const struct transformer *transformer,
     return transformer_build_named_norm(transformer, x, transform->norm);
 }
 
-/* A constant with the rows `ids` of a weight or a bias. */
-static struct value *pick_rows(struct importer *importer, struct value *table, const int64_t *ids,
-                               size_t id_count)
-{
-    if (!table || !ids) {
-        return table;
-    }
-    struct shape shape = table->constant.shape;
-    int64_t row_count = shape.dims[0];
-    size_t row_bytes = tensor_size_bytes(&table->constant) / (size_t)row_count;
-    shape.dims[0] = (int64_t)id_count;
-    struct value *rows = build_constant(&importer->builder, DTYPE_FP32, shape);
-    for (size_t i = 0; rows && i < id_count; i++) {
-        if (ids[i] < 0 || ids[i] >= row_count) {
-            REFUSE(importer, ERROR_INVALID_CHECKPOINT,
-                   "the token id %" PRId64 " is not among the vocabulary's %" PRId64, ids[i],
-                   row_count);
-            return NULL;
-        }
-        memcpy((char *)tensor_data(&rows->constant) + i * row_bytes,
-               (const char *)tensor_data(&table->constant) + (size_t)ids[i] * row_bytes, row_bytes);
-    }
-    return rows;
-}
-
-struct value *build_vocabulary_logits(const struct transformer *transformer, struct value *x,
-                                      const int64_t *ids, size_t id_count)
+struct vocabulary_input build_vocabulary_input(const struct transformer *transformer,
+                                               struct value *x)
 {
     struct importer *importer = transformer->importer;
-    struct builder *builder = &importer->builder;
     const struct text_encoder *encoder = importer->family->description;
     const struct vocabulary_head *head = encoder->vocabulary_head;
     x = build_head_transform(transformer, &head->transform, x);
@@ -74,16 +47,41 @@ struct value *build_vocabulary_logits(const struct transformer *transformer, str
     struct value *bias = head->bias || has_weight(importer, bias_name.text)
                              ? take_weight(importer, bias_name.text, 1)
                              : NULL;
-    build_name_layer(builder, "%s", head->decoder);
-    x = emit_linear(builder, x, pick_rows(importer, weight, ids, id_count),
-                    pick_rows(importer, bias, ids, id_count));
-
+    build_name_layer(&importer->builder, "%s", head->decoder);
+    int64_t word_count = weight ? weight->constant.shape.dims[0] : 0;
+    if (weight && bias && bias->constant.shape.dims[0] != word_count) {
+        REFUSE(importer, ERROR_INVALID_CHECKPOINT, "%s does not have a number for each row of %s",
+               bias_name.text, weight_name.text);
+    }
     double cap =
         head->soft_cap_key ? json_as_number(config_option(importer, head->soft_cap_key), 0, 0) : 0;
-    if (cap > 0) {
-        x = emit_activation(builder, emit_multiply(builder, x, emit_float(builder, 1 / cap)),
+    return (struct vocabulary_input){x, weight, bias, has_failed(importer) ? 0 : word_count, cap};
+}
+
+/* A constant with some rows of a weight or a bias. */
+static struct value *narrow_table(struct builder *builder, const struct value *table, int64_t start,
+                                  int64_t end)
+{
+    if (!table) {
+        return NULL;
+    }
+    struct tensor rows = table->constant;
+    rows.offset += start * rows.strides[0];
+    rows.shape.dims[0] = end - start;
+    return build_weight(builder, &rows);
+}
+
+struct value *build_word_logits(struct builder *builder, const struct vocabulary_input *input,
+                                int64_t start, int64_t end)
+{
+    struct value *x =
+        emit_linear(builder, input->hidden, narrow_table(builder, input->weight, start, end),
+                    narrow_table(builder, input->bias, start, end));
+    if (input->soft_cap > 0) {
+        x = emit_activation(builder,
+                            emit_multiply(builder, x, emit_float(builder, 1 / input->soft_cap)),
                             (struct activation){.kind = ACTIVATION_TANH});
-        x = emit_multiply(builder, x, emit_float(builder, cap));
+        x = emit_multiply(builder, x, emit_float(builder, input->soft_cap));
     }
     return x;
 }
