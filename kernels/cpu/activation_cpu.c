@@ -1,6 +1,8 @@
 #include "kernels/cpu/isa.h"
 #include "kernels/cpu/vector_math.h"
 
+#define TO_POWER (-(float)M_LOG2E) /* for times_sigmoid() */
+
 enum {
     CHUNK_ELEMENTS = 4096
 };
@@ -28,9 +30,9 @@ VECTOR_INLINE floats activate(struct activation activation, floats x)
     case ACTIVATION_GELU:
         return x * normal_distribution(x);
     case ACTIVATION_GELU_TANH: /* (1 + tanh y) / 2 is sigmoid(2 y) */
-        return x * sigmoid(x * (1.59576912F + 0.0713548163F * x * x));
+        return times_sigmoid(x, x * (1.59576912F * TO_POWER + 0.0713548163F * TO_POWER * x * x));
     case ACTIVATION_SWISH:
-        return x * sigmoid(alpha * x);
+        return times_sigmoid(x, alpha * TO_POWER * x);
     case ACTIVATION_MISH:
         return x * hyperbolic_tangent(softplus(x));
     case ACTIVATION_SIGMOID:

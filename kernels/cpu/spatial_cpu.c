@@ -7,7 +7,8 @@
 
 /* The channels pooled together: their running results stay in the first-level cache. */
 enum {
-    CHANNEL_BLOCK = 256
+    CHANNEL_BLOCK = 256,
+    LINE_CHANNELS = 16, /* in one line of the cache */
 };
 
 VECTOR_INLINE void accumulate_pixel(bool is_max, const float *pixel, int64_t channel_count,
@@ -61,9 +62,15 @@ void FOR_ISA(pool)(const struct pool_geometry *geometry, const float *input, flo
 {
     const struct spatial_geometry *space = &geometry->space;
     int64_t pixel_count = output_pixel_count(space);
+    /* A global pool has too few pixels for the team, which shares out its channels instead. */
+    int64_t least_count = divide_up(space->channels, CHANNEL_BLOCK);
+    int64_t block_count = pixel_count < thread_count
+                              ? divide_up(least_count, thread_count) * thread_count
+                              : least_count;
+    int64_t block = divide_up(space->channels, block_count * LINE_CHANNELS) * LINE_CHANNELS;
 #pragma omp parallel for collapse(2) num_threads(thread_count)
     for (int64_t pixel = 0; pixel < pixel_count; pixel++) {
-        for (int64_t channel = 0; channel < space->channels; channel += CHANNEL_BLOCK) {
+        for (int64_t channel = 0; channel < space->channels; channel += block) {
             int64_t positions[SPATIAL_AXES];
             int64_t image = locate_output_pixel(space, pixel, positions);
             struct pool_range spans[SPATIAL_AXES];
@@ -72,7 +79,7 @@ void FOR_ISA(pool)(const struct pool_geometry *geometry, const float *input, flo
             }
             pool_channels(geometry, spans, image, input + channel,
                           output + pixel * space->channels + channel,
-                          lesser(CHANNEL_BLOCK, space->channels - channel));
+                          lesser(block, space->channels - channel));
         }
     }
 }

@@ -5,6 +5,15 @@
 
 #include <math.h>
 
+/* Adding this rounds to a whole number, and leaves it in the low bits with fp32's bias. */
+#define ROUNDER (0x1.8p23F + 127)
+
+VECTOR_INLINE floats power_of_two(floats rounded)
+{
+    typedef uint32_t bits __attribute__((vector_size(sizeof(floats))));
+    return (floats)((bits)rounded << 23);
+}
+
 /* exp(x) = scale * (1 + fraction), where scale is a power of two. */
 struct split_exponential {
     floats scale;
@@ -16,10 +25,8 @@ VECTOR_INLINE struct split_exponential split_exponential(floats x)
 {
     x = at_most(at_least(x, splat(-88)), splat(88));
 
-    /* Adding this rounds to a whole number, and leaves it in the low bits with fp32's bias. */
-    const float rounder = 0x1.8p23F + 127;
-    floats rounded = x * (float)M_LOG2E + rounder;
-    floats power = rounded - rounder;
+    floats rounded = x * (float)M_LOG2E + ROUNDER;
+    floats power = rounded - ROUNDER;
 
     /* ln 2 in two parts, of which the first multiplies exactly. */
     floats r = x - power * 0.693359375F + power * 2.12194440e-4F;
@@ -29,7 +36,7 @@ VECTOR_INLINE struct split_exponential split_exponential(floats x)
     series = series * r + 1 / 6.F;
     series = series * r + 0.5F;
     return (struct split_exponential){
-        .scale = (floats)(((integers)rounded & 0xff) << 23),
+        .scale = power_of_two(rounded),
         .fraction = series * r * r + r,
     };
 }
@@ -50,6 +57,21 @@ VECTOR_INLINE floats sigmoid(floats x)
 {
     floats small = exponential(-magnitude(x));
     return choose(x < 0, small, splat(1)) / (1 + small);
+}
+
+/* x * sigmoid(y), in half the steps. It takes t = -y log2(e), and gives x / (1 + 2^t). */
+VECTOR_INLINE floats times_sigmoid(floats x, floats t)
+{
+    t = at_most(at_least(t, splat(-64)), splat(128)); /* the scale of 128 is infinite */
+    floats rounded = t + ROUNDER;
+    floats f = t - (rounded - ROUNDER);
+    /* The closest such series to 2^f from -0.5 to 0.5. Its relative error is under 1e-7. */
+    floats series = f * 0.00132647274F + 0.00967151297F;
+    series = series * f + 0.0555073375F;
+    series = series * f + 0.240222421F;
+    series = series * f + 0.693146978F;
+    series = series * f + 1;
+    return x / (series * power_of_two(rounded) + 1);
 }
 
 VECTOR_INLINE floats hyperbolic_tangent(floats x)

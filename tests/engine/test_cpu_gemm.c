@@ -69,8 +69,10 @@ static enum gemm_method chosen_method(const struct layer *layer)
 /* The layers take turns at having a residual, and at each way of applying an activation. */
 static void check_layers(enum gemm_method method, const struct layer *layers, size_t count)
 {
-    const struct activation activations[] = {
-        {.kind = ACTIVATION_RELU}, {.kind = ACTIVATION_GELU}, {ACTIVATION_CLAMP, -9, 9}};
+    const struct activation activations[] = {{.kind = ACTIVATION_RELU},
+                                             {.kind = ACTIVATION_GELU},
+                                             {ACTIVATION_CLAMP, -9, 9},
+                                             {ACTIVATION_SWISH, 1, 0}};
     for (size_t i = 0; i < count; i++) {
         cr_expect_eq(chosen_method(&layers[i]), method, "layer %zu", i);
         struct trial trial;
@@ -117,10 +119,10 @@ Test(cpu_gemms, an_infinity_reaches_only_the_windows_that_hold_it)
 Test(cpu_gemms, depthwise)
 {
     const struct layer layers[] = {
-        {SHAPE(2, 72, 9, 23), 72, 3, 1, 1, 72},
-        {SHAPE(1, 131, 7, 7), 131, 7, 1, 3, 131},
-        {SHAPE(2, 40, 20, 31), 40, 5, 2, 2, 40},
-        {SHAPE(1, 3, 2, 17), 3, 2, 1, 3, 3},
+        {SHAPE(2, 72, 9, 23), 72, 3, 1, 1, 72},  {SHAPE(1, 131, 7, 7), 131, 7, 1, 3, 131},
+        {SHAPE(2, 40, 20, 31), 40, 5, 2, 2, 40}, {SHAPE(1, 3, 2, 17), 3, 2, 1, 3, 3},
+        {SHAPE(1, 35, 9, 30), 35, 3, 2, 1, 35},  {SHAPE(2, 16, 3, 15), 16, 5, 1, 2, 16},
+        {SHAPE(1, 17, 2, 1), 17, 3, 1, 12, 17},  {SHAPE(1, 32, 9, 16), 32, 7, 2, 3, 32},
     };
     check_layers(GEMM_DEPTHWISE, layers, COUNT_OF(layers));
 }

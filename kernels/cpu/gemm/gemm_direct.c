@@ -44,9 +44,14 @@ static size_t scratch_bytes(const struct gemm_geometry *geometry)
 /* `source` is NULL for zeros. */
 VECTOR_INLINE void copy_run(float *target, const float *source, int64_t count)
 {
+    if (count < LANES) {
+        store_up_to(target, count, source ? load_up_to(source, count, 0) : splat(0));
+        return;
+    }
+    /* The last vector overlaps the one before, as storing part of one is slow on AMD's cores. */
     for (int64_t i = 0; i < count; i += LANES) {
-        store_up_to(target + i, count - i,
-                    source ? load_up_to(source + i, count - i, 0) : splat(0));
+        int64_t start = lesser(i, count - LANES);
+        store(target + start, source ? load(source + start) : splat(0));
     }
 }
 

@@ -1,5 +1,10 @@
 #include "kernels/cpu/gemm/panel.h"
 
+/* One tile's rows are too few to keep the core busy with an activation. */
+enum {
+    FINISHED_TOGETHER = 4 * TILE_ROWS
+};
+
 /* For a matrix whose columns are dense. */
 static void pack_columns(const float *first, int64_t depth, int64_t column_stride,
                          int64_t column_count, float *target, int64_t target_stride)
@@ -72,10 +77,14 @@ void multiply_panel(const struct panel_gemm *gemm)
         prefetch = spread_prefetch(gemm->upcoming, gemm->upcoming_bytes,
                                    divide_up(row_count, TILE_ROWS) * gemm->depth);
     }
+    int64_t finished_count = 0;
     for (int64_t row = 0; row < row_count;) {
         int64_t tile_rows = next_tile_rows(row_count - row);
         CALL_FOR_TILE(multiply_tile, tile_rows, vector_count, gemm, row, &prefetch)
-        finish_rows(&gemm->target, row, tile_rows);
         row += tile_rows;
+        if (row - finished_count >= FINISHED_TOGETHER || row == row_count) {
+            finish_rows(&gemm->target, finished_count, row - finished_count);
+            finished_count = row;
+        }
     }
 }

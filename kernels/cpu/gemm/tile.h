@@ -74,6 +74,19 @@ static inline struct target target_at(struct target target, int64_t row, int64_t
     return target;
 }
 
+/* These activations are applied to the sums in their registers. */
+static inline bool is_clamp(struct activation activation)
+{
+    return activation.kind == ACTIVATION_RELU || activation.kind == ACTIVATION_CLAMP;
+}
+
+VECTOR_INLINE floats clamp_as(struct activation activation, floats x)
+{
+    bool is_relu = activation.kind == ACTIVATION_RELU;
+    return at_most(at_least(x, splat(is_relu ? 0 : activation.alpha)),
+                   splat(is_relu ? INFINITY : activation.beta));
+}
+
 /* Stores one vector of sums, of which `count` lanes are wanted. Call finish_rows() afterwards. */
 VECTOR_INLINE void store_sums(const struct target *target, int64_t row, int64_t column,
                               int64_t count, floats sums)
@@ -85,11 +98,8 @@ VECTOR_INLINE void store_sums(const struct target *target, int64_t row, int64_t 
     if (target->addend) {
         sums += load_up_to(target->addend + place, count, 0);
     }
-    const struct activation *activation = &target->activation;
-    if (activation->kind == ACTIVATION_RELU) {
-        sums = at_least(sums, splat(0));
-    } else if (activation->kind == ACTIVATION_CLAMP) {
-        sums = at_most(at_least(sums, splat(activation->alpha)), splat(activation->beta));
+    if (is_clamp(target->activation)) {
+        sums = clamp_as(target->activation, sums);
     }
     store_up_to(target->output + place, count, sums);
 }
@@ -97,8 +107,7 @@ VECTOR_INLINE void store_sums(const struct target *target, int64_t row, int64_t 
 /* Applies an activation that store_sums() leaves out, while the rows are still in the cache. */
 static inline void finish_rows(const struct target *target, int64_t first_row, int64_t row_count)
 {
-    enum activation_kind kind = target->activation.kind;
-    if (kind != ACTIVATION_NONE && kind != ACTIVATION_RELU && kind != ACTIVATION_CLAMP) {
+    if (target->activation.kind != ACTIVATION_NONE && !is_clamp(target->activation)) {
         float *first = target->output + first_row * target->stride;
         activate_rows(target->activation, first, first,
                       (struct rows){row_count, target->width, target->stride});
@@ -132,12 +141,9 @@ VECTOR_INLINE void store_tile(int rows, int vectors, const struct target *target
                                      v == vectors - 1 ? last_count : LANES, 0);
         }
     }
-    struct activation activation = target->activation;
-    if (activation.kind == ACTIVATION_RELU || activation.kind == ACTIVATION_CLAMP) {
-        floats least = splat(activation.kind == ACTIVATION_RELU ? 0 : activation.alpha);
-        floats most = splat(activation.kind == ACTIVATION_RELU ? INFINITY : activation.beta);
+    if (is_clamp(target->activation)) {
         FOR_EACH_SUM (r, v) {
-            sums[r][v] = at_most(at_least(sums[r][v], least), most);
+            sums[r][v] = clamp_as(target->activation, sums[r][v]);
         }
     }
     float *output = target->output + first_row * stride;
