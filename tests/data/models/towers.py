@@ -150,7 +150,9 @@ def dinos() -> None:
     sizes |= {"image_size": 20, "patch_size": 4}
     # The trained size, a smaller one with odd pixels, and one that grows and shrinks.
     shapes = (1, 3, 20, 20), (2, 3, 9, 14), (1, 3, 28, 4)
-    model = make("Dinov2Model", **sizes, qkv_bias=False, hidden_act="relu")
+    # The library takes these 16 positions for a square all the same.
+    oblong = sizes | {"image_size": [8, 32]}
+    model = make("Dinov2Model", **oblong, qkv_bias=False, hidden_act="relu")
     save_pretrained("dinov2", model, tensors(*shapes, name="pixel_values"))
     model = make(
         "Dinov2WithRegistersForImageClassification",

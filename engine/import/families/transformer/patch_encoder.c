@@ -45,12 +45,12 @@ static struct image_size read_image_size(const struct patch_model *model)
 {
     struct importer *importer = model->transformer.importer;
     const struct patch_encoder *encoder = model->encoder;
-    /* For a model that takes any size, input_shape says nothing of the size it was trained at. */
+    /* If a model takes any size, input_shape is not the size it was trained at. And transformers
+     * then takes the positions for a square, whatever its image_size. */
+    const char *key = encoder->image_size_key ? encoder->image_size_key : "image_size";
     struct json_field size = encoder->resizes_positions
                                  ? (struct json_field){0}
-                                 : setting_option(importer, SETTING_INPUT_SHAPE);
-    size = json_or(size, config_option(importer, encoder->image_size_key ? encoder->image_size_key
-                                                                         : "image_size"));
+                                 : find_option(importer, SETTING_INPUT_SHAPE, key);
     size = json_or(size, config_option(importer, "model_args.img_size"));
     size = json_or(size, config_option(importer, "pretrained_cfg.input_size"));
     size_t count = json_array_size(size.value);
