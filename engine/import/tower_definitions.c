@@ -22,6 +22,7 @@ void tower_begin(struct importer *importer, enum tower tower)
     if (build_check(&importer->builder, whole->towers[tower] != NULL)) {
         whole->towers[tower]->whole = whole;
         whole->towers[tower]->architecture = whole->architecture;
+        whole->towers[tower]->follows_sentence_files = whole->follows_sentence_files;
         turn_to(importer, whole->towers[tower]);
     }
 }

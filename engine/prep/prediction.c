@@ -84,7 +84,7 @@ static bool find_share(const struct prediction *prediction, const struct bundle 
         share->offset +=
             (int64_t)text_inputs_first_place(&prep->text, encoding) * share->strides[0];
     }
-    return !prep->head->reads_vectors ||
+    return !prep->head->reads_vectors || index > 0 ||
            shape_element_count(&share->shape) == vector_count * prep->width ||
            refuse_shape(output, "input", error);
 }

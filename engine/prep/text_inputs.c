@@ -147,6 +147,13 @@ static bool settle_padding(struct text_inputs *inputs, const struct sentence_set
 {
     const struct tokenizer_traits *traits = tokenizer_traits(inputs->tokenizer);
     if (tables->pooled_token == POOLS_LAST_COLUMN) {
+        if (settings->has_modules_file && !settings->pads_to_max_length) {
+            return FAIL(error, ERROR_UNSUPPORTED_OPERATION,
+                        "sentence-transformers would pad each batch to its longest text, which "
+                        "changes this model's embeddings. Add \"processing_kwargs\": {\"text\": "
+                        "{\"padding\": \"max_length\"}} to %s",
+                        settings->encoder_name);
+        }
         /* The model was trained on texts of one length, and reads the padding at their end. */
         inputs->least_length = inputs->max_token_count;
         inputs->attends_to_padding = !traits->gives_mask;

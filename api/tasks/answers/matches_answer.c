@@ -4,6 +4,7 @@
 #include "api/tasks/answers/answer_format.h"
 #include "api/tasks/answers/candidate_labels.h"
 #include "api/wire/request_options.h"
+#include "engine/prep/heads/embedding.h"
 
 #include <sys/param.h>
 
@@ -56,9 +57,10 @@ static void write_matches(const struct answer_request *request, const struct tas
     const struct matches_settings *settings = request->settings;
     const struct prediction *texts = &request->task->label_texts;
     struct match_rule rule = texts->prep->definition->whole->match_rule;
+    size_t width = (size_t)image->outputs->outputs[MATCHED_EMBEDDING].shape.dims[0];
     for (size_t i = 0; i < texts->item_count; i++) {
-        settings->scores[i] = match_logit(rule, item_floats(&texts->items[i], 0),
-                                          item_floats(image, 0), (size_t)texts->prep->width);
+        settings->scores[i] = match_logit(rule, item_floats(&texts->items[i], MATCHED_EMBEDDING),
+                                          item_floats(image, MATCHED_EMBEDDING), width);
     }
     scores_apply(rule.judges_texts_apart ? SCORE_SIGMOID : SCORE_SOFTMAX, settings->scores,
                  texts->item_count);

@@ -134,6 +134,7 @@ static bool add_entry(struct folder *folder, const char *name, struct region *re
         add_file(folder, (struct weights_file){last_component(path), stem,
                                                file_format_by_name(name, NULL)});
     } else if (!matches_any(name, clutter_folders)) {
+        folder->has_description |= strcmp(name, CLIP_MODULE_FOLDER) == 0;
         folder->subfolders[folder->subfolder_count++] = last_component(path);
     }
     return true;

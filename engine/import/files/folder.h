@@ -3,6 +3,10 @@
 
 #include "engine/checkpoint/file_formats.h"
 
+/* Early versions of sentence-transformers saved a CLIP's weights and side files in this subfolder.
+ */
+#define CLIP_MODULE_FOLDER "0_CLIPModel"
+
 struct weights_file {
     const char *name;
     const char *stem;
@@ -22,7 +26,7 @@ struct folder {
     /* The files among the others that may be weights after all, such as model.npz. */
     struct weights_file *stand_ins;
     size_t stand_in_count;
-    bool has_description; /* config.json, brine.json, config.pbtxt or adapter_config.json */
+    bool has_description; /* a file such as config.json or brine.json, or CLIP_MODULE_FOLDER */
     bool has_shards;      /* shards are not listed in `weights`: their index stands for them */
 };
 

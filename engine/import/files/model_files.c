@@ -98,14 +98,36 @@ static bool locate_beside_file(struct model_files *files, const char *path,
            (prefixes->uses_general || claim_side_files(files, error));
 }
 
+static bool choose_weights_folder(struct model_files *files, const struct model_location *location,
+                                  struct error *error)
+{
+    if (location->has_version_folder) {
+        files->weights_folder = region_format(&files->region, error, "%s", location->version);
+        return files->weights_folder != NULL;
+    }
+    const char *module =
+        region_format(&files->region, error, "%s/" CLIP_MODULE_FOLDER, location->path);
+    const char *config = region_format(&files->region, error, "%s/config.json", location->path);
+    if (!module || !config) {
+        return false;
+    }
+    files->weights_folder = is_folder(module) && !path_exists(config) ? CLIP_MODULE_FOLDER : NULL;
+    return true;
+}
+
 static bool locate_in_folder(struct model_files *files, const struct model_location *location,
                              struct side_prefixes *prefixes, struct error *error)
 {
     struct region *region = &files->region;
-    prefixes->version = region_format(region, error, "%s/%s/", location->path, location->version);
+    if (!choose_weights_folder(files, location, error)) {
+        return false;
+    }
+    prefixes->version =
+        region_format(region, error, "%s/%s/", location->path,
+                      files->weights_folder ? files->weights_folder : location->version);
     prefixes->general = region_format(region, error, "%s/", location->path);
     prefixes->uses_general = true;
-    const char *place = location->has_version_folder ? prefixes->version : prefixes->general;
+    const char *place = files->weights_folder ? prefixes->version : prefixes->general;
     struct folder folder;
     if (!prefixes->version || !prefixes->general ||
         !folder_read_if_able(&folder, place, region, error)) {
@@ -151,8 +173,8 @@ static const char *find_weights_in_folder(struct model_files *files,
 {
     struct region *region = &files->region;
     const char *path = location->path;
-    if (location->has_version_folder) {
-        path = region_format(region, error, "%s/%s", location->path, location->version);
+    if (files->weights_folder) {
+        path = region_format(region, error, "%s/%s", location->path, files->weights_folder);
     }
     struct folder folder;
     if (!path || !folder_read(&folder, path, region, error)) {

@@ -10,7 +10,7 @@
 /* Where config.json and its like are looked for: a file's name is appended to each in turn. */
 struct side_prefixes {
     const char *own;     /* "folder/stem."; NULL for a folder of weights with several stems */
-    const char *version; /* "folder/2/"; NULL for a bare file */
+    const char *version; /* "folder/2/", or that of weights_folder; NULL for a bare file */
     const char *general; /* "folder/"; NULL for files that were made in memory */
     bool uses_general;   /* the files under `general` are this model's, and no other's */
 };
@@ -20,6 +20,8 @@ struct model_files {
     struct side_prefixes prefixes;
     const char *bare_name;    /* the name of a file that is served by itself; NULL for a folder */
     const char *weights_name; /* that, or the name that a side file gives; or NULL */
+    const char
+        *weights_folder; /* the subfolder with the weights: a version, or a module; or NULL */
     struct adapter adapter;
     struct checkpoint *checkpoint;
     struct settings settings;

@@ -120,25 +120,43 @@ static void read_task(struct sentence_settings *settings, struct json_field enco
     settings->task =
         (enum sentence_task)json_as_choice(json_get(encoder, "transformer_task"), names,
                                            ERROR_UNSUPPORTED_OPERATION, usual_task(settings));
+    const json_t *output = json_get(encoder, "module_output_name").value;
+    const char *first =
+        class_in_package(json_array_get(settings->modules, 0), "type", SENTENCE_PACKAGE);
+    if (settings->task == TASK_TOKEN_EMBEDDINGS &&
+        (output ? json_is_text(output, "sentence_embedding") : strcmp(first, "CLIPModel") == 0)) {
+        settings->task = TASK_POOLED_FEATURES;
+    }
 }
 
 const char *sentence_task_output(enum sentence_task task)
 {
+    if (task == TASK_POOLED_FEATURES) {
+        return "sentence_embedding";
+    }
     if (task == TASK_NEXT_WORD) {
         return "causal_logits";
     }
     return task == TASK_CLASS_SCORES ? "scores" : "token_embeddings";
 }
 
+static void check_method(const struct sentence_settings *settings, struct json_field method,
+                         const char *features_method)
+{
+    bool is_pooled = settings->task == TASK_POOLED_FEATURES;
+    const char *tokens = settings->task == TASK_TOKEN_EMBEDDINGS ? "last_hidden_state" : "logits";
+    expect_text(method, "method", is_pooled ? features_method : "forward");
+    expect_text(method, "method_output_name", is_pooled ? "pooler_output" : tokens);
+}
+
 /* Checks which of the model's results goes on to the next module. */
 static void check_wiring(const struct sentence_settings *settings, struct json_field encoder)
 {
-    struct json_field method =
-        json_get(json_get(encoder, "modality_config"), settings->chat.is_used ? "message" : "text");
+    struct json_field methods = json_get(encoder, "modality_config");
     expect_text(encoder, "module_output_name", sentence_task_output(settings->task));
-    expect_text(method, "method", "forward");
-    expect_text(method, "method_output_name",
-                settings->task == TASK_TOKEN_EMBEDDINGS ? "last_hidden_state" : "logits");
+    check_method(settings, json_get(methods, settings->chat.is_used ? "message" : "text"),
+                 "get_text_features");
+    check_method(settings, json_get(methods, "image"), "get_image_features");
     json_check_keys(find_arguments(encoder, "model_args", "model_kwargs"),
                     harmless_model_arguments);
 }
@@ -179,6 +197,9 @@ static bool read_encoder(struct sentence_settings *settings, bool is_exported, s
     }
     struct json_field groups = json_typed(json_get(encoder, "processing_kwargs"), JSON_OBJECT);
     json_check_keys(groups, processing_groups);
+    settings->changes_images =
+        json_object_size(json_get(groups, "image").value) > 0 ||
+        json_unlisted_key(settings->tokenizer_arguments, STRINGS("model_max_length", "*_side"));
     read_text_processing(settings, json_typed(json_get(groups, "text"), JSON_OBJECT));
     read_text_processing(settings, json_typed(json_get(groups, "common"), JSON_OBJECT));
     if (settings->chat.is_used) {

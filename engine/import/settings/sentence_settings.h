@@ -13,8 +13,9 @@
 enum sentence_task {
     TASK_TOKEN_EMBEDDINGS,
     TASK_CLASS_SCORES,
-    TASK_MASKED_WORDS, /* each token's logits for the vocabulary */
-    TASK_NEXT_WORD,    /* the same, of a causal model */
+    TASK_MASKED_WORDS,    /* each token's logits for the vocabulary */
+    TASK_NEXT_WORD,       /* the same, of a causal model */
+    TASK_POOLED_FEATURES, /* what a CLIP's get_text_features() and get_image_features() give */
 };
 
 /* How texts become the messages of a chat template. */
@@ -43,6 +44,7 @@ struct sentence_settings {
     bool omits_special_tokens;
     bool pads_to_max_length;
     bool pools_without_prompt;
+    bool changes_images;          /* it passes settings of its own to the image processor */
     int64_t kept_dimension_count; /* truncate_dim, or 0 */
     int64_t max_active_count;     /* max_active_dims, or 0 */
     int64_t token_width;          /* what the first Pooling module expects, or 0 */

@@ -12,8 +12,11 @@ static const char *load_embedding(struct prep *prep, struct prep_source source, 
     (void)error;
     int64_t kept_count =
         sentence_settings_of(source.files, source.definition)->kept_dimension_count;
-    if (prep->input == TAKES_TEXT && kept_count > 0) {
+    if (kept_count > 0) {
         prep->kept_width = MIN(prep->width, kept_count);
+    }
+    if (prep->definition->whole) {
+        prep->output_places[prep->output_count++] = 0; /* see MATCHED_EMBEDDING */
     }
     return "embeddings";
 }

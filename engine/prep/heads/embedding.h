@@ -3,6 +3,12 @@
 
 #include "engine/prep/prediction.h"
 
+/* An item of a tower has this output too: the embedding that match_logit() takes. Its first output
+ * differs from that if sentence-transformers' modules follow the tower. */
+enum {
+    MATCHED_EMBEDDING = 1
+};
+
 /* Leaves a vector of zeros as it is. */
 void embedding_scale_to_unit_length(float *vector, size_t count);
 

@@ -13,6 +13,8 @@ from urllib.parse import urlencode
 import torch
 import transformers
 from PIL import Image
+from sentence_transformers import SentenceTransformer
+from sentence_transformers.sentence_transformer import modules
 
 HERE = Path(__file__).parent
 MODELS = HERE / "models"
@@ -28,6 +30,13 @@ LAYERS = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1}
 Case = dict[str, Any]
 
 
+def randomise(model: Any) -> Any:
+    for name, weight in model.named_parameters():
+        if "norm" not in name:
+            weight.data.normal_(0, 0.4)
+    return model.eval()
+
+
 def save(name: str, family: str, tokenizer: Any, length: int, **options: Any) -> Any:
     text = {"vocab_size": len(tokenizer), "max_position_embeddings": length}
     text |= {"bos_token_id": 0, "eos_token_id": tokenizer.eos_token_id}
@@ -37,10 +46,7 @@ def save(name: str, family: str, tokenizer: Any, length: int, **options: Any) ->
         vision_config=LAYERS | {"num_attention_heads": 1, "image_size": 8, "patch_size": 4},
         **options,
     )
-    model = model_class(config).eval()
-    for weight_name, weight in model.named_parameters():
-        if "norm" not in weight_name:
-            weight.data.normal_(0, 0.4)
+    model = randomise(model_class(config))
     tokenizer.model_max_length = length
     sizes = {"size": {"height": 8, "width": 8}}
     if family == "CLIP":
@@ -116,11 +122,60 @@ def siglip() -> list[Case]:
     return cases
 
 
+def encoded(name: str, *, takes_text: bool = True) -> list[Case]:
+    """What sentence-transformers gives for the folder."""
+    (MODELS / name / "README.md").unlink(missing_ok=True)
+    encoder = SentenceTransformer(str(MODELS / name))
+    # Brine resizes as Pillow does, and the default back end differs from that by a level or two.
+    pictures = transformers.AutoImageProcessor.from_pretrained(
+        next((MODELS / name).glob("0_*"), MODELS / name), backend="pil"
+    )
+    if takes_text:
+        encoder[0].processor.image_processor = pictures
+    else:
+        encoder[0].processor = pictures
+    path = f"/predictions/{name}"
+    cases = [{"path": path, "file": PICTURE.name, "reply": encoder.encode(Image.open(PICTURE))}]
+    if takes_text:
+        cases.append({"path": path, "json": TEXTS, "reply": encoder.encode(TEXTS)})
+    return [case | {"reply": case["reply"].tolist()} for case in cases]
+
+
+def old_sentence_clip() -> list[Case]:
+    folder = MODELS / "sentence_clip"
+    shutil.copytree(MODELS / "clip", folder / "0_CLIPModel")
+    module = {"name": "0", "path": "0_CLIPModel", "type": "sentence_transformers.models.CLIPModel"}
+    (folder / "modules.json").write_text(json.dumps([module]))
+    return encoded(folder.name)
+
+
+def sentence_siglip() -> list[Case]:
+    """Its modules change the embeddings, but not the zero-shot scores."""
+    padding = {"text": {"padding": "max_length"}}
+    towers = modules.Transformer(str(MODELS / "siglip"), processing_kwargs=padding)
+    chain = [towers, modules.Dense(8, 5), modules.Normalize()]
+    SentenceTransformer(modules=chain, truncate_dim=4).save(str(MODELS / "sentence_siglip"))
+    plain = cases_of("sentence_siglip", towers.model.eval(), "max_length")
+    return encoded("sentence_siglip") + [case for case in plain if "top_k" in case["path"]]
+
+
+def sentence_dino() -> list[Case]:
+    folder = MODELS / "sentence_dino"
+    config = transformers.Dinov2Config(
+        hidden_size=8, num_hidden_layers=1, num_attention_heads=2, image_size=8, patch_size=4
+    )
+    randomise(transformers.Dinov2Model(config)).save_pretrained(folder)
+    transformers.BitImageProcessorPil(size=14, crop_size=12).save_pretrained(folder)
+    chain = [modules.Transformer(str(folder)), modules.Pooling(8, ("cls", "mean"))]
+    SentenceTransformer(modules=chain).save(str(folder))
+    return encoded(folder.name, takes_text=False)
+
+
 def main() -> None:
     transformers.logging.disable_progress_bar()
     shutil.rmtree(MODELS, ignore_errors=True)
     lines = []
-    for group in (clip, siglip):
+    for group in (clip, siglip, old_sentence_clip, sentence_siglip, sentence_dino):
         torch.manual_seed(0)
         lines += [json.dumps(case, ensure_ascii=False) for case in group()]
     (HERE / "cases.json").write_text("[\n" + ",\n".join(lines) + "\n]\n", encoding="utf-8")

@@ -1,5 +1,6 @@
 /* Models that embed both texts and images, on every route. */
 #include "engine/core/allocate.h"
+#include "tests/import/model_folder.h"
 #include "tests/server/harness/program.h"
 #include "tests/server/harness/tasks.h"
 
@@ -157,6 +158,16 @@ Test(towers, are_described_and_reloaded_as_one_model)
     cr_expect_eq(FETCH(.path = "/v2/repository/models/clip/load", "{}")->status, 200);
     expect_recorded_reply(fetch(task_request_of(case_at(CLIP))), case_at(CLIP));
     server_stop();
+}
+
+Test(towers, settings_of_sentence_transformers_that_brine_lacks_are_named)
+{
+    struct path folder = copy_model(MODELS "/sentence_siglip", "m");
+    update_json(folder, "sentence_bert_config.json",
+                "{'processing_kwargs': {'text': null, 'image': {'do_resize': false}}}");
+    const char *notes = RUN("inspect", folder.text)->output;
+    expect_contains(notes, "no text: sentence-transformers would pad each batch to its longest");
+    expect_contains(notes, "no images: sentence_bert_config.json passes settings to the image");
 }
 
 Test(towers, the_command_line_checks_and_describes_both)

@@ -1,5 +1,6 @@
 #include "engine/import/families/contrastive/dual_encoder.h"
 
+#include "engine/import/families/sentence/sentence_modules.h"
 #include "engine/import/families/sentence/sentence_pooling.h"
 #include "engine/import/files/side_file.h"
 #include "engine/import/signature.h"
@@ -233,6 +234,22 @@ static void pass_over_rest(struct importer *importer, enum tower kept)
               "the weights that this class does not use");
 }
 
+static void follow_modules(const struct encoding *encoding)
+{
+    struct importer *importer = encoding->importer;
+    const struct transformer *transformer = &encoding->model.transformer;
+    if (encoding->tower == IMAGE_TOWER) {
+        build_image_sentence_embedding(importer, encoding->tokens, transformer->width);
+        return;
+    }
+    /* Pooling finds a prompt's length from token 0, and the packing marks another token. */
+    if (importer->files->sentence.pools_without_prompt) {
+        importer->definition->kind.refusal =
+            "include_prompt is false, which Brine lacks for a tower";
+    }
+    build_sentence_embedding(transformer, encoding->tokens);
+}
+
 static void build_lone_tower(struct importer *importer, enum tower tower, bool is_projected)
 {
     struct encoding encoding;
@@ -245,6 +262,12 @@ static void build_lone_tower(struct importer *importer, enum tower tower, bool i
                                                                       encoding.tokens);
     if (pooled && !is_projected) {
         declare_embedding(importer, "pooler_output", pooled);
+    }
+    /* The modules of a whole model's folder are not for a tower that brine.json picks from it. */
+    importer->definition->follows_sentence_files &=
+        importer->files->sentence.task != TASK_POOLED_FEATURES;
+    if (importer->definition->follows_sentence_files) {
+        follow_modules(&encoding);
     }
     pass_over_rest(importer, tower);
 }
@@ -288,8 +311,10 @@ static void build_tower_of_two(struct importer *importer, enum tower tower)
                importer->family->types[1 + IMAGE_TOWER].class_prefix);
     }
     struct value *features = project(&encoding, pooled);
+    int64_t width = embedding_width(&encoding);
     declare_embedding(importer, towers[tower].embedding,
-                      build_unit_rows(&importer->builder, features, embedding_width(&encoding)));
+                      build_unit_rows(&importer->builder, features, width));
+    build_tower_sentence_embedding(importer, features, width);
     tower_end(importer);
 }
 
@@ -323,6 +348,7 @@ static void build_both_towers(struct importer *importer)
 
 void dual_encoder_build(struct importer *importer)
 {
+    follow_sentence_files(importer);
     struct model_class chosen = choose_model_class(importer);
     const struct dual_encoder *family = importer->family->description;
     bool has_text = find_backbone(importer, TEXT_TOWER);

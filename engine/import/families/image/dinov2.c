@@ -1,5 +1,6 @@
 /* The DINOv2 of the transformers library, with and without registers. */
 #include "engine/core/allocate.h"
+#include "engine/import/families/sentence/sentence_modules.h"
 #include "engine/import/families/transformer/patch_encoder.h"
 #include "engine/import/signature.h"
 
@@ -41,6 +42,7 @@ static void build_head(struct patch_model *model, struct value *tokens, bool cla
     if (!classifies) {
         declare_output(importer, "last_hidden_state", tokens);
         declare_output(importer, "pooler_output", parts[0]);
+        build_image_sentence_embedding(importer, tokens, model->transformer.width);
         return;
     }
     model->pooling = POOLING_AVERAGE;
@@ -51,6 +53,7 @@ static void build_head(struct patch_model *model, struct value *tokens, bool cla
 
 static void build(struct importer *importer)
 {
+    follow_sentence_files(importer);
     struct model_class chosen = choose_model_class(importer);
     struct patch_encoder encoder = *(const struct patch_encoder *)importer->family->description;
     bool is_gated = json_as_flag(

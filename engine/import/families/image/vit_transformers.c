@@ -2,6 +2,7 @@
  * while state_dict() and peft write version 5's. */
 #include "engine/core/allocate.h"
 #include "engine/core/text/patterns.h"
+#include "engine/import/families/sentence/sentence_modules.h"
 #include "engine/import/families/transformer/patch_encoder.h"
 #include "engine/import/signature.h"
 
@@ -71,10 +72,12 @@ static void build_bare(const struct patch_model *model, struct value *tokens)
         declare_output(importer, "pooler_output",
                        emit_activation(&importer->builder, x, activation));
     }
+    build_image_sentence_embedding(importer, tokens, model->transformer.width);
 }
 
 static void build(struct importer *importer)
 {
+    follow_sentence_files(importer);
     struct patch_model model = patch_model_begin(importer, importer->family->description);
     struct model_class chosen = choose_model_class(importer);
     struct value *tokens = patch_model_encode(&model, config_has_model_type(importer));

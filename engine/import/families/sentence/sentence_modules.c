@@ -1,6 +1,7 @@
 #include "engine/import/families/sentence/sentence_modules.h"
 
 #include "engine/core/allocate.h"
+#include "engine/core/text/patterns.h"
 #include "engine/import/families/sentence/sentence_pooling.h"
 #include "engine/import/signature.h"
 #include "engine/json/json_memory.h"
@@ -35,8 +36,10 @@ static void add_module(struct module_chain *chain, const json_t *entry, bool is_
     if (!folder) {
         DECLINE(chain, "each path in modules.json must name a folder beside it");
     } else if (is_first &&
-               (strcmp(type, "Transformer") == 0 || strcmp(type, "MLMTransformer") == 0)) {
-        if (*folder && chain_find_file(chain, folder, "config.json")) {
+               matches_any(type, STRINGS("Transformer", "MLMTransformer", "CLIPModel"))) {
+        const char *loaded = chain->importer->files->weights_folder;
+        if (*folder && !(loaded && strcmp(folder, loaded) == 0) &&
+            chain_find_file(chain, folder, "config.json")) {
             DECLINE(
                 chain,
                 "modules.json puts the encoder in %s: move its files up, and make its path \"\"",
@@ -63,13 +66,17 @@ const struct feature *build_modules(struct module_chain *chain, struct feature t
 {
     struct importer *importer = chain->importer;
     const struct sentence_settings *settings = &importer->files->sentence;
+    bool is_tower = importer->definition->whole;
     if (settings->fault.code != ERROR_NONE) {
         DECLINE(chain, "%s", settings->fault.message);
     } else if (settings->task == TASK_CLASS_SCORES) {
         DECLINE(chain, "its Transformer module is for sequence classification, but the model has "
                        "no such head");
+    } else if (is_tower != (settings->task == TASK_POOLED_FEATURES)) {
+        DECLINE(chain, "its first module must hand on %s",
+                is_tower ? "a sentence_embedding" : "token_embeddings");
     }
-    tokens.is_per_token = true;
+    tokens.is_per_token = !is_tower;
     tokens.awaits_vocabulary_head = chain->transformer && settings->task != TASK_TOKEN_EMBEDDINGS;
     chain_write(chain, sentence_task_output(settings->task), tokens);
     for (size_t i = 0; i < json_array_size(settings->modules) && !chain_has_stopped(chain); i++) {
@@ -130,6 +137,46 @@ void build_sentence_embedding(const struct transformer *transformer, struct valu
                                   : NULL;
     if (embedding) {
         declare_output(transformer->importer, "sentence_embedding", embedding);
+    }
+}
+
+static void declare_chain_result(struct module_chain *chain, struct feature first,
+                                 bool takes_images)
+{
+    struct importer *importer = chain->importer;
+    const struct sentence_settings *settings = &importer->files->sentence;
+    if (settings->is_cross_encoder) {
+        DECLINE(chain, "it is saved as a CrossEncoder, which Brine runs only for text encoders");
+    } else if (takes_images && settings->changes_images) {
+        DECLINE(chain, "%s passes settings to the image processor: move them to its own file",
+                settings->encoder_name);
+    }
+    const struct feature *result = build_modules(chain, first);
+    if (result) {
+        declare_output(importer, "sentence_embedding", result->value);
+    }
+}
+
+void build_image_sentence_embedding(struct importer *importer, struct value *tokens, int64_t width)
+{
+    struct builder *builder = &importer->builder;
+    if (!importer->definition->follows_sentence_files) {
+        return;
+    }
+    struct value *one = emit_integer(builder, 1);
+    struct value *mask = emit_expand(
+        builder, one, SIZES(emit_size(builder, tokens, 0), emit_size(builder, tokens, 1), one));
+    declare_chain_result(&(struct module_chain){importer, builder, .mask = mask},
+                         (struct feature){.value = tokens, .width = width}, true);
+}
+
+void build_tower_sentence_embedding(struct importer *importer, struct value *features,
+                                    int64_t width)
+{
+    if (importer->definition->follows_sentence_files) {
+        declare_chain_result(&(struct module_chain){importer, .builder = &importer->builder},
+                             (struct feature){.value = features, .width = width},
+                             !model_packs_tokens(importer->definition));
     }
 }
 

@@ -11,6 +11,13 @@ void follow_sentence_files(struct importer *importer);
  * state is `tokens`. */
 void build_sentence_embedding(const struct transformer *transformer, struct value *tokens);
 
+/* The same for an image encoder, whose tokens are [batch, tokens, width]. */
+void build_image_sentence_embedding(struct importer *importer, struct value *tokens, int64_t width);
+
+/* The same for one of two towers, whose features are [batch, width]. */
+void build_tower_sentence_embedding(struct importer *importer, struct value *features,
+                                    int64_t width);
+
 /* In the folder of a cross-encoder whose modules score the tokens, declares the output "logits" and
  * returns true. */
 bool build_pair_scores(const struct transformer *transformer, struct value *tokens);
