@@ -111,7 +111,5 @@ const struct family dinov2_family = {
                                                  .position_resampling = RESAMPLE_CUBIC},
     .telling_names = {"embeddings.cls_token", "encoder.layer.0.layer_scale1.lambda1"},
     .backbone = "dinov2.",
-    .types =
-        (const struct model_type[]){
-            {"dinov2", "Dinov2", "DINOv2", .processor = "BitImageProcessor"}, {0}},
+    .types = (const struct model_type[]){{"dinov2", "Dinov2", .title = "DINOv2"}, {0}},
 };
