@@ -24,7 +24,8 @@ import rows_latency
 import rows_throughput
 import workloads
 from exchanges import ContenderError
-from results import Comparison, RowResult, read_result
+from in_process import ONNX_RUNTIME
+from results import Comparison, RowResult, Target, read_result
 from run_settings import BASELINE, BRINE, CORE_COUNT, FULL, QUICK, ROOT, Build, Settings
 from wrk import LoadError
 
@@ -37,9 +38,10 @@ class Row:
     peers: Literal["runtimes", "servers"] | None = None
 
 
-def latency_row(model: str, bound: float) -> Row:
-    measure = partial(rows_latency.beside_runtimes, model, bound)
-    return Row("Latency", measure, [model], "runtimes")
+def latency_row(model: str, bound: float, baseline: str | None = ONNX_RUNTIME) -> Row:
+    """With no baseline, the bound is on the ratio to the faster runtime."""
+    target = Target(bound, is_ceiling=True, baseline=baseline)
+    return Row("Latency", partial(rows_latency.beside_runtimes, model, target), [model], "runtimes")
 
 
 def throughput_row(load: rows_throughput.Load) -> Row:
@@ -54,6 +56,11 @@ ROWS = {
     "minilm": latency_row("minilm", 0.85),
     "mobilenet": latency_row("mobilenet", 1.1),
     "convnext": latency_row("convnext", 1.1),
+    "modernbert": latency_row("modernbert", 0.9, None),
+    "modernbert-long": latency_row("modernbert-long", 0.9, None),
+    "qwen3": latency_row("qwen3", 0.9, None),
+    "siglip": latency_row("siglip", 0.9, None),
+    "efficientnet": latency_row("efficientnet", 0.9, None),
     "sentences": throughput_row(rows_throughput.SENTENCES),
     "resnet50-json": throughput_row(rows_throughput.RESNET_JSON),
     "resnet50-jpeg": throughput_row(rows_throughput.RESNET_JPEG),

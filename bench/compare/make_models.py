@@ -36,6 +36,13 @@ MINILM_SIZES: dict[str, Any] = {
     "intermediate_size": 1536,
     "num_hidden_layers": 6,
 }
+QWEN3_SIZES: dict[str, Any] = {  # of the 0.6B
+    "hidden_size": 1024,
+    "intermediate_size": 3072,
+    "num_hidden_layers": 28,
+    "num_attention_heads": 16,
+    "num_key_value_heads": 8,
+}
 
 
 class FirstOutput(nn.Module):
@@ -49,9 +56,21 @@ class FirstOutput(nn.Module):
         return self.model(input_ids=input_ids, attention_mask=attention_mask)[0]
 
 
+class Unmasked(nn.Module):
+    """A transformers model with one positional input, and so with no mask to build."""
+
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, x: Tensor) -> tuple[Tensor, ...]:
+        return self.model(x).to_tuple()
+
+
 def save_case(model: Any, inputs: Inputs, folder: Path) -> dict[str, Any]:
     np.savez(folder / "inputs.npz", **inputs)
-    np.save(folder / "expected.npy", model(*inputs.values()))
+    result = model(*inputs.values())
+    np.save(folder / "expected.npy", result if torch.is_tensor(result) else result[0])
     return {"weights_bytes": sum(tensor.nbytes for tensor in model.state_dict().values())}
 
 
@@ -113,7 +132,7 @@ def save_photographs(model: Any, folder: Path) -> None:
         np.save(folder / f"{path.name}.npy", model(pixels[None]).softmax(1)[0])
 
 
-def make_resnet(architecture: str, folder: Path) -> dict[str, Any]:
+def make_checkpoint(architecture: str, folder: Path) -> dict[str, Any]:
     model, inputs = image_model(architecture)
     torch.save(model.state_dict(), folder / "model.pth")
     facts = save_case(model, inputs, folder)
@@ -162,6 +181,36 @@ def make_bert(build: Any, folder: Path, **sizes: Any) -> dict[str, Any]:
     return save_case(model, inputs, folder) | {"served": "model"}
 
 
+def make_transformer(model: Any, inputs: Inputs, folder: Path, fusions: str) -> dict[str, Any]:
+    """The peers get a graph of just these shapes, with its masks and rotations folded."""
+    model.save_pretrained(folder / "model")
+    wrapped = Unmasked(model).eval()
+    path = folder / "model.onnx"
+    torch.onnx.export(wrapped, tuple(inputs.values()), path, input_names=list(inputs), dynamo=False)
+    sizes = {"num_heads": model.config.num_attention_heads, "hidden_size": model.config.hidden_size}
+    if fusions:
+        optimize_model(str(path), fusions, **sizes).save_model_to_file(str(folder / "fused.onnx"))
+    return save_case(model, inputs, folder) | {"served": "model"}
+
+
+def make_modernbert(token_count: int, folder: Path) -> dict[str, Any]:
+    model = transformers.ModernBertModel(transformers.ModernBertConfig())
+    inputs = {"input_ids": torch.randint(model.config.vocab_size, (1, token_count))}
+    return make_transformer(model, inputs, folder, "bert")
+
+
+def make_qwen3(folder: Path) -> dict[str, Any]:
+    model = transformers.Qwen3Model(transformers.Qwen3Config(**QWEN3_SIZES, use_cache=False))
+    inputs = {"input_ids": torch.randint(model.config.vocab_size, (1, TOKEN_COUNT))}
+    return make_transformer(model, inputs, folder, "")  # the optimizer has no pattern for Qwen3
+
+
+def make_siglip(folder: Path) -> dict[str, Any]:
+    model = transformers.SiglipVisionModel(transformers.SiglipVisionConfig())
+    inputs = {"pixel_values": torch.randn(1, 3, IMAGE_SIDE, IMAGE_SIDE)}
+    return make_transformer(model, inputs, folder, "vit")
+
+
 def draw_sentences() -> list[str]:
     """English prose that every Python carries: its language reference."""
     paragraphs = {part for topic in topics.values() for part in topic.split("\n\n")}
@@ -191,13 +240,18 @@ def make_embedder(folder: Path) -> dict[str, Any]:
 
 bare_bert = partial(transformers.BertModel, add_pooling_layer=False)
 MAKERS: dict[str, Callable[[Path], dict[str, Any]]] = {
-    "resnet50": partial(make_resnet, "resnet50"),
-    "resnet18": partial(make_resnet, "resnet18"),
+    "resnet50": partial(make_checkpoint, "resnet50"),
+    "resnet18": partial(make_checkpoint, "resnet18"),
     "bert": partial(make_bert, bare_bert),
     "bert-classifier": partial(make_bert, transformers.BertForSequenceClassification),
     "minilm": partial(make_bert, bare_bert, **MINILM_SIZES),
     "mobilenet": partial(make_exported, "mobilenet_v3_large"),
     "convnext": partial(make_exported, "convnext_tiny"),
+    "modernbert": partial(make_modernbert, TOKEN_COUNT),
+    "modernbert-long": partial(make_modernbert, 2048),
+    "qwen3": make_qwen3,
+    "siglip": make_siglip,
+    "efficientnet": partial(make_checkpoint, "efficientnet_b0"),
     "mlp": make_mlp,
     "all-MiniLM-L6-v2": make_embedder,
     "all-mpnet-base-v2": make_embedder,

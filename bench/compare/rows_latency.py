@@ -13,7 +13,7 @@ import numpy as np
 from client import Array
 from exchanges import Connection, Exchange, checked_error
 from http_load import TOLERANCE
-from in_process import ONNX_RUNTIME, load_runtimes
+from in_process import load_runtimes
 from results import Comparison, Target, compare, summarise
 from run_settings import Build, Settings, counted
 from servers import StartError, serve_brine
@@ -28,6 +28,11 @@ TITLES = {
     "minilm": "MiniLM-L6",
     "mobilenet": "MobileNetV3-Large as .pt2",
     "convnext": "ConvNeXt-T as .pt2",
+    "modernbert": "ModernBERT-base",
+    "modernbert-long": "ModernBERT-base, 2,048 tokens",
+    "qwen3": "Qwen3 0.6B",
+    "siglip": "SigLIP-base's image tower",
+    "efficientnet": "EfficientNet-B0",
 }
 LEAST_INT8_COSINE = 0.99
 # Two vectors of one length that have that cosine differ by this much of it.
@@ -69,9 +74,8 @@ def start_as_rival(
     return start_builds(replace(settings, builds=[rival]), work, thread_count, stack)[0]
 
 
-def beside_runtimes(model: str, bound: float, settings: Settings) -> Iterator[Comparison]:
+def beside_runtimes(model: str, target: Target, settings: Settings) -> Iterator[Comparison]:
     work = Workload(settings, model)
-    target = Target(bound, is_ceiling=True, baseline=ONNX_RUNTIME)
     for thread_count in settings.thread_counts:
         with ExitStack() as stack:
             builds = start_builds(settings, work, thread_count, stack)
