@@ -64,7 +64,7 @@ class Unmasked(nn.Module):
         self.model = model
 
     def forward(self, x: Tensor) -> tuple[Tensor, ...]:
-        return self.model(x).to_tuple()
+        return tuple(self.model(x).values())
 
 
 def save_case(model: Any, inputs: Inputs, folder: Path) -> dict[str, Any]:

@@ -16,6 +16,7 @@ enum gemm_method {
     GEMM_GROUPED,   /* any window, in several groups */
     GEMM_DEPTHWISE, /* one filter for each channel */
     GEMM_INT8,      /* a linear layer of at most MAX_INT8_DEPTH inputs, quantized to 8 bits */
+    GEMM_PAIRED,    /* a linear layer, with additions in the place of some multiplications */
 };
 
 enum {

@@ -48,6 +48,9 @@ CPU_KERNEL(void, gemm, const struct gemm_geometry *geometry, const struct gemm_o
 /* Without VNNI, GEMM_INT8 may only run on the portable kernels, where it is slow. */
 CPU_KERNEL(bool, has_vnni, void)
 
+/* True if GEMM_PAIRED is faster than GEMM_DIRECT on this processor, for wide layers. */
+CPU_KERNEL(bool, has_spare_adders, void)
+
 /* Normalises input + residual; the residual may be NULL. With no bias, it is an RMS norm. */
 CPU_KERNEL(void, layer_norm, const float *input, const float *residual, const float *weight,
            const float *bias, float *output, int64_t row_count, int64_t width, float epsilon,

@@ -5,6 +5,9 @@
 #include "tests/engine/trial.h"
 
 #include <criterion/criterion.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
 
 struct layer {
     struct shape input;
@@ -209,5 +212,160 @@ Test(cpu_gemms, winograd_keeps_a_stray_value_to_the_outputs_that_read_it)
         trial_last_input(&trial)[34 + 37 * i] = strays[i];
         y = emit_add(&trial.builder, y, trial_input(&trial, output_shape(&layer), 1));
         trial_check(&trial, y, "a stray value");
+    }
+}
+
+/* Only some processors choose GEMM_PAIRED, so these tests call it directly, on every ISA. */
+struct paired_case {
+    int64_t row_count;
+    int64_t depth;
+    int64_t filter_count;
+    /* These may be NULL. They turn a number between -1 and 1 into an element. */
+    float (*input)(int64_t row, int64_t channel, float number);
+    float (*weight)(int64_t filter, int64_t channel, float number);
+};
+
+static float *draw_matrix(int64_t row_count, int64_t depth, float (*shape)(int64_t, int64_t, float))
+{
+    float *matrix = malloc((size_t)(row_count * depth) * sizeof(float));
+    for (int64_t i = 0; i < row_count * depth; i++) {
+        float number = (float)random_between(-1000000, 1000000) / 1e6F;
+        matrix[i] = shape ? shape(i / depth, i % depth, number) : number;
+    }
+    return matrix;
+}
+
+static float *multiply_paired(const struct cpu_kernels *kernels, struct paired_case sizes,
+                              struct gemm_operands operands, int thread_count)
+{
+    struct spatial_axis point = {
+        .input_size = 1, .output_size = 1, .window_size = 1, .stride = 1, .dilation = 1};
+    struct gemm_geometry geometry = {GEMM_PAIRED,
+                                     {sizes.row_count, sizes.depth, {point, point, point}},
+                                     sizes.filter_count,
+                                     .group_count = 1};
+    void *packed = aligned_alloc(BUFFER_ALIGNMENT_BYTES, kernels->packed_weight_bytes(&geometry));
+    void *scratch =
+        aligned_alloc(BUFFER_ALIGNMENT_BYTES, kernels->gemm_scratch_bytes(&geometry, thread_count));
+    kernels->pack_weight(&geometry, operands.weight, packed, thread_count);
+    operands.weight = packed;
+    operands.output = malloc((size_t)(sizes.row_count * sizes.filter_count) * sizeof(float));
+    kernels->gemm(&geometry, &operands, scratch, thread_count);
+    free(packed);
+    free(scratch);
+    return operands.output;
+}
+
+/* Each output must be close by the measure of its own terms, however large the others are. */
+static bool is_close_to_sum(float actual, const float *x, const float *w, int64_t depth, double sum)
+{
+    double squares = sum * sum;
+    for (int64_t k = 0; k < depth; k++) {
+        double term = (double)x[k] * w[k];
+        sum += term;
+        squares += term * term;
+    }
+    return isnan(sum) ? isnan(actual) : actual == sum || fabs(actual - sum) <= 2e-5 * sqrt(squares);
+}
+
+static void check_paired(struct paired_case test, bool has_addends, const char *label)
+{
+    float *x = draw_matrix(test.row_count, test.depth, test.input);
+    float *w = draw_matrix(test.filter_count, test.depth, test.weight);
+    float *bias = has_addends ? draw_matrix(1, test.filter_count, NULL) : NULL;
+    float *residual = has_addends ? draw_matrix(test.row_count, test.filter_count, NULL) : NULL;
+    struct backend *backend;
+    for (size_t variant = 0; (backend = backend_variant_create(variant)); variant++) {
+        const struct cpu_kernels *kernels = ((struct cpu_backend *)backend)->kernels;
+        struct gemm_operands operands = {x, w, bias, .residual = residual};
+        float *y = multiply_paired(kernels, test, operands, variant % 2 ? 1 : 3);
+        int64_t wrong_count = 0;
+        for (int64_t i = 0; i < test.row_count * test.filter_count; i++) {
+            int64_t filter = i % test.filter_count;
+            wrong_count += !is_close_to_sum(y[i], x + i / test.filter_count * test.depth,
+                                            w + filter * test.depth, test.depth,
+                                            has_addends ? (double)bias[filter] + residual[i] : 0);
+        }
+        cr_expect_eq(wrong_count, 0, "%s on %s", label, kernels->name);
+
+        struct paired_case first_row = test;
+        first_row.row_count = 1;
+        float *alone = multiply_paired(kernels, first_row, operands, 1);
+        cr_expect_arr_eq(alone, y, (size_t)test.filter_count * sizeof(float), "%s, alone", label);
+        free(alone);
+        free(y);
+        backend_destroy(backend);
+    }
+    free(x);
+    free(w);
+    free(bias);
+    free(residual);
+}
+
+Test(cpu_gemms, paired)
+{
+    const int64_t sizes[][3] = {{1, 256, 16}, {7, 257, 70}, {301, 40, 9}, {10, 1100, 131}};
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+        check_paired((struct paired_case){sizes[i][0], sizes[i][1], .filter_count = sizes[i][2]},
+                     i % 2, "plain numbers");
+    }
+}
+
+static float by_channel(int64_t row, int64_t channel, float number)
+{
+    (void)row;
+    return channel % 3 ? number * 1e-4F : number * 1e5F;
+}
+
+static float against_channel(int64_t row, int64_t channel, float number)
+{
+    return number / by_channel(row, channel, 1);
+}
+
+static float by_row(int64_t row, int64_t channel, float number)
+{
+    const float scales[] = {1, 1e30F, 0, 1e-30F, 1e6F, 1e-6F};
+    return row == 6 && channel == 5     ? INFINITY
+           : row == 7 && channel == 299 ? NAN
+                                        : number * scales[row % 6];
+}
+
+static float by_filter(int64_t filter, int64_t channel, float number)
+{
+    (void)channel;
+    return filter % 2 ? number * 1e-5F : number;
+}
+
+static float in_blocks(int64_t filter, int64_t channel, float number)
+{
+    return (filter % 2 == 0) == (channel % 3 == 0) ? number : 0;
+}
+
+static float without_large_channels(int64_t filter, int64_t channel, float number)
+{
+    (void)filter;
+    return channel % 3 ? number : 0;
+}
+
+static float positive(int64_t row, int64_t channel, float number)
+{
+    (void)row;
+    (void)channel;
+    return 100 + number;
+}
+
+Test(cpu_gemms, paired_keeps_small_terms_beside_large_ones)
+{
+    const struct paired_case cases[] = {
+        {9, 300, 40, by_channel, against_channel},
+        {9, 300, 40, by_channel, in_blocks},
+        {9, 300, 40, by_channel, without_large_channels},
+        {9, 300, 40, by_row, by_filter},
+        {9, 300, 40, positive, NULL},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        char label[16];
+        snprintf(label, sizeof label, "case %zu", i);
+        check_paired(cases[i], false, label);
     }
 }

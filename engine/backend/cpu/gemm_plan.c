@@ -6,7 +6,8 @@
 /* Narrower layers, such as most heads, stay in fp32: they take little time, and an error in
  * them goes straight to the answer. */
 enum {
-    LEAST_INT8_WIDTH = 128
+    LEAST_INT8_WIDTH = 128,
+    LEAST_PAIRED_WIDTH = 256, /* or else scaling the input costs more than pairing saves */
 };
 
 static struct gemm_geometry linear_geometry(const struct cpu_backend *cpu, const struct step *step)
@@ -18,8 +19,12 @@ static struct gemm_geometry linear_geometry(const struct cpu_backend *cpu, const
         .input_size = 1, .output_size = 1, .window_size = 1, .stride = 1, .dilation = 1};
     bool is_quantized = cpu->base.precision == PRECISION_INT8 && filter_count >= LEAST_INT8_WIDTH &&
                         depth >= LEAST_INT8_WIDTH && depth <= MAX_INT8_DEPTH;
+    bool is_paired = filter_count >= LEAST_PAIRED_WIDTH && depth >= LEAST_PAIRED_WIDTH &&
+                     cpu->kernels->has_spare_adders();
     return (struct gemm_geometry){
-        .method = is_quantized ? GEMM_INT8 : GEMM_DIRECT,
+        .method = is_quantized ? GEMM_INT8
+                  : is_paired  ? GEMM_PAIRED
+                               : GEMM_DIRECT,
         .space = {shape_product(x, 0, x->rank - 1), depth, {point, point, point}},
         .filter_count = filter_count,
         .group_count = 1,

@@ -12,7 +12,7 @@ enum {
 static const struct method *const methods[] = {
     [GEMM_DIRECT] = &FOR_ISA(direct_method),   [GEMM_WINOGRAD] = &FOR_ISA(winograd_method),
     [GEMM_GROUPED] = &FOR_ISA(grouped_method), [GEMM_DEPTHWISE] = &FOR_ISA(depthwise_method),
-    [GEMM_INT8] = &FOR_ISA(int8_method),
+    [GEMM_INT8] = &FOR_ISA(int8_method),       [GEMM_PAIRED] = &FOR_ISA(paired_method),
 };
 
 static int64_t packed_filter_bytes(const struct gemm_geometry *geometry)
@@ -24,6 +24,9 @@ static int64_t packed_filter_bytes(const struct gemm_geometry *geometry)
 
 size_t FOR_ISA(packed_weight_bytes)(const struct gemm_geometry *geometry)
 {
+    if (methods[geometry->method]->packed_bytes) {
+        return methods[geometry->method]->packed_bytes(geometry);
+    }
     struct filter_panel last = locate_panel(geometry, count_panels(geometry) - 1);
     return (size_t)((last.column + whole_vectors(last.width)) * packed_filter_bytes(geometry));
 }
@@ -54,6 +57,10 @@ static void pack_panel(const struct gemm_geometry *geometry, const float *filter
 void FOR_ISA(pack_weight)(const struct gemm_geometry *geometry, const float *weight, void *packed,
                           int thread_count)
 {
+    if (methods[geometry->method]->pack) {
+        methods[geometry->method]->pack(geometry, weight, packed, thread_count);
+        return;
+    }
     int64_t panel_count = count_panels(geometry);
 #pragma omp parallel for num_threads(thread_count)
     for (int64_t index = 0; index < panel_count; index++) {

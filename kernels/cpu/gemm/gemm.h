@@ -29,6 +29,10 @@ struct method {
     size_t (*scratch_bytes)(const struct gemm_geometry *geometry); /* for one thread */
     void (*run)(const struct gemm_geometry *geometry, const struct gemm_operands *operands,
                 const struct share *share);
+    /* NULL, unless the weight is not packed one panel after another. */
+    size_t (*packed_bytes)(const struct gemm_geometry *geometry);
+    void (*pack)(const struct gemm_geometry *geometry, const float *weight, void *packed,
+                 int thread_count);
 };
 
 extern const struct method FOR_ISA(direct_method);
@@ -36,6 +40,7 @@ extern const struct method FOR_ISA(winograd_method);
 extern const struct method FOR_ISA(grouped_method);
 extern const struct method FOR_ISA(depthwise_method);
 extern const struct method FOR_ISA(int8_method);
+extern const struct method FOR_ISA(paired_method);
 
 static inline int64_t count_taps(const struct spatial_geometry *space)
 {

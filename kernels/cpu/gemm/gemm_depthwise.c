@@ -245,4 +245,4 @@ static size_t scratch_bytes(const struct gemm_geometry *geometry)
     return 0;
 }
 
-const struct method FOR_ISA(depthwise_method) = {count_output_pixels, scratch_bytes, run};
+const struct method FOR_ISA(depthwise_method) = {count_output_pixels, scratch_bytes, .run = run};

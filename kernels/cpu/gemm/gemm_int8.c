@@ -245,4 +245,4 @@ static void run(const struct gemm_geometry *geometry, const struct gemm_operands
     }
 }
 
-const struct method FOR_ISA(int8_method) = {count_output_pixels, scratch_bytes, run};
+const struct method FOR_ISA(int8_method) = {count_output_pixels, scratch_bytes, .run = run};

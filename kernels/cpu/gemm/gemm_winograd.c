@@ -358,4 +358,4 @@ static void run(const struct gemm_geometry *geometry, const struct gemm_operands
     }
 }
 
-const struct method FOR_ISA(winograd_method) = {count_rows, scratch_bytes, run};
+const struct method FOR_ISA(winograd_method) = {count_rows, scratch_bytes, .run = run};

@@ -5,9 +5,8 @@ enum {
     FINISHED_TOGETHER = 4 * TILE_ROWS
 };
 
-/* For a matrix whose columns are dense. */
-static void pack_columns(const float *first, int64_t depth, int64_t column_stride,
-                         int64_t column_count, float *target, int64_t target_stride)
+void pack_columns(const float *first, int64_t depth, int64_t column_stride, int64_t column_count,
+                  float *target, int64_t target_stride)
 {
     for (int64_t k = 0; k < depth; k += LANES) {
         floats block[LANES];

@@ -26,6 +26,11 @@ static inline int64_t panel_stride(int64_t width, int64_t column)
     return lesser(PANEL_WIDTH, whole_vectors(width - column));
 }
 
+/* Packs up to LANES columns of a matrix whose columns are dense. */
+#define pack_columns FOR_ISA(pack_columns)
+void pack_columns(const float *first, int64_t depth, int64_t column_stride, int64_t column_count,
+                  float *target, int64_t target_stride);
+
 /* One of the two strides is 1. */
 #define pack_panels FOR_ISA(pack_panels)
 void pack_panels(const float *matrix, int64_t depth, int64_t depth_stride, int64_t width,
