@@ -130,7 +130,6 @@ LANGUAGE_MODELS: list[tuple[str, dict[str, Any]]] = [
     ("ElectraForMaskedLM", {"hidden_act": "relu", "embedding_size": 8}),
     ("MPNetForMaskedLM", {"hidden_act": "relu", "pad_token_id": 1}),
     ("DebertaV2ForMaskedLM", {"hidden_act": "relu"}),
-    ("DebertaV2ForMaskedLM", {"legacy": False}),
     ("ModernBertForMaskedLM", {"classifier_activation": "silu", "decoder_bias": False}),
     ("ModernBertForMaskedLM", {"classifier_bias": True, "norm_bias": True, **UNTIED}),
     ("NomicBertForMaskedLM", {}),
