@@ -12,10 +12,13 @@ int64_t text_longest_sequence(const struct text_tables *tables)
 
 /* A family resizes its mask, so one element will do for each image. */
 struct shape model_absent_mask_shape(const struct model_definition *definition,
-                                     const struct shape *image)
+                                     const struct shape *first)
 {
-    return definition->is_exported ? SHAPE(image->dims[0], image->dims[2], image->dims[3])
-                                   : SHAPE(image->dims[0], 1, 1);
+    if (definition->kind.takes == TAKES_TEXT) {
+        return *first;
+    }
+    return definition->is_exported ? SHAPE(first->dims[0], first->dims[2], first->dims[3])
+                                   : SHAPE(first->dims[0], 1, 1);
 }
 
 bool shape_fits_declared(const struct shape *shape, const struct shape *declared)

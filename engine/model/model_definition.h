@@ -150,9 +150,9 @@ static inline bool model_packs_tokens(const struct model_definition *definition)
 /* The most tokens that the position table can number. */
 int64_t text_longest_sequence(const struct text_tables *tables);
 
-/* The shape of the mask of ones that stands in for an absent second input, after such an image. */
+/* The shape of the mask of ones that stands in for an absent last input, after such a first. */
 struct shape model_absent_mask_shape(const struct model_definition *definition,
-                                     const struct shape *image);
+                                     const struct shape *first);
 
 /* `declared` may have free dimensions. */
 bool shape_fits_declared(const struct shape *shape, const struct shape *declared);

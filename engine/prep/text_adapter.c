@@ -223,7 +223,8 @@ static bool make_part(struct prediction *prediction, struct batching batching,
     prediction->running_count = (size_t)shape.dims[0];
     for (size_t row = 0; row < prediction->running_count; row++) {
         const struct prediction_item *item = prediction->order[prediction->done_count + row];
-        text_inputs_fill_row(&prep->text, &item->encoding, (int64_t)row, inputs,
+        text_inputs_fill_row(&prep->text, &item->encoding,
+                             (size_t)prediction->prompt.unpooled_token_count, (int64_t)row, inputs,
                              signature->input_count);
     }
     return true;

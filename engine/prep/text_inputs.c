@@ -18,6 +18,7 @@ static const char *const field_names[FIELD_COUNT] = {
     [FIELD_ID] = "input_ids",
     [FIELD_MASK] = "attention_mask",
     [FIELD_TYPE] = "token_type_ids",
+    [FIELD_POOLING_MASK] = POOLING_MASK_NAME,
 };
 
 static bool has_input(const struct model_definition *definition, enum token_field field)
@@ -38,6 +39,7 @@ static void read_packed(struct text_inputs *inputs, const struct text_tables *ta
     inputs->max_token_count = text_longest_sequence(tables);
     inputs->padding_id = tables->counts_positions_after_padding ? tables->padding_id : 0;
     inputs->is_packed = true;
+    inputs->can_skip_prompt = true;
     inputs->uses_token_types = tables->token_type_count > 1;
 }
 
@@ -100,6 +102,7 @@ static bool read_exported(struct text_inputs *inputs, const json_t *config,
             narrow_lengths(inputs, input->shape.dims[1], input->shape.dims[1]);
         }
     }
+    inputs->can_skip_prompt = has_input(definition, FIELD_POOLING_MASK);
     bool has_mask = has_input(definition, FIELD_MASK);
     if (inputs->least_length > 0 && !has_mask) {
         return FAIL(error, ERROR_UNSUPPORTED_OPERATION,
@@ -214,10 +217,11 @@ bool text_inputs_find_prompt(const struct text_inputs *inputs, const char *name,
                              struct prompt *prompt, struct error *error)
 {
     return prompts_find(&inputs->prompts, name, prompt, error) &&
-           (inputs->is_packed || prompt->unpooled_token_count == 0 ||
+           (inputs->can_skip_prompt || prompt->unpooled_token_count == 0 ||
             FAIL(error, ERROR_UNSUPPORTED_OPERATION,
-                 "include_prompt is false, and an exported program cannot be told to pool without "
-                 "the prompt \"%.100s\": serve the model's own weights",
+                 "include_prompt is false, and the exported program pools by itself, so it cannot "
+                 "leave out "
+                 "the prompt \"%.100s\": export the encoder alone",
                  prompt->name));
 }
 
@@ -233,7 +237,7 @@ size_t text_inputs_first_place(const struct text_inputs *inputs, const struct en
 }
 
 static int64_t field_value(const struct text_inputs *inputs, const struct encoding *encoding,
-                           size_t place, enum token_field field)
+                           size_t unpooled_count, size_t place, enum token_field field)
 {
     size_t first_place = text_inputs_first_place(inputs, encoding);
     if (place < first_place || place - first_place >= encoding->token_count) {
@@ -243,6 +247,9 @@ static int64_t field_value(const struct text_inputs *inputs, const struct encodi
     const struct token *token = &encoding->tokens[place - first_place];
     if (field == FIELD_TYPE) {
         return inputs->uses_token_types ? token->type_id : 0;
+    }
+    if (field == FIELD_POOLING_MASK) {
+        return place - first_place >= unpooled_count;
     }
     return field == FIELD_ID ? token->id : 1;
 }
@@ -266,13 +273,14 @@ static void store(const struct tensor *tensor, int64_t index, int64_t value)
 }
 
 void text_inputs_fill_row(const struct text_inputs *inputs, const struct encoding *encoding,
-                          int64_t row, const struct tensor *tensors, size_t tensor_count)
+                          size_t unpooled_count, int64_t row, const struct tensor *tensors,
+                          size_t tensor_count)
 {
     for (size_t i = 0; i < tensor_count; i++) {
         int64_t length = tensors[i].shape.dims[1];
         for (int64_t place = 0; place < length; place++) {
             store(&tensors[i], row * length + place,
-                  field_value(inputs, encoding, (size_t)place, inputs->fields[i]));
+                  field_value(inputs, encoding, unpooled_count, (size_t)place, inputs->fields[i]));
         }
     }
 }

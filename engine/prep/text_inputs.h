@@ -7,6 +7,7 @@ enum token_field {
     FIELD_ID,
     FIELD_MASK,
     FIELD_TYPE,
+    FIELD_POOLING_MASK,
     FIELD_COUNT,
 };
 
@@ -21,6 +22,7 @@ struct text_inputs {
     bool attends_to_padding; /* its tokenizer gives no mask */
     bool is_packed;          /* padding cannot change a result, and costs no computing */
     bool uses_token_types;
+    bool can_skip_prompt; /* when it pools */
     struct prompts prompts;
 };
 
@@ -40,4 +42,5 @@ size_t text_inputs_first_place(const struct text_inputs *inputs, const struct en
 
 /* Writes one text, with its padding, into a row of each of the model's input tensors. */
 void text_inputs_fill_row(const struct text_inputs *inputs, const struct encoding *encoding,
-                          int64_t row, const struct tensor *tensors, size_t tensor_count);
+                          size_t unpooled_count, int64_t row, const struct tensor *tensors,
+                          size_t tensor_count);

@@ -293,3 +293,15 @@ Test(http_tasks, reload_with_a_tokenizer)
     SWEEP(expect_embedder_to_answer, .path = "/v2/repository/models/embedder/load", .body = "{}");
     server_stop();
 }
+
+static void expect_chat_to_answer(void)
+{
+    cr_assert_eq(FETCH(.path = "/predictions/chat_embedder", .body = "it")->status, 200);
+}
+
+Test(http_tasks, reload_with_a_chat_template)
+{
+    SERVE(scratch_path("models").text, ANSWER_MODEL("chat_embedder"), "--model-control");
+    SWEEP(expect_chat_to_answer, .path = "/v2/repository/models/chat_embedder/load", .body = "{}");
+    server_stop();
+}

@@ -47,7 +47,11 @@ brine_fuzz_target(request SEEDS ${PROJECT_SOURCE_DIR}/tests/data/requests/* LIBR
 brine_fuzz_target(image SEEDS ${images}/files/* ${images}/refused/* LIBRARIES brine_prep)
 brine_fuzz_target(multipart SEEDS ${PROJECT_SOURCE_DIR}/tests/data/forms/* LIBRARIES brine_api)
 
-# So do the graphs, out of exported programs.
+set(answers ${PROJECT_SOURCE_DIR}/tests/data/answers)
+brine_fuzz_target(image_json SEEDS ${answers}/images_seed.json LIBRARIES brine_api)
+brine_fuzz_target(chat_template SEEDS ${answers}/models/*/chat_template.jinja LIBRARIES brine_prep)
+
+# The graphs come out of exported programs.
 set(programs ${CMAKE_CURRENT_BINARY_DIR}/programs)
 file(GLOB_RECURSE archives ${PROJECT_SOURCE_DIR}/tests/data/*.pt2)
 list(FILTER archives EXCLUDE REGEX torch_2_7) # its graph has another name

@@ -7,6 +7,8 @@
 #include <jansson.h>
 
 #define SENTENCE_MODEL_FILE "config_sentence_transformers.json"
+/* The input by which an exported encoder is told which tokens to pool. */
+#define POOLING_MASK_NAME "pooling_mask"
 #define SENTENCE_PACKAGE "sentence_transformers."
 
 /* transformer_task: what the Transformer module hands on. */

@@ -11,8 +11,9 @@
 static void shape_absent_mask(struct inference *inference)
 {
     const struct model_definition *definition = inference->model->definition;
-    if (definition->signature.input_count > 1 && !inference->inputs[1].buffer) {
-        inference->inputs[1] = tensor_layout(
+    size_t count = definition->signature.input_count;
+    if (count > 1 && !inference->inputs[count - 1].buffer) {
+        inference->inputs[count - 1] = tensor_layout(
             DTYPE_INT64, model_absent_mask_shape(definition, &inference->inputs[0].shape));
     }
 }

@@ -20,7 +20,15 @@ static bool is_candidate(const struct model_list *models, size_t index,
     return is_latest && format->fits(prep_for(model->prep, TAKES_TEXT));
 }
 
-/* A text model that was refused is likely the one that the client meant. */
+static bool is_bare_encoder(const struct prep *prep)
+{
+    return prep->input == TAKES_TEXT && prep->output == GIVES_TENSORS_ONLY;
+}
+
+#define BARE_ENCODER_ADVICE \
+    "has no pooling or score, which sentence-transformers adds when it loads and saves a model"
+
+/* A text model that was refused, or has no task, is likely the one that the client meant. */
 static void explain_absence(const struct model_list *models, const struct task_format *format,
                             struct error *error)
 {
@@ -31,6 +39,10 @@ static void explain_absence(const struct model_list *models, const struct task_f
         const struct prep *prep = prep_for(model->prep, TAKES_TEXT);
         if (prep->definition->kind.takes == TAKES_TEXT && !prep_check(prep, &refusal)) {
             error_append(error, "; %s %s", model->name, refusal.message);
+            return;
+        }
+        if (is_bare_encoder(prep)) {
+            error_append(error, "; %s " BARE_ENCODER_ADVICE, model->name);
             return;
         }
     }
@@ -99,11 +111,13 @@ static bool check_model(const struct model *model, const struct task_format *for
         error_add_context(error, "%s", model->name);
         return false;
     }
-    return !format->fits || format->fits(prep) ||
-           FAIL(error, ERROR_UNSUPPORTED_OPERATION,
-                "'%s' is not a %s: its input is %s and its output %s, at /predictions/%s",
+    if (!format->fits || format->fits(prep)) {
+        return true;
+    }
+    return FAIL(error, ERROR_UNSUPPORTED_OPERATION,
+                "'%s' is not a %s: its input is %s and its output %s, at /predictions/%s%s",
                 model->name, format->model_kind, prep_input_name(prep), prep_output_name(prep),
-                model->name);
+                model->name, is_bare_encoder(prep) ? ". It " BARE_ENCODER_ADVICE : "");
 }
 
 static bool read_query(const struct call *call, const struct task_format *format, json_t **options,

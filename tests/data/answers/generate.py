@@ -163,7 +163,7 @@ def embedders() -> list[Case]:
         make_tokenizer(chat_template=template),
         processing_kwargs={"chat_template": {"add_generation_prompt": True}},
     )
-    chatting = SentenceTransformer(modules=[first, Pooling(8, "lasttoken")])
+    chatting = SentenceTransformer(modules=[first, Pooling(8, "lasttoken"), randomise(Dense(8, 4))])
     return [
         embed("every_pooling", pooled),
         embed("every_pooling", pooled, prompt_name="query"),
@@ -285,15 +285,33 @@ def export_encoder(name: str, model: Any, width: int, length: int | None = None)
     }
 
 
+def infer(name: str, tokens: Any, vectors: Any) -> Case:
+    """A request of the tensor route, which leaves out pooling_mask."""
+    inputs = [
+        {"name": key, "shape": [len(rows), len(rows[0])], "datatype": "INT64", "data": rows}
+        for key, rows in tokens.items()
+    ]
+    output = {"name": "sentence_embedding"}
+    result = {"datatype": "FP32", "shape": list(vectors.shape), "data": vectors.ravel().tolist()}
+    reply = {"model_name": name, "model_version": "1", "outputs": [output | result]}
+    body = {"inputs": inputs, "outputs": [output]}
+    return {"path": f"/v2/models/{name}/infer", "json": body, "reply": reply}
+
+
 def exported_encoders() -> list[Case]:
     cases = []
     for name, length in (("exported", None), ("exported_left", MAX_TOKEN_COUNT)):
         tokenizer = make_tokenizer(padding_side="left" if length else "right")
-        modules = [first_module(make_bert("Model"), tokenizer), Pooling(8, Pooling.POOLING_MODES)]
+        pooling = Pooling(8, Pooling.POOLING_MODES, include_prompt=False)
+        modules = [first_module(make_bert("Model"), tokenizer), pooling]
         modules += [randomise(Dense(48, 12, activation_function=nn.Identity())), Normalize()]
-        model = save_and_load(name, SentenceTransformer(modules=modules))
+        model = save_and_load(name, SentenceTransformer(modules=modules, prompts=PROMPTS))
         export_encoder(name, model, 8, length)
-        cases.append(embed(name, model))
+        cases += [embed(name, model), embed(name, model, prompt_name="query")]
+        tokens = tokenizer(
+            TEXTS, truncation=True, padding="max_length", return_token_type_ids=False
+        )
+        cases.append(infer(name, tokens, model.encode(TEXTS)))
 
     first = first_module(make_bert("ForMaskedLM"), transformer_task="fill-mask")
     splade = SparseEncoder(modules=[first, SpladePooling()], max_active_dims=6)

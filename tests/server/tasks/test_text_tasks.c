@@ -45,6 +45,9 @@ Test(text_tasks, each_answers_as_the_python_libraries_do)
     expect_error(
         FETCH(.path = "/v1/embeddings", .body = "{\"model\": \"splade\", \"input\": \"it\"}"), 422,
         "unsupported_operation", "sparse_embedding");
+    expect_error(
+        FETCH(.path = "/v1/embeddings", .body = "{\"model\": \"encoder\", \"input\": \"it\"}"), 422,
+        "unsupported_operation", "has no pooling");
     expect_error(FETCH(.path = "/predictions/judge", .body = "it"), 400, "invalid_argument",
                  "takes a pair");
     server_stop();

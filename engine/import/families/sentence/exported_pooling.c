@@ -37,7 +37,7 @@ static const struct tensor_signature *find_tokens(const struct importer *importe
     return named || tokens->shape.dims[2] == width ? tokens : NULL;
 }
 
-/* Gives INT64 [batch, tokens, 1]. */
+/* Gives INT64 [batch, tokens]. */
 static struct value *build_mask(struct importer *importer, const struct tensor_signature *ids)
 {
     struct builder *builder = &importer->builder;
@@ -46,10 +46,30 @@ static struct value *build_mask(struct importer *importer, const struct tensor_s
     struct value *mask = builder->graph->inputs[(given ? given : ids) - signature->inputs];
     build_name_layer(builder, "the mask for pooling");
     mask = given ? mask : emit_binary(builder, FUNCTION_EQUAL, mask, mask); /* all true */
-    mask = given && given->dtype == DTYPE_INT64 ? mask : emit_cast(builder, mask, DTYPE_INT64);
-    struct sizes sizes =
-        SIZES(emit_integer(builder, -1), emit_size(builder, mask, 1), emit_integer(builder, 1));
-    return emit_reshape(builder, mask, sizes);
+    return given && given->dtype == DTYPE_INT64 ? mask : emit_cast(builder, mask, DTYPE_INT64);
+}
+
+/* The encoder attends to a prompt that is not pooled, so another input must say where it is. */
+static struct value *hide_prompt(struct importer *importer, const struct tensor_signature *ids,
+                                 struct value *mask)
+{
+    struct model_definition *definition = importer->definition;
+    struct model_signature *signature = &definition->signature;
+    if (!importer->files->sentence.pools_without_prompt || signature->inputs[0].shape.rank != 2 ||
+        signature->input_count == MAX_MODEL_INPUTS || find_input(signature, POOLING_MASK_NAME)) {
+        return mask;
+    }
+    definition->sample_shapes[signature->input_count] = definition->sample_shapes[0];
+    signature->inputs[signature->input_count++] =
+        (struct tensor_signature){POOLING_MASK_NAME, DTYPE_INT64, ids->shape, .is_optional = true};
+    return emit_multiply(&importer->builder, mask, build_input(&importer->builder));
+}
+
+static struct value *with_last_axis(struct builder *builder, struct value *mask)
+{
+    return emit_reshape(
+        builder, mask,
+        SIZES(emit_integer(builder, -1), emit_size(builder, mask, 1), emit_integer(builder, 1)));
 }
 
 static void check_shapes(struct importer *importer)
@@ -83,7 +103,10 @@ void pool_exported_tokens(struct importer *importer)
     if (!tokens) {
         return;
     }
-    struct module_chain chain = {importer, &importer->builder, .mask = build_mask(importer, ids)};
+    struct value *mask = build_mask(importer, ids);
+    struct module_chain chain = {importer, &importer->builder,
+                                 .mask = with_last_axis(&importer->builder, mask)};
+    chain.pooled_mask = with_last_axis(chain.builder, hide_prompt(importer, ids, mask));
     struct feature first = {.value = definition->graph->outputs[tokens - signature->outputs],
                             .width = tokens->shape.dims[2]};
     const struct feature *result = build_modules(&chain, first);

@@ -22,9 +22,10 @@ struct module_chain {
     struct importer *importer;
     struct builder *builder;
     /* A family's tokens are [rows, width]. An exported program has no transformer, and its tokens
-     * are [batch, tokens, width], with a mask of INT64 [batch, tokens, 1]. */
+     * are [batch, tokens, width], with masks of INT64 [batch, tokens, 1]. */
     const struct transformer *transformer;
     struct value *mask;
+    struct value *pooled_mask; /* it may hide a prompt too */
     struct feature features[MAX_FEATURES];
     size_t feature_count;
 };

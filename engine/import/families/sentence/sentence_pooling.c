@@ -21,31 +21,35 @@ static struct value *take_tokens(struct builder *builder, struct value *tokens,
     return BUILD(builder, OP_TAKE, (union op_args){.indexed.axis = TOKEN_AXIS}, tokens, places);
 }
 
-/* Counts from 1 at each sequence's first unmasked token, and gives 0 for masked ones. */
-static struct value *number_tokens(struct builder *builder, struct value *mask)
+/* Counts from 1 at each sequence's first unmasked token, and gives 0 for those not pooled. */
+static struct value *number_tokens(const struct module_chain *chain)
 {
+    struct builder *builder = chain->builder;
+    struct value *mask = chain->mask;
     struct value *one = emit_integer(builder, 1);
     struct value *length = emit_size(builder, mask, TOKEN_AXIS);
     struct value *places = emit_reshape(builder, emit_range(builder, length), SIZES(length, one));
     struct value *first = reduce_tokens(builder, REDUCTION_ARGMAX, mask);
-    return emit_multiply(builder, mask,
+    return emit_multiply(builder, chain->pooled_mask,
                          emit_add(builder, emit_subtract(builder, places, first), one));
 }
 
 /* Gives [batch, 1, width]. */
-static struct value *pool_padded(struct builder *builder, struct value *tokens, struct value *mask,
+static struct value *pool_padded(const struct module_chain *chain, struct value *tokens,
                                  enum row_pooling kind)
 {
+    struct builder *builder = chain->builder;
+    struct value *mask = chain->pooled_mask;
     if (kind == ROWS_MAX) {
         struct value *kept = emit_where(builder, emit_cast(builder, mask, DTYPE_BOOL), tokens,
                                         emit_float(builder, -INFINITY));
         return reduce_tokens(builder, REDUCTION_MAX, kept);
     }
-    struct value *weights = kind == ROWS_WEIGHTED_MEAN ? number_tokens(builder, mask) : mask;
+    struct value *weights = kind == ROWS_WEIGHTED_MEAN ? number_tokens(chain) : mask;
     tokens = emit_multiply(builder, tokens, emit_cast(builder, weights, DTYPE_FP32));
     if (kind == ROWS_LAST) {
         return take_tokens(builder, tokens,
-                           reduce_tokens(builder, REDUCTION_ARGMAX, number_tokens(builder, mask)));
+                           reduce_tokens(builder, REDUCTION_ARGMAX, number_tokens(chain)));
     }
     struct value *sums = reduce_tokens(builder, REDUCTION_SUM, tokens);
     if (kind == ROWS_SUM) {
@@ -75,8 +79,7 @@ struct value *pool_tokens(const struct module_chain *chain, struct value *tokens
     if (chain->transformer) {
         return pool_packed_tokens(chain->transformer, tokens, kind);
     }
-    return emit_select(chain->builder, pool_padded(chain->builder, tokens, chain->mask, kind),
-                       TOKEN_AXIS, 0);
+    return emit_select(chain->builder, pool_padded(chain, tokens, kind), TOKEN_AXIS, 0);
 }
 
 /* The library takes the first token that is neither masked nor left out with the prompt. A masked
@@ -85,7 +88,7 @@ static struct value *pool_first(const struct module_chain *chain, struct value *
 {
     struct builder *builder = chain->builder;
     if (!chain->transformer) {
-        struct value *first = reduce_tokens(builder, REDUCTION_ARGMAX, chain->mask);
+        struct value *first = reduce_tokens(builder, REDUCTION_ARGMAX, chain->pooled_mask);
         return emit_select(builder, take_tokens(builder, tokens, first), TOKEN_AXIS, 0);
     }
     struct value *const *packed = chain->transformer->packed;
