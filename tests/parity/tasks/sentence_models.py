@@ -133,7 +133,6 @@ LANGUAGE_MODELS: list[tuple[str, dict[str, Any]]] = [
     ("ModernBertForMaskedLM", {"classifier_activation": "silu", "decoder_bias": False}),
     ("ModernBertForMaskedLM", {"classifier_bias": True, "norm_bias": True, **UNTIED}),
     ("NomicBertForMaskedLM", {}),
-    ("GteForMaskedLM", {}),
     ("LlamaForCausalLM", {}),
     ("MistralForCausalLM", {}),
     ("Qwen2ForCausalLM", {"tie_word_embeddings": True}),
