@@ -166,8 +166,9 @@ void build_image_sentence_embedding(struct importer *importer, struct value *tok
     struct value *one = emit_integer(builder, 1);
     struct value *mask = emit_expand(
         builder, one, SIZES(emit_size(builder, tokens, 0), emit_size(builder, tokens, 1), one));
-    declare_chain_result(&(struct module_chain){importer, builder, .mask = mask},
-                         (struct feature){.value = tokens, .width = width}, true);
+    declare_chain_result(
+        &(struct module_chain){importer, builder, .mask = mask, .pooled_mask = mask},
+        (struct feature){.value = tokens, .width = width}, true);
 }
 
 void build_tower_sentence_embedding(struct importer *importer, struct value *features,
