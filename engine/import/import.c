@@ -4,6 +4,7 @@
 #include "engine/import/describe.h"
 #include "engine/import/exported/exported.h"
 #include "engine/import/families/sentence/exported_pooling.h"
+#include "engine/import/families/sentence/static_embedding.h"
 #include "engine/import/families/submodules.h"
 #include "engine/import/files/candidates.h"
 #include "engine/import/files/companions.h"
@@ -169,8 +170,11 @@ static void build_from_weights(struct importer *importer)
 {
     struct candidate candidate;
     adapter_apply(importer);
-    if (!has_failed(importer) && choose_candidate(importer, &candidate) &&
-        widen_weights(importer, candidate.prefix)) {
+    if (importer->files->sentence.is_static) {
+        build_static_embedding(importer);
+        refuse_unused_weights(importer, &importer->weights);
+    } else if (!has_failed(importer) && choose_candidate(importer, &candidate) &&
+               widen_weights(importer, candidate.prefix)) {
         build_candidate(importer, &candidate);
     }
 }

@@ -56,7 +56,8 @@ static bool count_item(struct prediction *prediction, const struct prediction_it
     if (item->encoding.is_truncated && inputs->has_no_limit) {
         return FAIL(error, ERROR_TOO_LARGE,
                     "it has over %" PRId64 " tokens, and no file says where to cut it: set "
-                    "model_max_length in tokenizer_config.json",
+                    "model_max_length in tokenizer_config.json, or a static embedding's truncation "
+                    "in tokenizer.json",
                     inputs->max_token_count);
     }
     prediction->token_count += item->encoding.token_count;

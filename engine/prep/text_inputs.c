@@ -139,7 +139,7 @@ static void settle_limit(struct text_inputs *inputs, const struct sentence_setti
         stated = MIN(stated, trained_length);
     }
     inputs->max_token_count = MIN(inputs->max_token_count, stated);
-    inputs->has_no_limit = inputs->max_token_count > INT32_MAX;
+    inputs->has_no_limit = (settings->is_static ? stated : inputs->max_token_count) > INT32_MAX;
     if (inputs->has_no_limit) {
         inputs->max_token_count = MAX_UNLIMITED_TOKEN_COUNT;
     }

@@ -12,6 +12,9 @@
 #include <string.h>
 #include <sys/stat.h>
 
+const char *const first_module_folders[] = {"0_Transformer", "0_CLIPModel", "0_StaticEmbedding",
+                                            NULL};
+
 static const char *const clutter_stems[] = {
     "training_args", "optimizer",     "scheduler",       "scaler", "rng_state*",
     "openvino_*",    "adapter_model", "*.adapter_model", NULL,
@@ -134,7 +137,7 @@ static bool add_entry(struct folder *folder, const char *name, struct region *re
         add_file(folder, (struct weights_file){last_component(path), stem,
                                                file_format_by_name(name, NULL)});
     } else if (!matches_any(name, clutter_folders)) {
-        folder->has_description |= strcmp(name, CLIP_MODULE_FOLDER) == 0;
+        folder->has_description |= matches_any(name, first_module_folders);
         folder->subfolders[folder->subfolder_count++] = last_component(path);
     }
     return true;

@@ -3,9 +3,9 @@
 
 #include "engine/checkpoint/file_formats.h"
 
-/* Early versions of sentence-transformers saved a CLIP's weights and side files in this subfolder.
- */
-#define CLIP_MODULE_FOLDER "0_CLIPModel"
+/* Earlier versions of sentence-transformers saved the weights and side files of a model's first
+ * module in one of these subfolders. The list ends with NULL. */
+extern const char *const first_module_folders[];
 
 struct weights_file {
     const char *name;
@@ -26,7 +26,7 @@ struct folder {
     /* The files among the others that may be weights after all, such as model.npz. */
     struct weights_file *stand_ins;
     size_t stand_in_count;
-    bool has_description; /* a file such as config.json or brine.json, or CLIP_MODULE_FOLDER */
+    bool has_description; /* a file such as config.json or brine.json, or such a subfolder */
     bool has_shards;      /* shards are not listed in `weights`: their index stands for them */
 };
 

@@ -105,13 +105,17 @@ static bool choose_weights_folder(struct model_files *files, const struct model_
         files->weights_folder = region_format(&files->region, error, "%s", location->version);
         return files->weights_folder != NULL;
     }
-    const char *module =
-        region_format(&files->region, error, "%s/" CLIP_MODULE_FOLDER, location->path);
     const char *config = region_format(&files->region, error, "%s/config.json", location->path);
-    if (!module || !config) {
-        return false;
+    if (!config || path_exists(config)) {
+        return config != NULL;
     }
-    files->weights_folder = is_folder(module) && !path_exists(config) ? CLIP_MODULE_FOLDER : NULL;
+    for (const char *const *name = first_module_folders; *name; name++) {
+        const char *module = region_format(&files->region, error, "%s/%s", location->path, *name);
+        if (!module) {
+            return false;
+        }
+        files->weights_folder = is_folder(module) ? *name : files->weights_folder;
+    }
     return true;
 }
 

@@ -96,11 +96,15 @@ static void read_text_processing(struct sentence_settings *settings, struct json
         !json_as_flag(json_get(group, "add_special_tokens"), !settings->omits_special_tokens);
 }
 
+static bool begins_with_module(const struct sentence_settings *settings, const char *class_name)
+{
+    const json_t *first = json_array_get(settings->modules, 0);
+    return strcmp(class_in_package(first, "type", SENTENCE_PACKAGE), class_name) == 0;
+}
+
 static enum sentence_task usual_task(const struct sentence_settings *settings)
 {
-    const char *first =
-        class_in_package(json_array_get(settings->modules, 0), "type", SENTENCE_PACKAGE);
-    if (strcmp(first, "MLMTransformer") == 0) {
+    if (begins_with_module(settings, "MLMTransformer")) {
         return TASK_MASKED_WORDS;
     }
     return settings->is_cross_encoder && json_array_size(settings->modules) <= 1
@@ -121,10 +125,9 @@ static void read_task(struct sentence_settings *settings, struct json_field enco
         (enum sentence_task)json_as_choice(json_get(encoder, "transformer_task"), names,
                                            ERROR_UNSUPPORTED_OPERATION, usual_task(settings));
     const json_t *output = json_get(encoder, "module_output_name").value;
-    const char *first =
-        class_in_package(json_array_get(settings->modules, 0), "type", SENTENCE_PACKAGE);
     if (settings->task == TASK_TOKEN_EMBEDDINGS &&
-        (output ? json_is_text(output, "sentence_embedding") : strcmp(first, "CLIPModel") == 0)) {
+        (output ? json_is_text(output, "sentence_embedding")
+                : begins_with_module(settings, "CLIPModel"))) {
         settings->task = TASK_POOLED_FEATURES;
     }
 }
@@ -263,6 +266,9 @@ const char *module_folder(const json_t *module)
         MAX_FOLDER_BYTES = 100
     };
     const char *folder = json_string_value(json_object_get(module, "path"));
+    if (folder && strcmp(folder, ".") == 0) {
+        return "";
+    }
     bool is_beside =
         folder && !strchr(folder, '/') && folder[0] != '.' && strlen(folder) <= MAX_FOLDER_BYTES;
     return is_beside ? folder : NULL;
@@ -310,10 +316,17 @@ static bool read_files(struct sentence_settings *settings, struct model_files *f
     }
     settings->has_modules_file = path != NULL;
     settings->modules = path ? side_file_read_json_list(path, error) : NULL;
+    bool is_exported = files->checkpoint->importer != IMPORTER_OF_WEIGHTS;
+    settings->is_static = !is_exported && begins_with_module(settings, "StaticEmbedding");
     if ((path && !settings->modules) ||
         !model_files_read_json(files, SENTENCE_MODEL_FILE, 0, &settings->model, error) ||
         !read_model(settings, error)) {
         return false;
+    }
+    if (settings->is_static) {
+        settings->task = TASK_POOLED_FEATURES;
+        settings->omits_special_tokens = true;
+        return true;
     }
     for (size_t i = 0; i < COUNT_OF(encoder_names) && !json_object_size(settings->encoder); i++) {
         json_decref(settings->encoder);
@@ -322,7 +335,6 @@ static bool read_files(struct sentence_settings *settings, struct model_files *f
             return false;
         }
     }
-    bool is_exported = files->checkpoint->importer != IMPORTER_OF_WEIGHTS;
     if (!read_encoder(settings, is_exported, error)) {
         return false;
     }

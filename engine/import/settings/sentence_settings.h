@@ -39,6 +39,7 @@ struct sentence_settings {
 
     bool is_cross_encoder;
     bool is_sparse_encoder;
+    bool is_static; /* the first module is a StaticEmbedding, which reads tokenizer.json alone */
     enum sentence_task task;
     struct chat_settings chat;
     int64_t max_length; /* in tokens; 0 if no file gives one */

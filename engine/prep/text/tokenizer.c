@@ -76,7 +76,7 @@ struct tokenizer *tokenizer_create(const struct model_files *files,
 {
     struct tokenizer_files read = {0};
     struct tokenizer *tokenizer = NULL;
-    if (tokenizer_files_read(&read, files, settings->tokenizer_arguments, error) &&
+    if (tokenizer_files_read(&read, files, settings, error) &&
         (!settings->lowers_case || lower_case_first(read.document, error))) {
         tokenizer = tokenizer_read(read.document_name, read.document, error);
     }

@@ -13,6 +13,7 @@ from typing import Any
 
 import torch
 import transformers
+from safetensors.torch import save_file
 from sentence_transformers import CrossEncoder, SentenceTransformer, SparseEncoder
 from sentence_transformers.base.modules import Dense, Transformer
 from sentence_transformers.cross_encoder.modules import LogitScore
@@ -21,6 +22,7 @@ from sentence_transformers.sentence_transformer.modules import (
     LayerNorm,
     Normalize,
     Pooling,
+    StaticEmbedding,
 )
 from sentence_transformers.sparse_encoder.modules import SparseAutoEncoder, SpladePooling
 from tiny_text import (
@@ -171,6 +173,46 @@ def embedders() -> list[Case]:
         embed("every_layer", layered),
         case("every_layer", {"inputs": TEXTS, "dimensions": 4, "normalize": True}, shortened),
         embed("chat_embedder", save_and_load("chat_embedder", chatting)),
+    ]
+
+
+def move_first_module(name: str, subfolder: str) -> Any:
+    """Lays a saved model out as earlier versions of the library did."""
+    folder = MODELS / name
+    files = [path for path in folder.iterdir() if path.is_file()]
+    (folder / subfolder).mkdir()
+    for path in files:
+        if path.name not in ("modules.json", "config_sentence_transformers.json"):
+            path.rename(folder / subfolder / path.name)
+    return set_first_path(name, subfolder)
+
+
+def set_first_path(name: str, path: str) -> Any:
+    listed = json.loads((MODELS / name / "modules.json").read_text())
+    listed[0]["path"] = path
+    (MODELS / name / "modules.json").write_text(json.dumps(listed) + "\n")
+    return SentenceTransformer(str(MODELS / name), device="cpu")
+
+
+def other_first_modules() -> list[Case]:
+    modules = [first_module(make_bert("Model")), Pooling(8)]
+    save_and_load("nested", SentenceTransformer(modules=modules))
+
+    table = StaticEmbedding(make_tokenizer(), embedding_dim=5)
+    save_and_load("static", SentenceTransformer(modules=[table], prompts=PROMPTS))
+
+    # The library follows the truncation in tokenizer.json, and passes over transformers' files.
+    table.tokenizer.enable_truncation(7)
+    save_and_load("model2vec", SentenceTransformer(modules=[table, Normalize()]))
+    folder = MODELS / "model2vec"
+    weights = {"embeddings": table.embedding.weight, "weights": torch.rand(len(VOCABULARY))}
+    save_file(weights, folder / "model.safetensors")
+    (folder / "config.json").write_text('{"model_type": "model2vec", "normalize": true}\n')
+    (folder / "tokenizer_config.json").write_text('{"tokenizer_class": "BertTokenizer"}\n')
+    return [
+        embed("nested", move_first_module("nested", "0_Transformer")),
+        embed("static", move_first_module("static", "0_StaticEmbedding"), prompt_name="query"),
+        embed("model2vec", set_first_path("model2vec", ".")),
     ]
 
 
@@ -337,6 +379,7 @@ def main() -> None:
         sparse_encoders,
         cross_encoders,
         exported_encoders,
+        other_first_modules,
     ):
         torch.manual_seed(3)
         cases += group()

@@ -35,8 +35,8 @@ static void add_module(struct module_chain *chain, const json_t *entry, bool is_
     build_name_layer(chain->builder, "the %.40s module", type);
     if (!folder) {
         DECLINE(chain, "each path in modules.json must name a folder beside it");
-    } else if (is_first &&
-               matches_any(type, STRINGS("Transformer", "MLMTransformer", "CLIPModel"))) {
+    } else if (is_first && matches_any(type, STRINGS("Transformer", "MLMTransformer", "CLIPModel",
+                                                     "StaticEmbedding"))) {
         const char *loaded = chain->importer->files->weights_folder;
         if (*folder && !(loaded && strcmp(folder, loaded) == 0) &&
             chain_find_file(chain, folder, "config.json")) {
@@ -66,17 +66,17 @@ const struct feature *build_modules(struct module_chain *chain, struct feature t
 {
     struct importer *importer = chain->importer;
     const struct sentence_settings *settings = &importer->files->sentence;
-    bool is_tower = importer->definition->whole;
+    bool is_pooled = importer->definition->whole || settings->is_static;
     if (settings->fault.code != ERROR_NONE) {
         DECLINE(chain, "%s", settings->fault.message);
     } else if (settings->task == TASK_CLASS_SCORES) {
         DECLINE(chain, "its Transformer module is for sequence classification, but the model has "
                        "no such head");
-    } else if (is_tower != (settings->task == TASK_POOLED_FEATURES)) {
+    } else if (is_pooled != (settings->task == TASK_POOLED_FEATURES)) {
         DECLINE(chain, "its first module must hand on %s",
-                is_tower ? "a sentence_embedding" : "token_embeddings");
+                is_pooled ? "a sentence_embedding" : "token_embeddings");
     }
-    tokens.is_per_token = !is_tower;
+    tokens.is_per_token = !is_pooled;
     tokens.awaits_vocabulary_head = chain->transformer && settings->task != TASK_TOKEN_EMBEDDINGS;
     chain_write(chain, sentence_task_output(settings->task), tokens);
     for (size_t i = 0; i < json_array_size(settings->modules) && !chain_has_stopped(chain); i++) {

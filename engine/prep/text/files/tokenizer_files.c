@@ -189,9 +189,33 @@ static bool read_traits(struct tokenizer_files *read, struct error *error)
            FAIL(error, ERROR_INVALID_ARGUMENT, "padding_side must be left or right");
 }
 
-bool tokenizer_files_read(struct tokenizer_files *read, const struct model_files *files,
-                          const json_t *arguments, struct error *error)
+/* The tokenizers library reads no other file, and follows the truncation in this one. */
+static bool read_without_transformers(struct tokenizer_files *read, const struct model_files *files,
+                                      struct error *error)
 {
+    if (!tokenizer_class_choose(read, error) || !read_document(read, files, error)) {
+        return false;
+    }
+    if (!read->document) {
+        return FAIL(error, ERROR_NOT_FOUND, "the model has no tokenizer.json");
+    }
+    if (!check_settings(read, error) || !merge_added_tokens(read, error) ||
+        !class_steps_build(read, error) || !read_traits(read, error)) {
+        return false;
+    }
+    struct json_field truncation = tokenizer_files_get(read, read->document, "truncation", error);
+    read->traits.max_length =
+        json_as_integer_in(json_get(truncation, "max_length"), 1, INT32_MAX, INT64_MAX);
+    return !read->has_failed;
+}
+
+bool tokenizer_files_read(struct tokenizer_files *read, const struct model_files *files,
+                          const struct sentence_settings *settings, struct error *error)
+{
+    if (settings->is_static) {
+        return read_without_transformers(read, files, error);
+    }
+    const json_t *arguments = settings->tokenizer_arguments;
     return read_if_present(files, "tokenizer_config.json", &read->config, error) &&
            read_if_present(files, "config.json", &read->model_config, error) &&
            tokenizer_class_choose(read, error) && read_document(read, files, error) &&

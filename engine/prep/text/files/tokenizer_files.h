@@ -49,10 +49,9 @@ struct tokenizer_files {
 struct json_field tokenizer_files_get(struct tokenizer_files *read, const json_t *file,
                                       const char *key, struct error *error);
 
-/* `arguments` override tokenizer_config.json, and may be NULL. Release `read` after a failure too.
- */
+/* Release `read` after a failure too. */
 bool tokenizer_files_read(struct tokenizer_files *read, const struct model_files *files,
-                          const json_t *arguments, struct error *error);
+                          const struct sentence_settings *settings, struct error *error);
 
 void tokenizer_files_release(struct tokenizer_files *read);
 
