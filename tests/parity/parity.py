@@ -58,7 +58,7 @@ def main() -> int:
     parser.add_argument(
         "--random",
         action="store_true",
-        help="compare full-size torchvision and timm models with random weights instead",
+        help="compare large models with random weights instead",
     )
     parser.add_argument("--only", default="", help="only the models whose names contain this")
     arguments = parser.parse_args()

@@ -27,6 +27,24 @@ TEXT = (
     "The film she saw on the train was slow at first, but its last hour was wonderful. "
 )
 
+# The models that take more than 512 tokens get one such text.
+LONG_LENGTHS = {"modernbert": 8192, "llama": 2048, "deberta-v2": 700}
+
+LLAMA_3_ROPE = {
+    "rope_type": "llama3",
+    "rope_theta": 5e5,
+    "factor": 32.0,
+    "low_freq_factor": 1.0,
+    "high_freq_factor": 4.0,
+    "original_max_position_embeddings": 8192,
+}
+YARN_ROPE = {
+    "rope_type": "yarn",
+    "rope_theta": 1e6,
+    "factor": 4.0,
+    "original_max_position_embeddings": 32768,
+}
+
 
 @dataclass
 class Subject:
@@ -42,6 +60,7 @@ def images(name: str, *, any_size: bool, side: int = 224) -> list[Inputs]:
 
 def sentences(repository: str, *, has_token_types: bool) -> list[Inputs]:
     tokenizer = transformers.AutoTokenizer.from_pretrained(repository)
+    tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
     tokenize = partial(
         tokenizer,
         truncation=True,
@@ -84,10 +103,18 @@ def pretrained_classifier(repository: str, folder: Path) -> Subject:
 
 
 def pretrained_text(auto_class: Any, repository: str, folder: Path) -> Subject:
-    model, loading = auto_class.from_pretrained(repository, output_loading_info=True)
+    model, loading = auto_class.from_pretrained(
+        repository, output_loading_info=True, dtype=torch.float32
+    )
+    model.config.use_cache = False
     if any(key.startswith("pooler.") for key in loading["missing_keys"]):
         model.pooler = None  # the library made it up at random
     requests = sentences(repository, has_token_types=model.config.model_type == "bert")
+    if model.config.model_type == "deberta-v2":
+        requests.pop()  # its classifier refuses padding on the left
+    if length := LONG_LENGTHS.get(model.config.model_type):
+        tokenizer = transformers.AutoTokenizer.from_pretrained(repository)
+        requests.append({"input_ids": torch.tensor([tokenizer.encode(TEXT * 250)[:length]])})
     return Subject(model, download(repository, folder), requests)
 
 
@@ -122,6 +149,19 @@ def random_timm(name: str, folder: Path) -> Subject:
     return Subject(model, {"with config.json": folder}, requests)
 
 
+def random_rotary(name: str, folder: Path, **options: Any) -> Subject:
+    """Two layers with published heads and rotations, whose rounding shows only in a long text."""
+    model_class = getattr(transformers, name.removeprefix("transformers/"))
+    sizes = {"hidden_size": 256, "intermediate_size": 256, "num_hidden_layers": 2}
+    heads = {"num_attention_heads": 2, "num_key_value_heads": 1, "use_cache": False}
+    config = model_class.config_class(
+        vocab_size=1000, initializer_range=0.1, max_position_embeddings=131072, **sizes | heads | options
+    )
+    model = model_class(config)
+    model.save_pretrained(folder)
+    return Subject(model, {"saved": folder}, [{"input_ids": torch.randint(1000, (1, 8192))}])
+
+
 Loader = Callable[[str, Path], Subject]
 
 PRETRAINED: dict[str, Loader] = {
@@ -131,6 +171,11 @@ PRETRAINED: dict[str, Loader] = {
     "google/vit-base-patch16-224": pretrained_classifier,
     "sentence-transformers/all-MiniLM-L6-v2": partial(pretrained_text, transformers.AutoModel),
     "dslim/bert-base-NER": partial(pretrained_text, transformers.AutoModelForTokenClassification),
+    "answerdotai/ModernBERT-base": partial(pretrained_text, transformers.AutoModel),
+    "HuggingFaceTB/SmolLM2-135M-Instruct": partial(pretrained_text, transformers.AutoModel),
+    "cross-encoder/nli-deberta-v3-small": partial(
+        pretrained_text, transformers.AutoModelForSequenceClassification
+    ),
     "FacebookAI/roberta-base": partial(pretrained_text, transformers.AutoModel),
     "distilbert/distilbert-base-uncased-finetuned-sst-2-english": partial(
         pretrained_text, transformers.AutoModelForSequenceClassification
@@ -147,4 +192,12 @@ RANDOM: dict[str, Loader] = {
     "timm/vit_small_patch16_224": random_timm,
     "timm/vit_base_patch32_clip_quickgelu_224": random_timm,
     "timm/deit3_small_patch16_224": random_timm,
+    "transformers/Qwen3Model": partial(random_rotary, rope_theta=1e6),
+    "transformers/Qwen2Model": partial(random_rotary, rope_parameters=YARN_ROPE),
+    "transformers/LlamaModel": partial(random_rotary, head_dim=64, rope_parameters=LLAMA_3_ROPE),
+    "transformers/MistralModel": random_rotary,
+    "transformers/Gemma3TextModel": partial(
+        random_rotary, use_bidirectional_attention=True, sliding_window=512, sliding_window_pattern=2
+    ),
+    "transformers/NomicBertModel": partial(random_rotary, num_attention_heads=4),
 }

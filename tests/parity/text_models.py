@@ -129,6 +129,7 @@ MODELS: dict[str, Callable[[Server, str], Outcome]] = {
     "sentence-transformers/all-mpnet-base-v2": compare_embeddings,
     "intfloat/e5-small-v2": compare_embeddings,
     "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2": compare_embeddings,
+    "nomic-ai/modernbert-embed-base": compare_embeddings,
     "cross-encoder/ms-marco-MiniLM-L6-v2": compare_ranks,
     "distilbert/distilbert-base-uncased-finetuned-sst-2-english": compare_labels,
     "dslim/bert-base-NER": compare_entities,
