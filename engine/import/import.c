@@ -21,10 +21,8 @@
 
 /* Buffers that no result depends on. */
 static const char *const bookkeeping_buffers[] = {
-    "*.num_batches_tracked",
-    "*embeddings.position_ids",
-    "*embeddings.token_type_ids",
-    NULL,
+    "*.num_batches_tracked", "*embeddings.position_ids",  "*embeddings.token_type_ids",
+    "*rotary_emb.*inv_freq", "*embed_tokens.embed_scale", NULL,
 };
 
 static const char *const loss_buffers[] = {"criterion.*", "loss.*", "loss_fn.*", "loss_fct.*",

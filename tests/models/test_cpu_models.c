@@ -107,6 +107,34 @@ Test(cpu_models, deberta_classifies_no_text_that_is_padded_on_the_left)
     fixture_close(&fixture);
 }
 
+static size_t bytes_to_run(const struct served_fixture *fixture, int64_t token_count)
+{
+    struct inference inference = {.model = fixture->model};
+    struct tensor *ids = &inference.inputs[TEXT_INPUT_IDS];
+    cr_assert(TENSOR_CREATE(ids, DTYPE_INT64, SHAPE(1, token_count), "a text", &inference.error));
+    memset(tensor_data(ids), 0, tensor_size_bytes(ids));
+    cr_assert(scheduler_run(fixture->scheduler, 0, &inference), "%s", inference.error.message);
+    size_t used_bytes = host_memory()->used_bytes; /* with the arena, which the lane keeps */
+    bundle_release(inference.outputs);
+    tensor_release(ids);
+    return used_bytes;
+}
+
+Test(cpu_models, a_long_text_takes_memory_in_proportion)
+{
+    struct served_fixture fixture;
+    struct error error;
+    fixture_open(&fixture, &(struct backend_set){{backend}, 1}, "modernbert_masked",
+                 fixture_path("modernbert_masked").text);
+    cr_assert(fixture_load(&fixture, &error), "%s", error.message);
+    size_t idle_bytes = host_memory()->used_bytes;
+    size_t short_bytes = bytes_to_run(&fixture, 512) - idle_bytes;
+    size_t long_bytes = bytes_to_run(&fixture, 2048) - idle_bytes;
+    cr_expect(long_bytes > 3 * short_bytes && long_bytes < 5 * short_bytes, "%zu and %zu",
+              short_bytes, long_bytes);
+    fixture_close(&fixture);
+}
+
 Test(cpu_models, wrong_positions_show)
 {
     expect_mismatch("roberta_bare", "brine.json", "{'architecture': 'bert'}");

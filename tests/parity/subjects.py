@@ -155,7 +155,10 @@ def random_rotary(name: str, folder: Path, **options: Any) -> Subject:
     sizes = {"hidden_size": 256, "intermediate_size": 256, "num_hidden_layers": 2}
     heads = {"num_attention_heads": 2, "num_key_value_heads": 1, "use_cache": False}
     config = model_class.config_class(
-        vocab_size=1000, initializer_range=0.1, max_position_embeddings=131072, **sizes | heads | options
+        vocab_size=1000,
+        initializer_range=0.1,
+        max_position_embeddings=131072,
+        **sizes | heads | options,
     )
     model = model_class(config)
     model.save_pretrained(folder)
@@ -197,7 +200,10 @@ RANDOM: dict[str, Loader] = {
     "transformers/LlamaModel": partial(random_rotary, head_dim=64, rope_parameters=LLAMA_3_ROPE),
     "transformers/MistralModel": random_rotary,
     "transformers/Gemma3TextModel": partial(
-        random_rotary, use_bidirectional_attention=True, sliding_window=512, sliding_window_pattern=2
+        random_rotary,
+        use_bidirectional_attention=True,
+        sliding_window=512,
+        sliding_window_pattern=2,
     ),
     "transformers/NomicBertModel": partial(random_rotary, num_attention_heads=4),
 }

@@ -7,6 +7,11 @@ struct name in_backbone(const struct importer *importer, const char *name)
     return name_of("%s%s", importer->backbone, name);
 }
 
+struct name backbone_weight(const struct importer *importer, const char *layer)
+{
+    return name_of("%s%s.weight", importer->backbone, layer);
+}
+
 struct value *build_linear_layer_with(struct importer *importer, struct value *x, const char *layer,
                                       bool has_bias)
 {

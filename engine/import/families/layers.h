@@ -6,6 +6,9 @@
 /* Puts the backbone's prefix, if the model has one, before a name. */
 struct name in_backbone(const struct importer *importer, const char *name);
 
+/* The name of the weight of a layer in the backbone. */
+struct name backbone_weight(const struct importer *importer, const char *layer);
+
 struct value *build_linear_layer(struct importer *importer, struct value *x, const char *layer);
 
 /* Some variants build a layer with bias=False. */

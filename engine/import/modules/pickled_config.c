@@ -3,6 +3,7 @@
 #include "engine/core/text/patterns.h"
 #include "engine/import/families/family.h"
 #include "engine/json/json_memory.h"
+#include "engine/json/json_reader.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -10,7 +11,7 @@
 
 /* A configuration holds plain values, and lists and dicts of them. */
 enum {
-    MAX_CONFIG_DEPTH = 2,
+    MAX_CONFIG_DEPTH = 3,
     MAX_CONFIG_VALUES = 100000,
     MAX_CONFIG_TEXT_BYTES = 1024,
 };
@@ -89,6 +90,18 @@ static struct name model_type_of(const char *class_name)
     return type;
 }
 
+/* Gemma 3's text model shares a folder with another type. If it looks both ways, its config holds
+ * the window's reach, and config.json its whole width. */
+static bool restate_gemma3(json_t *config)
+{
+    int64_t reach = 0;
+    bool is_halved = json_is_true(json_object_get(config, "use_bidirectional_attention")) &&
+                     json_read_integer(json_object_get(config, "sliding_window"), &reach);
+    return !json_object_set_new(config, "model_type", json_string("gemma3_text")) &&
+           !(is_halved &&
+             json_object_set_new(config, "sliding_window", json_integer(2 * (reach - 1))));
+}
+
 json_t *pickled_config_read(const struct object *module, struct error *error)
 {
     const char *class_name = object_class_name(module);
@@ -100,7 +113,9 @@ json_t *pickled_config_read(const struct object *module, struct error *error)
         config &&
         !json_object_set_new(config, "model_type", json_string(model_type_of(class_name).text)) &&
         !json_object_set_new(config, "architectures",
-                             json_pack("[s]", strrchr(class_name, '.') + 1));
+                             json_pack("[s]", strrchr(class_name, '.') + 1)) &&
+        (!ends_with(object_class_name(object_get(module, "config")), ".Gemma3TextConfig") ||
+         restate_gemma3(config));
     if (JSON_HAD_MEMORY(error) &&
         (is_read || FAIL(error, ERROR_INVALID_CHECKPOINT,
                          "cannot read the config of the pickled %.200s: save the model with "

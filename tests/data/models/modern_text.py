@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 import transformers
-from fixture import SERVED, Request, randomise, record, save_pretrained, write_json
+from fixture import SERVED, Request, randomise, record, save_pretrained, save_whole, write_json
 from safetensors.torch import save_file
 from text import LABELS, MASK, VOCABULARY_SIZE, sentences
 
@@ -84,7 +84,8 @@ def modernbert() -> None:
         layer_types=ALTERNATING,
         local_attention=5,
     )
-    save("modernbert_first_token", "ModernBertForSequenceClassification", norm_eps=1e-3)
+    model = make("ModernBertForSequenceClassification", norm_eps=1e-3, **thetas)
+    save_whole("modernbert_pickled", model, sentences(model.config))
     biases = dict.fromkeys(("norm_bias", "attention_bias", "mlp_bias", "classifier_bias"), True)
     save("modernbert_token", "ModernBertForTokenClassification", **biases)
     save("modernbert_answers", "ModernBertForQuestionAnswering", attention_bias=True)
@@ -168,6 +169,8 @@ def gemma() -> None:
         **GROUPED,
     )
     restate_as_in_version_4(folder, "layer_types", rope_scaling=scaling, **older)
+    model = transformers.AutoModel.from_pretrained(folder)
+    save_whole("gemma3_pickled", model, sentences(model.config))
     model = make(
         "Gemma3TextForSequenceClassification",
         sliding_window=3,
@@ -243,6 +246,7 @@ def gte() -> None:
     for name, layer in model.named_modules():
         if name.endswith(("q_proj", "k_proj", "v_proj", "o_proj", "down_proj")):
             layer.bias = torch.nn.Parameter(torch.randn(layer.out_features) * 0.3)
+    model.classifier.bias.data += 1  # or the logits are so near zero that 16 bits lose them
     plain = 1 / (theta * factor) ** (torch.arange(0, 8, 2) / 8)
     model.nomic_bert.rotary_emb.inv_freq = plain / factor ** (2 / 8)
     folder = record("gte_sequence", model, sentences(model.config))

@@ -109,28 +109,16 @@ static void check_section(const struct encoding *encoding)
     }
 }
 
-static struct name weight_of(const struct importer *importer, const char *layer)
-{
-    return name_of("%s%s.weight", importer->backbone, layer);
-}
-
-static struct value *look_up(const struct transformer *transformer, const char *table, int input)
-{
-    struct importer *importer = transformer->importer;
-    return emit_lookup(&importer->builder,
-                       take_weight(importer, weight_of(importer, table).text, 2),
-                       transformer->packed[input]);
-}
-
 static struct value *encode_text(struct encoding *encoding)
 {
     struct importer *importer = encoding->importer;
     const char *words = towers[TEXT_TOWER].telling_layer;
     const char *positions = "embeddings.position_embedding";
-    struct shape word_table = weight_shape(importer, weight_of(importer, words).text, 2);
+    struct shape word_table = weight_shape(importer, backbone_weight(importer, words).text, 2);
     struct text_tables *tables = &importer->definition->text;
     tables->vocabulary_size = word_table.dims[0];
-    tables->position_count = weight_shape(importer, weight_of(importer, positions).text, 2).dims[0];
+    tables->position_count =
+        weight_shape(importer, backbone_weight(importer, positions).text, 2).dims[0];
     encoding->family->choose_pooled_token(importer, encoding->section.text);
 
     struct transformer *transformer = &encoding->model.transformer;
@@ -140,8 +128,9 @@ static struct value *encode_text(struct encoding *encoding)
     transformer_read_settings(transformer);
     build_text_inputs(importer, transformer->packed);
     build_name_layer(&importer->builder, "%sembeddings", importer->backbone);
-    struct value *x = look_up(transformer, words, PACKED_TOKEN_IDS);
-    x = emit_add(&importer->builder, x, look_up(transformer, positions, PACKED_POSITIONS));
+    struct value *x = transformer_look_up(transformer, words, PACKED_TOKEN_IDS);
+    x = emit_add(&importer->builder, x,
+                 transformer_look_up(transformer, positions, PACKED_POSITIONS));
     return transformer_build_layers(transformer, x);
 }
 
@@ -294,7 +283,7 @@ static int64_t embedding_width(const struct encoding *encoding)
         return encoding->model.transformer.width;
     }
     struct name weight = projection ? name_of("%s.weight", projection)
-                                    : weight_of(importer, encoding->family->text_head);
+                                    : backbone_weight(importer, encoding->family->text_head);
     return weight_shape(importer, weight.text, 2).dims[0];
 }
 

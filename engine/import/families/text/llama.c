@@ -156,7 +156,7 @@ static const struct vocabulary_head gemma3_head = {.decoder = "lm_head",
 
 #define DECODER_HEADS                                     \
     .classifier = "score", .classifies_last_token = true, \
-    .pretraining_weights = STRINGS("lm_head.*", "*.rotary_emb.inv_freq")
+    .pretraining_weights = STRINGS("lm_head.*")
 
 #define LIKE_LLAMA .embeddings = &llama_embeddings, .vocabulary_head = &llama_head, DECODER_HEADS
 

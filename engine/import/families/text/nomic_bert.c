@@ -101,7 +101,7 @@ static const struct vocabulary_head vocabulary_head = {
 #define NOMIC_ENCODER                                                                              \
     .config = &config, .trained_length = 2048, .prepare = read_nomic_keys, .configure = configure, \
     .pooler = "pooler.dense", .vocabulary_head = &vocabulary_head,                                 \
-    .pretraining_weights = STRINGS("cls.predictions.*", "*.inv_freq")
+    .pretraining_weights = STRINGS("cls.predictions.*")
 
 static const struct text_encoder saved_encoder = {NOMIC_ENCODER, .embeddings = &saved_embeddings,
                                                   .layout = &saved_layout};

@@ -6,15 +6,17 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <sys/param.h>
 
-static struct name weight_of(const struct importer *importer, const char *layer)
-{
-    return name_of("%s%s.weight", importer->backbone, layer);
-}
+/* With no table of positions, a model may be run past the length that it was trained at. */
+enum {
+    MOST_STRETCH = 4,
+    LEAST_UNLEARNED_POSITIONS = 8192,
+};
 
 static struct shape table_shape(struct importer *importer, const char *table)
 {
-    return weight_shape(importer, weight_of(importer, table).text, 2);
+    return weight_shape(importer, backbone_weight(importer, table).text, 2);
 }
 
 static void read_padding_id(struct importer *importer, const struct text_encoder *encoder)
@@ -40,9 +42,11 @@ static void measure_tables(struct importer *importer, const struct text_encoder 
     if (names->positions) {
         text->position_count = table_shape(importer, names->positions).dims[0];
     } else {
-        text->position_count = MAX_UNLEARNED_POSITIONS;
         text->trained_length =
             config_count(importer, "max_position_embeddings", encoder->trained_length);
+        text->position_count =
+            MIN(MAX(MOST_STRETCH * text->trained_length, LEAST_UNLEARNED_POSITIONS),
+                MAX_UNLEARNED_POSITIONS);
     }
     if (names->ignores_token_types) {
         text->token_type_count = 2;
@@ -63,13 +67,7 @@ static int64_t settle_projection(struct importer *importer, const char **project
 
 static struct value *take_table(struct importer *importer, const char *table)
 {
-    return take_weight(importer, weight_of(importer, table).text, 2);
-}
-
-static struct value *look_up(const struct transformer *transformer, const char *table, int input)
-{
-    return emit_lookup(&transformer->importer->builder, take_table(transformer->importer, table),
-                       transformer->packed[input]);
+    return take_weight(importer, backbone_weight(importer, table).text, 2);
 }
 
 static struct value *build_embeddings(const struct transformer *transformer,
@@ -78,18 +76,20 @@ static struct value *build_embeddings(const struct transformer *transformer,
     struct importer *importer = transformer->importer;
     struct builder *builder = &importer->builder;
     build_name_layer(builder, "%sembeddings", importer->backbone);
-    struct value *x = look_up(transformer, names->words, PACKED_TOKEN_IDS);
+    struct value *x = transformer_look_up(transformer, names->words, PACKED_TOKEN_IDS);
     if (names->scales_by_root_of_width) {
         x = emit_multiply(builder, x, emit_float(builder, sqrt((double)transformer->width)));
     }
     if (names->token_types) {
-        x = emit_add(builder, x,
-                     names->ignores_token_types
-                         ? emit_select(builder, take_table(importer, names->token_types), 0, 0)
-                         : look_up(transformer, names->token_types, PACKED_TOKEN_TYPES));
+        x = emit_add(
+            builder, x,
+            names->ignores_token_types
+                ? emit_select(builder, take_table(importer, names->token_types), 0, 0)
+                : transformer_look_up(transformer, names->token_types, PACKED_TOKEN_TYPES));
     }
     if (names->positions) {
-        x = emit_add(builder, x, look_up(transformer, names->positions, PACKED_POSITIONS));
+        x = emit_add(builder, x,
+                     transformer_look_up(transformer, names->positions, PACKED_POSITIONS));
     }
     if (names->early_projection) {
         x = build_linear_layer_with(importer, x,

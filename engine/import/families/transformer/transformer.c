@@ -9,6 +9,15 @@ struct name transformer_part_name(const struct transformer *transformer, int lay
                    part);
 }
 
+struct value *transformer_look_up(const struct transformer *transformer, const char *table,
+                                  int input)
+{
+    struct importer *importer = transformer->importer;
+    return emit_lookup(&importer->builder,
+                       take_weight(importer, backbone_weight(importer, table).text, 2),
+                       transformer->packed[input]);
+}
+
 struct value *transformer_build_named_norm(const struct transformer *transformer, struct value *x,
                                            const char *name)
 {

@@ -157,6 +157,10 @@ int64_t transformer_head_width(const struct transformer *transformer);
 /* Names the model for people: "TITLE, 12 layers of width 768 with 12 heads". */
 void transformer_name_architecture(const struct transformer *transformer, const char *title);
 
+/* The rows of a table in the backbone, at one of the PACKED_* inputs. */
+struct value *transformer_look_up(const struct transformer *transformer, const char *table,
+                                  int input);
+
 /* Builds every layer, and the final norm. */
 struct value *transformer_build_layers(const struct transformer *transformer, struct value *x);
 
