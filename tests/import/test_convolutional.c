@@ -91,6 +91,10 @@ Test(convolutional, a_users_own_head_or_stem_is_not_guessed)
     expect_refusal(refused_path("deeper_classifier"), UNSUPPORTED, "several layers");
     expect_refusal(refused_path("borrowed_features"), UNSUPPORTED, "no submodule \"avgpool\"");
     expect_refusal(refused_path("densenet_small_stem"), DAMAGED, "stem_max_pool");
+
+    copy_file(refused_path("vgg_without_last_pool").text, scratch_path("vgg/model.pt").text);
+    update_json(scratch_path("vgg"), "brine.json", "{'architecture': 'vgg11'}");
+    expect_refusal(scratch_path("vgg"), UNSUPPORTED, "the pool \"features.20\"");
 }
 
 Test(convolutional, what_is_assumed_is_noted)

@@ -88,6 +88,8 @@ def transformers_pipelines(repository: str) -> list[Pipeline]:
 MODELS = {
     "timm/resnet50.a1_in1k": timm_pipelines,
     "timm/efficientnet_b0.ra_in1k": timm_pipelines,
+    "timm/tf_efficientnet_b0.ns_jft_in1k": timm_pipelines,
+    "timm/mobilenetv3_small_100.lamb_in1k": timm_pipelines,
     "microsoft/resnet-50": transformers_pipelines,
     "google/vit-base-patch16-224": transformers_pipelines,
 }

@@ -141,6 +141,9 @@ def judge(program: Path, name: str) -> dict[str, float | None]:
                 if errors[form] is not None or not is_refusal(program, path):
                     print(failure, file=sys.stderr)
                     errors[form] = float("inf")
+    if errors["named"] is None and errors["safetensors"] is not None:
+        print(f"{name} is served bare, but refused by its name", file=sys.stderr)
+        errors["named"] = float("inf")
     return errors
 
 

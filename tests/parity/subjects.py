@@ -170,6 +170,8 @@ Loader = Callable[[str, Path], Subject]
 PRETRAINED: dict[str, Loader] = {
     "timm/resnet50.a1_in1k": pretrained_timm,
     "timm/efficientnet_b0.ra_in1k": pretrained_timm,
+    "timm/tf_efficientnet_b0.ns_jft_in1k": pretrained_timm,
+    "timm/mobilenetv3_small_100.lamb_in1k": pretrained_timm,
     "microsoft/resnet-50": pretrained_classifier,
     "google/vit-base-patch16-224": pretrained_classifier,
     "sentence-transformers/all-MiniLM-L6-v2": partial(pretrained_text, transformers.AutoModel),

@@ -20,13 +20,17 @@ static size_t family_of(const char *name)
 }
 
 /* Many cases of operators round, compare or sort floats, where any error can change the result
- * altogether. Below fp32 only these groups run, which have none of those. */
+ * altogether. Below fp32 only these groups run, which have none of those. The MobileNets are
+ * deep and slow to emulate, and the EfficientNets have the same layers. */
 static bool suits_precision(const char *name, enum precision precision)
 {
     static const char *const smooth_groups[] = {
         "attention", "convolution", "embeddings", "indexing", "joining",   "norms",
         "padding",   "parts",       "pooling",    "products", "recurrent", "writes_through_views",
     };
+    if (strstr(name, "mobilenet")) {
+        return precision == PRECISION_FP32;
+    }
     bool suits = precision == PRECISION_FP32 || !strstr(name, "exported_ops_");
     for (size_t i = 0; !suits && i < COUNT_OF(smooth_groups); i++) {
         suits = strcmp(name + strlen("exported_ops_"), smooth_groups[i]) == 0;

@@ -274,6 +274,8 @@ def refused_convolutional_models() -> None:
     model = models.DenseNet(2, (1,), 2, num_classes=2)
     model.features.conv0 = nn.Conv2d(3, 2, 3, 1, 1, bias=False)
     refuse("densenet_small_stem", model.state_dict())
+    features = vgg.make_layers([width if width == "M" else 1 for width in vgg.cfgs["A"]])
+    refuse("vgg_without_last_pool", nn.ModuleDict({"features": features[:-1]}).state_dict())
 
     # These have their shapes, and one value between them.
     value = torch.zeros(1)

@@ -139,6 +139,7 @@ static const struct variant timm_rows[] = {
     {"convnextv2_large", 7519680, .design = &usual_timm_design},
     {"convnextv2_nano", 14906080, .design = &usual_timm_design},
     {"convnextv2_pico", 8500096, .design = &usual_timm_design},
+    {"convnextv2_tiny", 1872864, .design = &usual_timm_design},
     {"convnextv2_small", 2211552, .design = &usual_timm_design},
     {"convnext_xxlarge", 27689088, .design = &xxlarge_design},
     {"test_convnext", 41496, .design = &tanh_design},

@@ -99,11 +99,14 @@ static struct feature_map build_features(struct importer *importer, struct vgg v
         x.value = BUILD(&importer->builder, OP_POOL, args, x.value);
         number++;
     }
-    if (has_submodule(importer->submodules, name_of("features.%d", number).text)) {
+    const struct submodules *listed = importer->submodules;
+    if (listed->names && (!has_submodule(listed, name_of("features.%d", number - 1).text) ||
+                          has_submodule(listed, name_of("features.%d", number).text))) {
         REFUSE_WITH_RECIPE(importer, RECIPE_FOR_STATE_DICT,
-                           "the state dict lists a submodule \"features.%d\" that a VGG lacks. "
-                           "Export the model, and serve model.pt2:",
-                           number);
+                           "the weights are those of %s, but the state dict shows that its "
+                           "features do not end with the pool \"features.%d\". Export the model, "
+                           "and serve model.pt2:",
+                           name, number - 1);
     }
     return x;
 }
