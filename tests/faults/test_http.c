@@ -281,6 +281,17 @@ Test(http_tasks, questions_labels_and_sparse_vectors)
     server_stop();
 }
 
+Test(http_tasks, boxes_and_masks)
+{
+    SERVE(scratch_path("models").text, source_path("tests/data/regions/models").text);
+    struct request picture = task_request_of(task_case("/predictions/birds"));
+    picture.path = "/predictions/detector";
+    sweep_request(expect_usual_body, picture);
+    picture.path = "/predictions/panoptic?subtask=semantic";
+    sweep_request(expect_usual_body, picture);
+    server_stop();
+}
+
 static void expect_embedder_to_answer(void)
 {
     recorded = task_case("/v1/embeddings");

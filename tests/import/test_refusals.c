@@ -191,3 +191,26 @@ Test(refusals, pickled_modules_that_cannot_be_served)
     expect_refusal(refused_path("too_many_layers"), DAMAGED, "more than 10000 layers");
     expect_refusal(refused_path("endless"), DAMAGED, "32 deep");
 }
+
+Test(refusals, a_detector_needs_a_backbone_that_is_known_to_be_plain)
+{
+    struct path folder = copy_fixture("detr_timm_state_dict");
+    update_json(folder, "config.json", "{'backbone_kwargs': {'out_indices': [4]}}");
+    expect_refusal(folder, UNSUPPORTED, "output_stride");
+    update_json(folder, "config.json", "{'backbone_kwargs': {'act_layer': 'gelu'}}");
+    expect_refusal(folder, UNSUPPORTED, "act_layer");
+    update_json(folder, "config.json", "{'backbone_kwargs': null, 'backbone': 'resnetaa50'}");
+    expect_refusal(folder, UNSUPPORTED, "resnetaa50");
+    cr_assert_eq(remove(path_in(folder, "config.json").text), 0);
+    expect_refusal(folder, DAMAGED, "config.json");
+}
+
+Test(refusals, the_windows_of_a_swin_v2_are_never_guessed)
+{
+    struct path folder = copy_fixture("swin_timm_v2");
+    cr_assert_eq(remove(path_in(folder, "config.json").text), 0);
+    expect_refusal(folder, DAMAGED, "architecture");
+    folder = copy_fixture("swin_transformers_v2");
+    update_json(folder, "config.json", "{'image_size': 4000, 'window_size': 1000}");
+    expect_refusal(folder, UNSUPPORTED, "sides from 1 to 48");
+}

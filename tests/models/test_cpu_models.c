@@ -141,6 +141,22 @@ Test(cpu_models, wrong_positions_show)
     expect_mismatch("xlm_roberta_padding", "config.json", "{'pad_token_id': 1}");
 }
 
+Test(cpu_models, a_wrong_window_shows)
+{
+    expect_mismatch("swin_timm_v2", "brine.json", "{'architecture': 'swinv2_base_window8_256'}");
+    expect_mismatch("swin_transformers_v2", "config.json", "{'image_size': 8}");
+}
+
+Test(cpu_models, wrong_settings_of_a_detector_show)
+{
+    expect_mismatch("detr", "config.json", "{'auxiliary_loss': false}");
+    expect_mismatch("detr", "config.json", "{'decoder_attention_heads': 2}");
+    expect_mismatch("rt_detr_v2", "config.json", "{'eval_size': 32}");
+    expect_mismatch("rt_detr_v2", "config.json", "{'decoder_method': 'discrete'}");
+    expect_mismatch("rt_detr_v2", "config.json", "{'decoder_offset_scale': 0.5}");
+    expect_mismatch("rt_detr_v2", "config.json", "{'positional_encoding_temperature': 10000}");
+}
+
 Test(cpu_models, the_other_candidate_shows)
 {
     expect_mismatch("checkpoint_ema", "brine.json", "{'weights': 'model'}");

@@ -92,6 +92,7 @@ MODELS = {
     "timm/mobilenetv3_small_100.lamb_in1k": timm_pipelines,
     "microsoft/resnet-50": transformers_pipelines,
     "google/vit-base-patch16-224": transformers_pipelines,
+    "microsoft/swin-tiny-patch4-window7-224": transformers_pipelines,
 }
 
 

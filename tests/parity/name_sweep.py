@@ -1,4 +1,4 @@
-"""Serves each of torchvision's and timm's convolutional architectures, with random weights.
+"""Serves each of torchvision's and timm's convolutional networks and Swins, with random weights.
 
 Brine must give the library's answer, or refuse the model.
 """
@@ -27,7 +27,15 @@ from safetensors.torch import save_file
 from timm.models._hub import save_config_for_hf
 from torch import Tensor, nn
 
-TORCHVISION_FAMILIES = ("mobilenet", "efficientnet", "convnext", "regnet", "densenet", "vgg")
+TORCHVISION_FAMILIES = (
+    "mobilenet",
+    "efficientnet",
+    "convnext",
+    "regnet",
+    "densenet",
+    "vgg",
+    "swin",
+)
 TIMM_MODULES = (
     "efficientnet",
     "mobilenetv3",
@@ -36,6 +44,9 @@ TIMM_MODULES = (
     "regnet",
     "densenet",
     "vgg",
+    "swin_transformer",
+    "swin_transformer_v2",
+    "swin_transformer_v2_cr",
 )
 GIANT_WEIGHT_COUNT = 40_000_000
 CLASS_COUNT = 10
@@ -85,7 +96,8 @@ def randomise(model: nn.Module) -> None:
     model.eval()
     for norm in norms:
         norm.train().momentum = 1.0
-    model(torch.randn(4, 3, 64, 64))
+    if norms:
+        model(torch.randn(4, 3, 64, 64))
     # A channel that hardly varied in so few pixels would amplify rounding.
     for norm in norms:
         norm.running_var.add_(0.1 * norm.running_var.mean())
@@ -124,6 +136,8 @@ def judge(program: Path, name: str) -> dict[str, float | None]:
     model = create(name)
     randomise(model)
     image: Tensor = torch.randn(SHAPE)
+    if name.startswith("timm/swin"):  # these take only their own size
+        image = torch.randn(1, *model.pretrained_cfg["input_size"])
     expected = model(image).numpy()
     errors: dict[str, float | None] = {}
     with tempfile.TemporaryDirectory() as folder:

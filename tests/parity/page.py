@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -14,8 +15,14 @@ from client import HOST, serve
 from playwright.sync_api import Page, expect, sync_playwright
 
 ROOT = Path(__file__).parents[2]
-TASKS = ROOT / "tests" / "data" / "tasks"
+DATA = ROOT / "tests" / "data"
+TASKS = DATA / "tasks"
 CASES = json.loads((TASKS / "cases.json").read_text(encoding="utf-8"))
+OTHER_MODELS = [
+    *(DATA / "answers" / "models" / name for name in ("reader", "inference", "encoder", "splade")),
+    DATA / "towers" / "models" / "siglip",
+    DATA / "regions" / "models",
+]
 KEY = "secret"
 MARKUP_NAME = "<img src=x onerror=alert(1)> it's"
 
@@ -24,6 +31,13 @@ DROP_FILE = """bytes => {
     dataTransfer.items.add(new File([new Uint8Array(bytes)], "dropped"));
     const event = new DragEvent("drop", {dataTransfer, bubbles: true});
     document.getElementById("drop").dispatchEvent(event);
+}"""
+
+# The colour of the canvas at fractions of its width and height.
+CANVAS_COLOUR = """([x, y]) => {
+    const canvas = document.querySelector("canvas");
+    const pixel = canvas.getContext("2d").getImageData(x * canvas.width, y * canvas.height, 1, 1);
+    return [...pixel.data.slice(0, 3)];
 }"""
 
 
@@ -35,19 +49,35 @@ def button_of(page: Page, name: str) -> Any:
     return page.locator("nav button").filter(has=page.get_by_text(name, exact=True))
 
 
-def run_text(page: Page, name: str, text: str, query: str = "") -> None:
+def run_text(page: Page, name: str, text: str, **fields: str) -> Any:
+    """Return the request that the page sent, and the reply."""
     button_of(page, name).click()
-    if query:
-        page.get_by_label("Query").fill(query)
-    page.get_by_label("Text").fill(text)
-    page.get_by_role("button", name="Run").click()
+    for field, value in (fields | {"text": text}).items():
+        page.locator(f"#{field}").fill(value)
+    with page.expect_response(lambda response: "/v2/" not in response.url) as awaited:
+        page.get_by_role("button", name="Run").click()
+    assert awaited.value.ok, awaited.value.text()
+    return awaited.value.request, awaited.value.json()
+
+
+def send_again(page: Page, url: str, picture: Path) -> Any:
+    """Chromium does not keep the reply to an upload."""
+    headers = {"Authorization": f"Bearer {KEY}"}
+    return page.request.post(url, data=picture.read_bytes(), headers=headers).json()
+
+
+def run_image(page: Page, name: str, picture: Path) -> Any:
+    button_of(page, name).click()
+    with page.expect_response(lambda response: "/predictions/" in response.url) as awaited:
+        page.locator("#file").set_input_files(picture)
+    return send_again(page, awaited.value.url, picture)
 
 
 def expect_scores(page: Page, scores: list[tuple[str, float]]) -> None:
     expect(page.locator(".score")).to_have_text([f"{name}{score:.3f}" for name, score in scores])
     for row, (_, score) in zip(page.locator(".score").all(), scores, strict=True):
         bar, track = (row.locator(part).bounding_box()["width"] for part in (".bar", ".track"))
-        assert abs(bar / track - score) < 0.01
+        assert abs(bar / track - max(score, 0)) < 0.01
 
 
 def check_key(page: Page) -> None:
@@ -70,7 +100,7 @@ def check_labels_and_names_stay_text(page: Page) -> None:
 
 
 def check_copied_commands(page: Page) -> None:
-    for name in (MARKUP_NAME, "embedder", "ranker"):
+    for name in (MARKUP_NAME, "embedder", "ranker", "reader"):
         button_of(page, name).click()
         page.get_by_role("button", name="Copy").click()
         expect(page.get_by_role("button", name="Copied")).to_be_visible()
@@ -88,7 +118,7 @@ def check_other_text_models(page: Page) -> None:
 
     case = recorded("/rerank")
     texts = case["json"]["texts"]
-    run_text(page, "ranker", "\n".join(texts), case["json"]["query"])
+    run_text(page, "ranker", "\n".join(texts), query=case["json"]["query"])
     expect_scores(page, [(texts[rank["index"]], rank["score"]) for rank in case["reply"]])
     expect(page.locator("#result")).to_contain_text("Only 16 tokens were read.")
 
@@ -111,6 +141,70 @@ def check_images(page: Page) -> None:
     expect(page.locator("#result .error")).to_contain_text("GIF")
 
 
+def check_text_tasks(page: Page) -> None:
+    texts = ["the film", "I loved it", "slow"]
+    _, cosines = run_text(page, "embedder", "\n".join(texts), query="I loved it")
+    assert abs(cosines[1] - 1) < 1e-5
+    expect_scores(page, sorted(zip(texts, cosines, strict=True), key=lambda pair: -pair[1]))
+
+    request, reply = run_text(page, "moods", "I loved it", pair="slow")
+    assert request.post_data_json == {"text": "I loved it", "text_pair": "slow"}
+    expect_scores(page, list(reply.items()))
+
+    _, reply = run_text(page, "inference", "I loved it", labels="slow, the film & it")
+    assert sorted(reply["labels"]) == ["slow", "the film & it"]
+    expect_scores(page, list(zip(reply["labels"], reply["scores"], strict=True)))
+
+    request, reply = run_text(page, "reader", "I loved the film", query="it")
+    assert request.post_data_json == {"question": "it", "context": "I loved the film"}
+    expect_scores(page, [(reply["answer"], reply["score"])])
+
+    _, reply = run_text(page, "splade", "I loved it")
+    expect(page.locator("#result")).to_contain_text(f"{len(reply)} numbers are not zero.")
+    run_text(page, "encoder", "it")
+    expect(page.locator(".vector").first).to_contain_text("last_hidden_state (3×")
+
+
+def check_two_towers(page: Page) -> None:
+    _, vector = run_text(page, "siglip", "A photo of a cat.")
+    expect(page.locator(".vector")).to_contain_text(f"[{vector[0]:.4f}, ")
+    vector = run_image(page, "siglip", TASKS / "picture.png")
+    expect(page.locator(".vector")).to_contain_text(f"[{vector[0]:.4f}, ")
+    with page.expect_response(lambda response: "candidate_labels" in response.url) as awaited:
+        page.get_by_label("Candidate labels").fill("cat, dog")
+        page.keyboard.press("Enter")
+    ranks = send_again(page, awaited.value.url, TASKS / "picture.png")
+    assert len(ranks) == 2
+    expect_scores(page, [(item["label"], item["score"]) for item in ranks])
+
+
+def swatch_colours(page: Page) -> list[list[int]]:
+    styles = page.locator(".swatch").evaluate_all("all => all.map(x => x.style.background)")
+    return [[int(level) for level in re.findall(r"\d+", style)] for style in styles]
+
+
+def check_boxes_and_masks(page: Page) -> None:
+    picture = DATA / "images" / "files" / "turned.png"
+    height, width = 20, 37
+    objects = run_image(page, "detector", picture)
+    expect_scores(page, [(item["label"], item["score"]) for item in objects])
+    box = objects[-1]["box"]  # which is drawn over the others
+    place = [box["xmin"] / width, (box["ymin"] + 1) / height]
+    assert page.evaluate(CANVAS_COLOUR, place) == swatch_colours(page)[-1]
+
+    run_image(page, "segmenter", picture)
+    cases = json.loads((DATA / "regions" / "cases.json").read_text(encoding="utf-8"))
+    segments = next(case["reply"] for case in cases if case["path"] == "/predictions/segmenter")
+    expect(page.locator(".score")).to_have_text([segment["label"] for segment in segments])
+    expect(page.locator("b")).to_have_count(0)
+    # The picture and a mask's colour each give half of a pixel.
+    for segment, colour in zip(segments, swatch_colours(page), strict=True):
+        for y, row in enumerate(segment["mask"]):
+            if (x := row.find("#")) >= 0:
+                drawn = page.evaluate(CANVAS_COLOUR, [(x + 0.5) / width, (y + 0.5) / height])
+                assert all(-8 < a - b / 2 < 136 for a, b in zip(drawn, colour, strict=True))
+
+
 def check_page(page: Page, program: Path) -> None:
     faults: list[str] = []
     page.on("pageerror", lambda error: faults.append(str(error)))
@@ -119,16 +213,19 @@ def check_page(page: Page, program: Path) -> None:
         keys, marked = Path(folder, "keys"), Path(folder, MARKUP_NAME)
         keys.write_text(KEY)
         shutil.copytree(TASKS / "models" / "moods", marked)
-        with serve(
-            program, f"--api-keys-file={keys}", str(TASKS / "models"), str(marked)
-        ) as server:
+        paths = map(str, (TASKS / "models", marked, *OTHER_MODELS))
+        with serve(program, f"--api-keys-file={keys}", *paths) as server:
             page.goto(f"http://{HOST}:{server.port}/")
             check_key(page)
             check_labels_and_names_stay_text(page)
             check_copied_commands(page)
             check_other_text_models(page)
             check_images(page)
-            assert all("status of 4" in fault for fault in faults), faults  # refusals are logged
+            check_text_tasks(page)
+            check_two_towers(page)
+            check_boxes_and_masks(page)
+            # Chromium logs refusals, and this check's own reads of the canvas.
+            assert all(re.search("status of 4|getImageData", fault) for fault in faults), faults
     expect(page.get_by_role("status")).to_contain_text("Cannot read the models")
 
 

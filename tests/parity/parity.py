@@ -52,7 +52,7 @@ def main() -> int:
         prog="scripts/parity",
         description=__doc__,
         epilog="Other checks, each with its own --help: --exported, --images, --names, --text, "
-        "--towers, --tokenizers, --clients, --openapi, --page.",
+        "--towers, --regions, --tokenizers, --clients, --openapi, --page.",
     )
     parser.add_argument("--program", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument(

@@ -93,12 +93,15 @@ def download(repository: str, folder: Path) -> dict[str, Path]:
 
 def pretrained_timm(repository: str, folder: Path) -> Subject:
     model = timm.create_model(f"hf-hub:{repository}", pretrained=True)
-    return Subject(model, download(repository, folder), images("input", any_size=True))
+    requests = images("input", any_size=not model.pretrained_cfg.get("fixed_input_size"))
+    return Subject(model, download(repository, folder), requests)
 
 
 def pretrained_classifier(repository: str, folder: Path) -> Subject:
     model = transformers.AutoModelForImageClassification.from_pretrained(repository)
     requests = images("pixel_values", any_size=model.config.model_type == "resnet")
+    if model.config.model_type == "swin":  # its layers never shift again once they have seen 224
+        requests.insert(0, {"pixel_values": torch.randn(2, 3, 301, 263)})
     return Subject(model, download(repository, folder), requests)
 
 
@@ -174,6 +177,8 @@ PRETRAINED: dict[str, Loader] = {
     "timm/mobilenetv3_small_100.lamb_in1k": pretrained_timm,
     "microsoft/resnet-50": pretrained_classifier,
     "google/vit-base-patch16-224": pretrained_classifier,
+    "timm/swin_tiny_patch4_window7_224.ms_in1k": pretrained_timm,
+    "microsoft/swin-tiny-patch4-window7-224": pretrained_classifier,
     "sentence-transformers/all-MiniLM-L6-v2": partial(pretrained_text, transformers.AutoModel),
     "dslim/bert-base-NER": partial(pretrained_text, transformers.AutoModelForTokenClassification),
     "answerdotai/ModernBERT-base": partial(pretrained_text, transformers.AutoModel),

@@ -8,6 +8,7 @@
 enum {
     /* A phone's 50 million are within it. */
     MAX_MASK_PIXELS = 64 * 1000 * 1000,
+    MAX_MASK_SIDE = 1000 * 1000, /* libpng writes no more */
     /* The columns are taken in bands, so that two rows of every plane stay in the cache. */
     BAND_WIDTH = 256,
 };
@@ -33,11 +34,12 @@ struct band {
 
 bool pixel_owners_check_size(struct extent picture_size, struct error *error)
 {
-    return picture_size.height * picture_size.width <= MAX_MASK_PIXELS ||
+    return (picture_size.height * picture_size.width <= MAX_MASK_PIXELS &&
+            MAX(picture_size.height, picture_size.width) <= MAX_MASK_SIDE) ||
            FAIL(error, ERROR_TOO_LARGE,
                 "the image is %" PRId64 " pixels wide and %" PRId64
                 " high, and the limit for masks "
-                "is %d million pixels: scale it down",
+                "is %d million pixels, and a million on a side: scale it down",
                 picture_size.width, picture_size.height, MAX_MASK_PIXELS / 1000000);
 }
 

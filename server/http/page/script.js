@@ -2,6 +2,7 @@
 
 const REFRESH_MS = 2000;
 const SHOWN_NUMBER_COUNT = 8;
+const CANVAS_SIDE = 1280; // a picture is drawn with its longer side this long
 
 const byId = (id) => document.getElementById(id);
 
@@ -10,6 +11,7 @@ let models = new Map(); // by name
 let chosenName = null;
 let shownSignature = ""; // of the details on show, so that a refresh leaves a result alone
 let latestRun = 0;
+let chosenFile = null;
 
 function element(tag, className, ...children) {
   const made = document.createElement(tag);
@@ -33,6 +35,10 @@ const modelPath = (name) => `v2/models/${encodeURIComponent(name)}`;
 const predictionPath = (name) => `predictions/${encodeURIComponent(name)}`;
 const canRerank = (task) =>
   task.input === "text" && task.output === "labels" && task.output_size === 1;
+const takes = (task, kind) => Boolean(task?.input?.split("_or_").includes(kind));
+const classifiesText = (task) => task.input === "text" && task.output === "labels" && !canRerank(task);
+const embedsText = (task) => takes(task, "text") && task.output === "embedding";
+const inWords = (name) => name.replaceAll("_", " ");
 
 // The list of models
 
@@ -77,7 +83,8 @@ async function readModels() {
 
 function activityOf({ task, total, latencyMs }) {
   if (!task) return "not loaded";
-  const kind = task.input ? `${task.input} → ${canRerank(task) ? "score" : task.output}` : "tensors";
+  const output = canRerank(task) ? "score" : task.output;
+  const kind = task.input ? inWords(`${task.input} → ${output}`) : "tensors";
   if (!total.count) return kind;
   return `${kind} · ${latencyMs.toFixed(latencyMs < 10 ? 1 : 0)} ms · ${total.count} served`;
 }
@@ -114,6 +121,12 @@ function curlLine({ name, task }) {
   const post = (path, fields) => command(path, "-d", JSON.stringify({ model: name, ...fields }));
   if (!task.input) return command(`${modelPath(name)}/infer`, "--data-binary", "@request.json");
   if (task.input === "image") return command(predictionPath(name), "-T", "cat.jpg");
+  if (takes(task, "image")) {
+    return command(`${predictionPath(name)}?candidate_labels=cat,dog`, "-T", "cat.jpg");
+  }
+  if (task.output === "answers") {
+    return command(predictionPath(name), "-F", "question=Who loved it?", "-F", "context=I loved it");
+  }
   if (canRerank(task)) return post("rerank", { query: "a question", texts: ["a", "b"] });
   if (task.output === "embedding") return post("v1/embeddings", { input: ["a", "b"] });
   return command(predictionPath(name), "-d", "I loved it");
@@ -122,11 +135,17 @@ function curlLine({ name, task }) {
 function summaryOf({ state, reason, version, task }) {
   if (!task) return reason || state.toLowerCase();
   if (!task.input) return `Version ${version} ${task.reason}`;
-  const input = task.input === "image" ? "an image" : `up to ${task.max_input_tokens} tokens of text`;
+  const inputs = { image: "an image", text: `up to ${task.max_input_tokens} tokens of text` };
+  const input = task.input.split("_or_").map((kind) => inputs[kind]).join(" or ");
   const outputs = {
     labels: canRerank(task) ? "one score" : `scores for ${task.output_size} classes`,
     entities: "entities",
     embedding: `a vector of ${task.output_size} numbers`,
+    sparse_embedding: `a sparse vector of ${task.output_size} numbers`,
+    answers: "the answer to a question",
+    boxes: `boxes for ${task.output_size} classes`,
+    masks: `masks for ${task.output_size} classes`,
+    tensors: "its tensors",
   };
   return `Version ${version} takes ${input} and gives ${outputs[task.output]}.`;
 }
@@ -139,6 +158,24 @@ function tensorRows({ inputs, outputs }) {
   return [...inputs.map(row("input")), ...outputs.map(row("output"))];
 }
 
+// A field is hidden unless it has a placeholder, which says what it is for.
+function showFields(task) {
+  const ranks = canRerank(task) || embedsText(task);
+  const isQuestion = task.output === "answers";
+  const placeholders = {
+    query: isQuestion ? "A question" : ranks && "A query, to rank the lines below by",
+    text: isQuestion ? "The text that holds the answer" : "Type some text",
+    pair: classifiesText(task) && "A second text, if the model takes pairs",
+    labels: classifiesText(task)
+      ? "Labels of your own, with commas between, if the model judges entailment"
+      : task.input === "image_or_text" && "Labels for the image, with commas between",
+  };
+  for (const [id, placeholder] of Object.entries(placeholders)) {
+    Object.assign(byId(id), { hidden: !placeholder, placeholder });
+    if (id !== "text") byId(id).value = "";
+  }
+}
+
 function showDetails() {
   const model = models.get(chosenName);
   byId("details").hidden = !model;
@@ -146,17 +183,19 @@ function showDetails() {
   if (!model || signature === shownSignature) return;
   shownSignature = signature;
   latestRun++;
+  chosenFile = null;
 
   const task = model.task;
   byId("name").textContent = model.name;
   byId("summary").textContent = summaryOf(model);
-  byId("drop").hidden = task?.input !== "image";
-  byId("text-form").hidden = task?.input !== "text";
+  byId("drop").hidden = !takes(task, "image");
+  byId("text-form").hidden = !takes(task, "text");
+  byId("labels").hidden = true;
   byId("preview").hidden = true;
   byId("result").replaceChildren();
   byId("reference").hidden = !task;
   if (task) {
-    byId("query").hidden = !canRerank(task);
+    showFields(task);
     byId("curl").textContent = curlLine(model);
     byId("copy").textContent = "Copy";
     byId("tensors").replaceChildren(...tensorRows(model.metadata));
@@ -171,30 +210,122 @@ function choose(name) {
 
 // Trying it
 
-function scoreRow(label, score) {
+// A class of a semantic mask has no score.
+function scoreRow(label, score, colour) {
   const bar = element("div", "bar");
   bar.style.width = `${100 * Math.min(Math.max(Number(score) || 0, 0), 1)}%`;
   const name = element("span", "", label);
   name.title = label;
+  if (colour) {
+    name.prepend(element("i", "swatch"));
+    name.firstChild.style.background = colour;
+  }
+  if (colour && score === null) return element("div", "score", name);
   const number = element("span", "", Number(score).toFixed(3));
   return element("div", "score", name, element("div", "track", bar), number);
 }
 
+const orSay = (rows, message) => (rows.length ? rows : [element("p", "", message)]);
+const bestFirst = (pairs) =>
+  pairs.sort((left, right) => right[1] - left[1]).map(([label, score]) => scoreRow(label, score));
+
+function vectorRow(vector, name = "") {
+  const numbers = vector.slice(0, SHOWN_NUMBER_COUNT).map((value) => Number(value).toFixed(4));
+  if (vector.length > SHOWN_NUMBER_COUNT) numbers.push("…");
+  return element("p", "vector", `${name}[${numbers.join(", ")}]`);
+}
+
+function tensorRow([name, values]) {
+  const shape = [];
+  for (let part = values; Array.isArray(part); part = part[0]) shape.push(part.length);
+  return vectorRow([values].flat(Infinity), `${name} (${shape.join("×")}): `);
+}
+
+// Steps of the golden angle keep the hues of neighbours apart.
+const colourOf = (index) => `hsl(${(index * 137.5 + 10) % 360} 85% 58%)`;
+
+function contextOfSize(width, height) {
+  return Object.assign(element("canvas", ""), { width, height }).getContext("2d");
+}
+
+// Returns a canvas's context with the picture on it, and the canvas's pixels for each of its own.
+async function drawPicture(file) {
+  const picture = await createImageBitmap(file);
+  const scale = CANVAS_SIDE / Math.max(picture.width, picture.height);
+  const context = contextOfSize(Math.ceil(picture.width * scale), Math.ceil(picture.height * scale));
+  context.drawImage(picture, 0, 0, context.canvas.width, context.canvas.height);
+  Object.assign(context.canvas, { role: "img", ariaLabel: "The image, with what was found in it" });
+  picture.close();
+  return { context, scale };
+}
+
+function drawBox(context, label, colour, [left, top, right, bottom]) {
+  const [tagHeight, margin] = [34, 6];
+  Object.assign(context, { strokeStyle: colour, fillStyle: colour, lineWidth: 5 });
+  Object.assign(context, { font: "24px sans-serif", textBaseline: "middle" });
+  context.strokeRect(left, top, right - left, bottom - top);
+  const tagWidth = context.measureText(label).width + 2 * margin;
+  const x = Math.max(Math.min(left, context.canvas.width - tagWidth), 0);
+  const y = Math.max(top - tagHeight, 0);
+  context.fillRect(x, y, tagWidth, tagHeight);
+  context.fillStyle = "black";
+  context.fillText(label, x + margin, y + tagHeight / 2);
+}
+
+async function boxRows(objects, file) {
+  const { context, scale } = await drawPicture(file);
+  const labels = [...new Set(objects.map(({ label }) => label))];
+  const rows = objects.map(({ label, score, box }) => {
+    const colour = colourOf(labels.indexOf(label));
+    const corners = [box.xmin, box.ymin, box.xmax, box.ymax];
+    drawBox(context, label, colour, corners.map((pixels) => pixels * scale));
+    return scoreRow(label, score, colour);
+  });
+  return [context.canvas, ...orSay(rows, "No objects.")];
+}
+
+// A mask is white on black, so multiplying colours it, and adding it changes only its own pixels.
+async function maskRows(segments, file) {
+  const { context } = await drawPicture(file);
+  const whole = [0, 0, context.canvas.width, context.canvas.height];
+  context.globalAlpha = 0.5;
+  context.fillRect(...whole);
+  context.globalCompositeOperation = "lighter";
+  for (const [index, { mask }] of segments.entries()) {
+    const bytes = Uint8Array.from(atob(mask), (character) => character.charCodeAt(0));
+    const bitmap = await createImageBitmap(new Blob([bytes]));
+    const tinted = contextOfSize(...whole.slice(2));
+    tinted.drawImage(bitmap, ...whole);
+    bitmap.close();
+    Object.assign(tinted, { globalCompositeOperation: "multiply", fillStyle: colourOf(index) });
+    tinted.fillRect(...whole);
+    context.drawImage(tinted.canvas, 0, 0);
+  }
+  const rows = segments.map(({ label, score }, index) => scoreRow(label, score, colourOf(index)));
+  return [context.canvas, ...orSay(rows, "No objects.")];
+}
+
 const resultRows = {
   // JavaScript puts keys that are numbers in their own order.
-  labels: (scores) =>
-    Object.entries(scores)
-      .sort((left, right) => right[1] - left[1])
-      .map(([label, score]) => scoreRow(label, score)),
+  labels: (scores) => bestFirst(Object.entries(scores)),
   entities: (entities) =>
-    entities.length
-      ? entities.map(({ word, entity_group, score }) => scoreRow(`${entity_group}: ${word}`, score))
-      : [element("p", "", "No entities.")],
-  embedding: (vector) => {
-    const numbers = vector.slice(0, SHOWN_NUMBER_COUNT).map((value) => Number(value).toFixed(4));
-    if (vector.length > SHOWN_NUMBER_COUNT) numbers.push("…");
-    return [element("p", "vector", `[${numbers.join(", ")}]`)];
+    orSay(
+      entities.map(({ word, entity_group, score }) => scoreRow(`${entity_group}: ${word}`, score)),
+      "No entities.",
+    ),
+  answers: ({ answer, score }) => [scoreRow(answer, score)],
+  embedding: (vector) => [vectorRow(vector)],
+  sparse_embedding: (entries) => {
+    const largest = entries.sort((left, right) => right.value - left.value);
+    const rows = largest.slice(0, SHOWN_NUMBER_COUNT);
+    return [
+      ...rows.map(({ index, value }) => scoreRow(`token ${index}`, value)),
+      element("p", "", `${entries.length} numbers are not zero.`),
+    ];
   },
+  tensors: (tensors) => Object.entries(tensors).map(tensorRow),
+  boxes: boxRows,
+  masks: maskRows,
 };
 
 function footnote(headers) {
@@ -210,34 +341,57 @@ async function run(path, request, makeRows) {
   let rows;
   try {
     const { json, headers } = await call(path, request);
-    rows = [...makeRows(json), footnote(headers)];
+    rows = [...(await makeRows(json, request.body)), footnote(headers)];
   } catch (error) {
     rows = [element("p", "error", error.message)];
   }
   if (thisRun === latestRun) byId("result").replaceChildren(...rows);
 }
 
+const chosenTask = () => models.get(chosenName).task;
+const asJson = (value) => ({ body: JSON.stringify(value), type: "application/json" });
+
 function predict(request) {
-  return run(predictionPath(chosenName), request, resultRows[models.get(chosenName).task.output]);
+  return run(predictionPath(chosenName), request, resultRows[chosenTask().output]);
+}
+
+// Ranks the labels in their field, for an image or a text.
+function classify(request, makeRows) {
+  const query = new URLSearchParams({ candidate_labels: byId("labels").value });
+  return run(`${predictionPath(chosenName)}?${query}`, request, makeRows);
 }
 
 function runImage(file) {
   if (!file || byId("drop").hidden) return;
+  chosenFile = file;
   const preview = byId("preview");
   URL.revokeObjectURL(preview.src);
   preview.src = URL.createObjectURL(file);
-  predict({ body: file });
+  if (!byId("labels").value) return predict({ body: file });
+  return classify({ body: file }, (ranks) => ranks.map(({ label, score }) => scoreRow(label, score)));
+}
+
+function rank(query, texts) {
+  if (canRerank(chosenTask())) {
+    return run("rerank", asJson({ model: chosenName, query, texts }), (ranks) =>
+      ranks.map(({ index, score }) => scoreRow(texts[index], score)),
+    );
+  }
+  const inputs = { source_sentence: query, sentences: texts };
+  return run("similarity", asJson({ model: chosenName, inputs }), (cosines) =>
+    bestFirst(cosines.map((cosine, index) => [texts[index], cosine])),
+  );
 }
 
 function runText() {
-  const text = byId("text").value;
-  const query = byId("query").hidden ? "" : byId("query").value;
-  if (!query) return predict({ body: text, type: "text/plain" });
-  const texts = text.split("\n").filter((line) => line.trim());
-  const body = JSON.stringify({ model: chosenName, query, texts });
-  return run("rerank", { body, type: "application/json" }, (ranks) =>
-    ranks.map(({ index, score }) => scoreRow(texts[index], score)),
-  );
+  const [text, query, pair] = ["text", "query", "pair"].map((id) => byId(id).value);
+  const plain = { body: text, type: "text/plain" };
+  if (chosenTask().output === "answers") return predict(asJson({ question: query, context: text }));
+  if (query) return rank(query, text.split("\n").filter((line) => line.trim()));
+  if (classifiesText(chosenTask()) && byId("labels").value) {
+    return classify(plain, ({ labels, scores }) => labels.map((name, i) => scoreRow(name, scores[i])));
+  }
+  return predict(pair ? asJson({ text, text_pair: pair }) : plain);
 }
 
 async function refresh() {
@@ -271,6 +425,7 @@ onEvent(byId("key-form"), "submit", () => {
   refresh();
 });
 onEvent(byId("text-form"), "submit", runText);
+onEvent(byId("labels"), "change", () => runImage(chosenFile));
 onEvent(byId("file"), "change", ({ target }) => {
   runImage(target.files[0]);
   target.value = ""; // so that the same file can be chosen again

@@ -31,6 +31,7 @@ Test(self_check, a_sound_gpu_passes_with_no_fallback)
         {"mpnet_bare", .precision = PRECISION_BF16},
         {"resnet_transformers", .precision = PRECISION_TF32},
         {"vit_timm", .precision = PRECISION_FP16},
+        {"rt_detr", .precision = PRECISION_FP32},
         {"sequential_mlp", .precision = PRECISION_FP32},
         {"exported_types", .precision = PRECISION_FP32},
         {"exported_no_zeros", .precision = PRECISION_FP32},

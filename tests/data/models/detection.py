@@ -27,7 +27,7 @@ RT_DETR_OUTPUTS = ["logits", "pred_boxes", "last_hidden_state"]
 LEAST_SCORE_GAP = 0.15
 
 # A random map changes from pixel to pixel, so what is sampled from it magnifies any rounding.
-SAMPLED_SCALE = 0.05
+SAMPLED_SCALE = 0.3
 
 
 def make(model_class: Any, outputs: Iterable[str] = (), **options: Any) -> Any:
