@@ -64,7 +64,7 @@ class Unmasked(nn.Module):
         self.model = model
 
     def forward(self, x: Tensor) -> tuple[Tensor, ...]:
-        return tuple(self.model(x).values())
+        return tuple(filter(torch.is_tensor, self.model(x).values()))
 
 
 def save_case(model: Any, inputs: Inputs, folder: Path) -> dict[str, Any]:
@@ -186,7 +186,7 @@ def make_transformer(model: Any, inputs: Inputs, folder: Path, fusions: str) -> 
     model.save_pretrained(folder / "model")
     wrapped = Unmasked(model).eval()
     path = folder / "model.onnx"
-    torch.onnx.export(wrapped, tuple(inputs.values()), path, input_names=list(inputs), dynamo=False)
+    torch.onnx.export(wrapped, tuple(inputs.values()), str(path), input_names=list(inputs), dynamo=False)
     sizes = {"num_heads": model.config.num_attention_heads, "hidden_size": model.config.hidden_size}
     if fusions:
         optimize_model(str(path), fusions, **sizes).save_model_to_file(str(folder / "fused.onnx"))
@@ -200,7 +200,7 @@ def make_modernbert(token_count: int, folder: Path) -> dict[str, Any]:
 
 
 def make_qwen3(folder: Path) -> dict[str, Any]:
-    model = transformers.Qwen3Model(transformers.Qwen3Config(**QWEN3_SIZES, use_cache=False))
+    model = transformers.Qwen3Model(transformers.Qwen3Config(**QWEN3_SIZES))
     inputs = {"input_ids": torch.randint(model.config.vocab_size, (1, TOKEN_COUNT))}
     return make_transformer(model, inputs, folder, "")  # the optimizer has no pattern for Qwen3
 
