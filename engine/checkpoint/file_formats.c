@@ -1,6 +1,5 @@
 #include "engine/checkpoint/file_formats.h"
 
-#include "engine/checkpoint/export_recipes.h"
 #include "engine/checkpoint/foreign_files.h"
 #include "engine/checkpoint/io/archive.h"
 #include "engine/checkpoint/numpy/npz.h"
@@ -23,12 +22,13 @@ static const struct file_format formats[] = {
      .read = safetensors_read},
     {"a TorchScript archive", .zip_entry = "constants.pkl",
      .refusal = "whose code Brine does not run. Export the original model with torch.export, or "
-                "convert this file with PyTorch 2.7 to 2.14:",
-     .listing = RECIPE_FOR_TORCHSCRIPT},
+                "convert this file with PyTorch 2.7 to 2.14",
+     .remedy = {.kind = REMEDY_TORCHSCRIPT}},
     {"a TorchServe archive (.mar)", .zip_entry = "MANIFEST.json", .extensions = {".mar"}, .rank = 4,
      .is_packaging = true,
      .refusal = "whose handler Brine does not run; unzip it, serve the weights inside, and do the "
-                "handler's work in the client"},
+                "handler's work in the client",
+     .remedy = {REMEDY_FILE_COMMAND, .value = "unzip"}},
     {"a torch.package archive", .zip_entry = "extern_modules",
      .refusal = "whose code Brine does not run; load the model and export it with torch.export"},
     {"torch.save's output", .zip_entry = "data.pkl",
@@ -54,16 +54,13 @@ static bool read_source(struct contents *contents, const struct source_file *fil
     const struct file_format *format = formats;
     while (!is_of_format(file, format)) {
         if (++format == formats + COUNT_OF(formats)) {
-            return FAIL(error, ERROR_INVALID_CHECKPOINT, "the file is %s",
-                        foreign_file_description(file));
+            return foreign_file_refuse(file, error);
         }
     }
     if (!format->read) {
         RAISE(error, ERROR_UNSUPPORTED_OPERATION, "the file is %s, %s", format->name,
               format->refusal);
-        if (format->listing) {
-            error_add_listing(error, format->listing);
-        }
+        error->remedy = format->remedy;
         return false;
     }
     if (!file->path && format->importer != IMPORTER_OF_WEIGHTS) {

@@ -41,9 +41,9 @@ struct file_format {
     format_reader *read;
     enum importer_kind importer;
 
-    /* A format with no reader is refused with its name, this, and any lines of code to copy. */
+    /* A format with no reader is refused with its name and this. */
     const char *refusal;
-    const char *listing;
+    struct remedy remedy;
 };
 
 /* Recognises the file and reads it. `path` is NULL for a shard, which must be a file of weights. */

@@ -15,6 +15,7 @@ struct signature {
     size_t offset_bytes;
     struct span bytes;
     const char *description;
+    const char *command; /* that makes a model of it, or NULL */
 };
 
 #define UNPACK_FIRST "; unpack it and give the checkpoint inside"
@@ -23,30 +24,33 @@ struct signature {
 
 static const struct signature foreign_signatures[] = {
     {0, SPAN_INITIALISER("version https://git-lfs"),
-     "a Git LFS pointer, not the model; run `git lfs pull` to fetch the weights"},
+     "a Git LFS pointer, not the model; run `git lfs pull` to fetch the weights", "git lfs pull"},
     {0, SPAN_INITIALISER("/annex/objects/"),
-     "a git-annex pointer, not the model; run `git annex get` to fetch the weights"},
-    {0, SPAN_INITIALISER("\x1f\x8b"), "compressed with gzip" UNPACK_FIRST},
-    {0, SPAN_INITIALISER("BZh"), "compressed with bzip2" UNPACK_FIRST},
-    {0, SPAN_INITIALISER("\3757zXZ"), "compressed with xz" UNPACK_FIRST},
-    {0, SPAN_INITIALISER("\x28\xb5\x2f\xfd"), "compressed with Zstandard" UNPACK_FIRST},
-    {0, SPAN_INITIALISER("7z\xbc\xaf"), "a 7-Zip archive" UNPACK_FIRST},
-    {0, SPAN_INITIALISER("Rar!"), "a RAR archive" UNPACK_FIRST},
+     "a git-annex pointer, not the model; run `git annex get` to fetch the weights",
+     "git annex get"},
+    {0, SPAN_INITIALISER("\x1f\x8b"), "compressed with gzip" UNPACK_FIRST, "gzip"},
+    {0, SPAN_INITIALISER("BZh"), "compressed with bzip2" UNPACK_FIRST, "bzip2"},
+    {0, SPAN_INITIALISER("\3757zXZ"), "compressed with xz" UNPACK_FIRST, "xz"},
+    {0, SPAN_INITIALISER("\x28\xb5\x2f\xfd"), "compressed with Zstandard" UNPACK_FIRST, "zstd"},
+    {0, SPAN_INITIALISER("7z\xbc\xaf"), "a 7-Zip archive" UNPACK_FIRST, NULL},
+    {0, SPAN_INITIALISER("Rar!"), "a RAR archive" UNPACK_FIRST, NULL},
     {257, SPAN_INITIALISER("ustar"),
-     "a tar archive" UNPACK_FIRST " (or, if PyTorch 0.1 wrote it, load it and save it again)"},
-    {0, SPAN_INITIALISER("GGUF"), "a GGUF model" USE_PYTORCH},
-    {0, SPAN_INITIALISER("\x89HDF"), "an HDF5 file, such as Keras writes" USE_PYTORCH},
-    {4, SPAN_INITIALISER("TFL3"), "a TensorFlow Lite model" USE_PYTORCH},
-    {4, SPAN_INITIALISER("ET12"), "an ExecuTorch program" USE_PYTORCH},
+     "a tar archive" UNPACK_FIRST " (or, if PyTorch 0.1 wrote it, load it and save it again)",
+     "tar"},
+    {0, SPAN_INITIALISER("GGUF"), "a GGUF model" USE_PYTORCH, NULL},
+    {0, SPAN_INITIALISER("\x89HDF"), "an HDF5 file, such as Keras writes" USE_PYTORCH, NULL},
+    {4, SPAN_INITIALISER("TFL3"), "a TensorFlow Lite model" USE_PYTORCH, NULL},
+    {4, SPAN_INITIALISER("ET12"), "an ExecuTorch program" USE_PYTORCH, NULL},
     {0, SPAN_INITIALISER("\x93NUMPY"),
-     "a NumPy .npy array, which has no name; save all the weights with np.savez or torch.save"},
-    {0, SPAN_INITIALISER("\x89PNG"), "a PNG image, not a model"},
-    {0, SPAN_INITIALISER("\xff\xd8\xff"), "a JPEG image, not a model"},
+     "a NumPy .npy array, which has no name; save all the weights with np.savez or torch.save",
+     NULL},
+    {0, SPAN_INITIALISER("\x89PNG"), "a PNG image, not a model", NULL},
+    {0, SPAN_INITIALISER("\xff\xd8\xff"), "a JPEG image, not a model", NULL},
     {0, SPAN_INITIALISER("L119547037146038801333356L"),
-     "a checkpoint in pickle protocol 0 or 1" SAVE_AGAIN},
+     "a checkpoint in pickle protocol 0 or 1" SAVE_AGAIN, NULL},
 };
 
-static const char *describe_zip(const struct archive *zip)
+static const char *describe_zip(const struct archive *zip, const char **command)
 {
     if (archive_has_file(zip, "*.npy")) {
         return "a zip archive of NumPy arrays and other files; save the arrays alone, with "
@@ -57,6 +61,7 @@ static const char *describe_zip(const struct archive *zip)
     }
     for (uint64_t index = 0; index < zip->entry_count; index++) {
         if (file_format_by_name(last_component(archive_entry_name(zip, index)), NULL)) {
+            *command = "unzip";
             return "a zip archive with model files inside; unzip it first";
         }
     }
@@ -88,12 +93,12 @@ static bool is_onnx(const char *head)
            memchr(next_fields, head[2], sizeof next_fields);
 }
 
-const char *foreign_file_description(const struct source_file *file)
+static const char *describe(const struct source_file *file, const char **command)
 {
     static const char zeros[HEAD_BYTES];
     struct span head = file->head;
     if (file->zip) {
-        return describe_zip(file->zip);
+        return describe_zip(file->zip, command);
     }
     if (head.size_bytes == 0) {
         return "empty; download or save it again";
@@ -101,6 +106,7 @@ const char *foreign_file_description(const struct source_file *file)
     for (size_t i = 0; i < COUNT_OF(foreign_signatures); i++) {
         if (source_file_has(file, foreign_signatures[i].offset_bytes,
                             foreign_signatures[i].bytes)) {
+            *command = foreign_signatures[i].command;
             return foreign_signatures[i].description;
         }
     }
@@ -122,4 +128,14 @@ const char *foreign_file_description(const struct source_file *file)
     return is_text(head)
                ? "text, not a checkpoint; if it was downloaded, it may hold the server's error"
                : "not a checkpoint: it is neither torch.save's output nor safetensors";
+}
+
+bool foreign_file_refuse(const struct source_file *file, struct error *error)
+{
+    const char *command = NULL;
+    RAISE(error, ERROR_INVALID_CHECKPOINT, "the file is %s", describe(file, &command));
+    if (command) {
+        error->remedy = remedy_of(REMEDY_FILE_COMMAND, NULL, command);
+    }
+    return false;
 }

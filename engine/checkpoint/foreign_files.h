@@ -3,8 +3,8 @@
 
 #include "engine/checkpoint/file_formats.h"
 
-/* What follows "the file is": its kind, and what to do about it. */
-const char *foreign_file_description(const struct source_file *file);
+/* Raises an error that says what the file is, and what to do about it. Returns false. */
+bool foreign_file_refuse(const struct source_file *file, struct error *error);
 
 /* The first byte that is not white space; or 0 if the file does not begin as text. */
 char source_file_first_character(const struct source_file *file);

@@ -79,26 +79,11 @@ void error_append(struct error *error, const char *format, ...)
     va_end(arguments);
 }
 
-void error_add_listing(struct error *error, const char *listing)
+struct remedy remedy_of(enum remedy_kind kind, const char *key, const char *value)
 {
-    error_append(error, "\n%s", listing);
-    error->listing = listing;
-}
-
-const char *error_detach_listing(struct error *error)
-{
-    const char *listing = error->listing;
-    size_t length = strlen(error->message);
-    if (!listing || strlen(listing) >= length) {
-        return NULL;
-    }
-    char *line_end = error->message + length - strlen(listing) - 1;
-    if (strcmp(line_end + 1, listing) != 0) {
-        return NULL;
-    }
-    *line_end = '\0';
-    error->listing = NULL;
-    return listing;
+    struct remedy remedy = {kind, {key}, ""};
+    snprintf(remedy.value, sizeof remedy.value, "%s", value ? value : "");
+    return remedy;
 }
 
 void error_attribute(struct error *error, struct device_id device)

@@ -64,10 +64,38 @@ enum {
     ERROR_SIZE_UNSET = -1
 };
 
+/* What would get a refused model served, where its files alone do not show that. */
+enum remedy_kind {
+    REMEDY_EXPORT,         /* by way of the library that saved it */
+    REMEDY_OWN_CLASS,      /* an export, but only the user has the class */
+    REMEDY_UNKNOWN_FAMILY, /* an export, and the class may be one of torchvision's */
+    REMEDY_SETTING,
+    REMEDY_CONFIG,  /* a config.json from transformers */
+    REMEDY_MERGING, /* of an adapter */
+    REMEDY_TORCHSCRIPT,
+    REMEDY_DECOMPOSING,
+    REMEDY_FILE_COMMAND,
+    REMEDY_NONE, /* no command can help */
+    REMEDY_COUNT,
+};
+
+enum {
+    MAX_REMEDY_KEYS = 2
+};
+
+struct remedy {
+    enum remedy_kind kind;
+    const char *keys[MAX_REMEDY_KEYS]; /* of brine.json; string literals */
+    char value[256]; /* the first key's, or "" if only the user knows; or the command */
+};
+
 struct error {
     enum error_code code;
-    char message[1024];  /* may quote users' text, so it need not be valid UTF-8 */
-    const char *listing; /* see error_add_listing(); or NULL */
+    char message[1024]; /* may quote users' text, so it need not be valid UTF-8 */
+    struct remedy remedy;
+    /* Shell commands for a refused model, or NULL. They hold host paths, so no client may see them.
+     * They are safe to print, and last until this thread has another model refused. */
+    const char *advice;
     struct device_id device;
     int64_t size_bytes;     /* or ERROR_SIZE_UNSET */
     int64_t expected_bytes; /* this and actual_bytes are set only with ERROR_BUFFER_TOO_SMALL */
@@ -98,12 +126,8 @@ void error_append(struct error *error, const char *format, ...)
 void error_append_list(struct error *error, const char *format, va_list arguments)
     __attribute__((format(printf, 2, 0)));
 
-/* Ends the message with lines of code for the user to copy. `listing` is a string literal, so a
- * terminal can show it unescaped. */
-void error_add_listing(struct error *error, const char *listing);
-
-/* Takes the listing off the message and returns it; NULL if the message does not end with one. */
-const char *error_detach_listing(struct error *error);
+/* `key` and `value` may be NULL. */
+struct remedy remedy_of(enum remedy_kind kind, const char *key, const char *value);
 
 /* Names the device, unless the error names one already. */
 void error_attribute(struct error *error, struct device_id device);

@@ -94,6 +94,9 @@ bool adapter_read(struct adapter *adapter, struct model_files *files, struct err
         adapter->checkpoint =
             read_config(adapter, config, error) ? checkpoint_open(path, error) : NULL;
         ok = adapter->checkpoint != NULL;
+        if (!ok && error->code == ERROR_UNSUPPORTED_OPERATION) {
+            error->remedy = BY(REMEDY_MERGING);
+        }
     } else if (ok && (config || path)) {
         ok = FAIL(error, ERROR_INVALID_CHECKPOINT,
                   "the folder holds half of an adapter, which needs both " CONFIG_FILE

@@ -1,6 +1,6 @@
 #include "engine/import/import.h"
 
-#include "engine/checkpoint/export_recipes.h"
+#include "engine/import/advice/advice.h"
 #include "engine/import/describe.h"
 #include "engine/import/exported/exported.h"
 #include "engine/import/families/sentence/exported_pooling.h"
@@ -39,11 +39,12 @@ static void refuse_unused_weights(struct importer *importer, const struct weight
         }
     }
     if (example) {
-        REFUSE(importer, ERROR_UNSUPPORTED_OPERATION,
-               "the weights are those of %s, but %zu of them have no place in it, such as %.200s. "
-               "Leaving them out would change the result. If they serve only in training, delete "
-               "them from the state dict",
-               importer->definition->architecture, count, example);
+        REFUSE_WITH(
+            importer, BY(REMEDY_OWN_CLASS), ERROR_UNSUPPORTED_OPERATION,
+            "the weights are those of %s, but %zu of them have no place in it, such as %.200s. "
+            "Leaving them out would change the result. If they serve only in training, delete "
+            "them from the state dict",
+            importer->definition->architecture, count, example);
     }
 }
 
@@ -110,12 +111,12 @@ static void build_candidate(struct importer *importer, const struct candidate *c
         add_note(importer, "only the weights of the pickled %.200s are used",
                  object_class_name(module));
     } else if (candidate->family && !module_class_is_known(module)) {
-        REFUSE_WITH_RECIPE(
-            importer, RECIPE_FOR_PICKLED_CLASS,
+        REFUSE_WITH(
+            importer, BY(REMEDY_OWN_CLASS), ERROR_UNSUPPORTED_OPERATION,
             "the file is a pickled %.100s, whose forward() is not in it. Its weights are those "
             "of %s: if it computes just that, save model.state_dict() instead, or give its "
             "\"architecture\" in brine.json. Otherwise export it where its class is defined, "
-            "and serve model.pt2:",
+            "and serve model.pt2",
             object_class_name(module), candidate->family->name);
     } else {
         refuse_adapter(importer, "a pickled module");
@@ -207,6 +208,7 @@ struct model_definition *import_model(const struct model_files *files, struct er
     if (files->side_file_error.code != ERROR_NONE) {
         *error = files->side_file_error;
         advise_on_claimed_files(files, error);
+        advise(files, error);
         return NULL;
     }
     struct model_definition *definition = model_definition_create(error);
@@ -224,6 +226,7 @@ struct model_definition *import_model(const struct model_files *files, struct er
     region_release(&importer.scratch);
     if (has_failed(&importer)) {
         advise_on_claimed_files(files, error);
+        advise(files, error);
         model_definition_destroy(definition);
         return NULL;
     }

@@ -9,6 +9,7 @@
 /* A model's weights, config.json, brine.json and labels, in memory. */
 struct model_files;
 
+/* Borrows the location's strings. This and import_model() give a refusal its `advice`. */
 struct model_files *model_files_open(const struct model_location *location, struct error *error);
 
 /* Accepts NULL. */

@@ -25,14 +25,18 @@ struct importer {
 /* Raises an error, unless an earlier one stands. */
 #define REFUSE(importer, code, ...) BUILD_FAIL(&(importer)->builder, (code), __VA_ARGS__)
 
-/* Raises an error that ends with a recipe from export_recipes.h. */
-#define REFUSE_WITH_RECIPE(importer, recipe, ...)                         \
-    do {                                                                  \
-        if (!has_failed(importer)) {                                      \
-            REFUSE((importer), ERROR_UNSUPPORTED_OPERATION, __VA_ARGS__); \
-            error_add_listing((importer)->builder.error, (recipe));       \
-        }                                                                 \
+/* The same, where a plain export is not what would help. */
+#define REFUSE_WITH(importer, its_remedy, code, ...)          \
+    do {                                                      \
+        if (!has_failed(importer)) {                          \
+            REFUSE((importer), (code), __VA_ARGS__);          \
+            (importer)->builder.error->remedy = (its_remedy); \
+        }                                                     \
     } while (false)
+
+#define BY(remedy_kind) ((struct remedy){.kind = (remedy_kind)})
+#define BY_ASKING_FOR(...) ((struct remedy){REMEDY_SETTING, .keys = {__VA_ARGS__}})
+#define BY_SETTING(key, value) remedy_of(REMEDY_SETTING, (key), (value))
 
 static inline bool has_failed(const struct importer *importer)
 {

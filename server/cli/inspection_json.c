@@ -93,7 +93,7 @@ static json_t *describe_model(const struct inspection *inspection)
 /* Releases `value`. */
 static bool print_value(json_t *value, struct error *error)
 {
-    json_dumpf(value, stdout, 0);
+    json_dumpf(value, stdout, JSON_ENCODE_ANY);
     bool is_printed = JSON_CHECK(value, error);
     json_decref(value);
     return is_printed;
@@ -115,6 +115,13 @@ bool inspection_print_json(const struct inspection *inspection, struct error *er
         fputs(body.text, stdout);
     } else if (!print_value(describe_model(inspection), error)) {
         return false;
+    }
+    const char *advice = inspection->definition ? NULL : inspection->refusal.advice;
+    if (advice) {
+        fputs(", \"advice\": ", stdout);
+        if (!print_value(json_string(advice), error)) {
+            return false;
+        }
     }
     puts("}");
     return true;

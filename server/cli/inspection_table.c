@@ -155,12 +155,11 @@ static void print_versions(const struct model_locations *versions)
     putchar('\n');
 }
 
-static void print_refusal(struct error refusal)
+static void print_refusal(const struct error *refusal)
 {
-    const char *listing = error_detach_listing(&refusal);
-    print_escaped("No model can be served: ", refusal.message, "\n");
-    if (listing) {
-        printf("\n%s\n", listing);
+    print_escaped("No model can be served: ", refusal->message, "\n");
+    if (refusal->advice) {
+        printf("\n%s\n", refusal->advice);
     }
 }
 
@@ -169,7 +168,7 @@ void inspection_print_table(const struct inspection *inspection)
     print_tensors(inspection);
     const struct model_definition *definition = inspection->definition;
     if (!definition) {
-        print_refusal(inspection->refusal);
+        print_refusal(&inspection->refusal);
         return;
     }
     const struct model_signature *signature = &definition->signature;

@@ -60,15 +60,13 @@ static void report(const struct error *error, const struct options *options)
         struct error_body body;
         error_body_format(&body, error, NULL, false);
         puts(body.text);
-        return;
+    } else {
+        char message[ESCAPE_MAX_GROWTH * sizeof error->message];
+        escape_text(message, sizeof message, error->message, ESCAPE_FOR_DISPLAY);
+        fprintf(stderr, "brine: %s (%s)\n", message, error_code_name(error->code));
     }
-    struct error prose = *error;
-    const char *listing = error_detach_listing(&prose);
-    char message[ESCAPE_MAX_GROWTH * sizeof error->message];
-    escape_text(message, sizeof message, prose.message, ESCAPE_FOR_DISPLAY);
-    fprintf(stderr, "brine: %s (%s)\n", message, error_code_name(error->code));
-    if (listing) {
-        fprintf(stderr, "\n%s\n", listing);
+    if (error->advice) {
+        fprintf(stderr, "\n%s\n", error->advice);
     }
 }
 

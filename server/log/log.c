@@ -41,9 +41,9 @@ static void add_field(char line[LINE_BYTES], struct field field)
     }
 }
 
-/* `listing` is NULL, or lines to follow it. */
+/* `advice` is NULL, or lines to follow it. */
 static void write_line(const char *level, const char *message, const struct field *fields,
-                       size_t field_count, const char *listing)
+                       size_t field_count, const char *advice)
 {
     struct timespec now;
     struct tm calendar;
@@ -65,8 +65,8 @@ static void write_line(const char *level, const char *message, const struct fiel
         escape_append(line, sizeof line, message, ESCAPE_FOR_DISPLAY);
         APPEND(line, "\n");
     }
-    if (listing) {
-        APPEND(line, "\n%s\n\n", listing);
+    if (advice) {
+        APPEND(line, "\n%s\n\n", advice);
     }
     log_writer_add(line, strlen(line), strcmp(level, "access") == 0);
 }
@@ -83,13 +83,13 @@ void log_info(const char *format, ...)
 
 void log_error(const struct error *error, const char *request_id)
 {
-    struct error prose = *error;
-    const char *listing = log_format == LOG_TEXT ? error_detach_listing(&prose) : NULL;
+    /* A request's error may have come from another thread, whose advice was logged there. */
+    const char *advice = request_id ? NULL : error->advice;
     bool has_source = error->source.code != ERROR_NONE;
     char location[256];
     char message[MESSAGE_BYTES];
     snprintf(location, sizeof location, "%s:%d", error->location.file, error->location.line);
-    snprintf(message, sizeof message, "%s%s%s (%s at %s%s%s)", prose.message,
+    snprintf(message, sizeof message, "%s%s%s (%s at %s%s%s)", error->message,
              has_source ? ": " : "", has_source ? error->source.message : "",
              error_code_name(error->code), location, request_id ? ", request " : "",
              request_id ? request_id : "");
@@ -97,8 +97,9 @@ void log_error(const struct error *error, const char *request_id)
         {"code", .text = error_code_name(error->code)},
         {"location", .text = location},
         {"request_id", .text = request_id},
+        {"advice", .text = advice},
     };
-    write_line("error", message, fields, COUNT_OF(fields), listing);
+    write_line("error", message, fields, COUNT_OF(fields), log_format == LOG_TEXT ? advice : NULL);
 }
 
 void log_access(const struct access_record *record)

@@ -14,3 +14,7 @@ brine_test(import
 brine_test(triton_serving
   SOURCES test_triton_serving.c
   LIBRARIES brine_test_model_folder brine_test_server)
+
+brine_test(advice
+  SOURCES test_advice.c
+  LIBRARIES brine_test_model_folder brine_test_server)

@@ -217,23 +217,3 @@ Test(exported, config_pbtxt_names_and_fixes_sizes_within_the_rules)
     expect_refusal(configure_fixture("exported_derived", "input [{name: 'x' dims: [9, 7]}]"),
                    ERROR_INVALID_ARGUMENT, "a multiple of 2");
 }
-
-Test(exported, other_files_are_told_apart_with_the_lines_that_export_them)
-{
-    const struct {
-        struct path path;
-        const char *words;
-    } cases[] = {
-        {refused_path("sequential_state"), "model.load_state_dict("},
-        {source_path("tests/data/checkpoints/whole_custom_module.pt"), "weights_only=False"},
-        {EDIT_ZIP(refused_path("sequential_state"), "byteorder", .new_name = "m/constants.pkl"),
-         "torch.jit.load("},
-    };
-    for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        struct error error;
-        cr_assert_null(try_import(cases[i].path, &error));
-        cr_expect(strstr(error.message, cases[i].words), "%s", error.message);
-        cr_expect_not_null(error_detach_listing(&error), "the lines are cut short");
-        cr_expect_null(strchr(error.message, '\n'));
-    }
-}

@@ -121,6 +121,7 @@ void aten_refuse_missing_operators(struct aten *aten, const struct aten_graph *g
     }
     UNSUPPORTED(aten->ir, "the graph has %zu operator%s that Brine does not run:", missing.count,
                 missing.count > 1 ? "s" : "");
+    aten->ir->error->remedy.kind = REMEDY_DECOMPOSING;
     for (size_t i = 0; i < missing.count; i++) {
         error_append(aten->ir->error, "%s %s", i ? "," : "",
                      aten_call_title(missing.calls[i]).text);

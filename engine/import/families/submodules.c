@@ -86,12 +86,13 @@ void refuse_unknown_submodules(struct importer *importer)
         if (name &&
             (starts_with(name, prefix) ? is_unknown(importer, name + strlen(prefix))
                                        : !is_part_chosen && is_wrappers_own(name, prefix))) {
-            REFUSE(importer, ERROR_UNSUPPORTED_OPERATION,
-                   "the weights are those of %s, but the state dict lists a submodule \"%.200s\" "
-                   "that has no place in it, so the model may compute something else. Export it; "
-                   "or if that submodule does not change the result, give the \"architecture\" "
-                   "in brine.json",
-                   importer->definition->architecture, name);
+            REFUSE_WITH(
+                importer, BY(REMEDY_OWN_CLASS), ERROR_UNSUPPORTED_OPERATION,
+                "the weights are those of %s, but the state dict lists a submodule \"%.200s\" "
+                "that has no place in it, so the model may compute something else. Export it; "
+                "or if that submodule does not change the result, give the \"architecture\" "
+                "in brine.json",
+                importer->definition->architecture, name);
         }
     }
 }

@@ -179,11 +179,12 @@ static const struct family *infer_family(struct importer *importer)
         }
     }
     if (*others.text && strcmp(importer->backbone, guess->backbone) != 0) {
-        REFUSE(importer, ERROR_INVALID_CHECKPOINT,
-               "the file's weights fit %s%s and other models, which compute differently. Serve it "
-               "in a folder with its config.json, or say which in brine.json, as in "
-               "{\"architecture\": \"%s\"}",
-               importer->family->name, others.text, guess->types->name);
+        REFUSE_WITH(
+            importer, BY_ASKING_FOR("architecture"), ERROR_INVALID_CHECKPOINT,
+            "the file's weights fit %s%s and other models, which compute differently. Serve it "
+            "in a folder with its config.json, or say which in brine.json, as in "
+            "{\"architecture\": \"%s\"}",
+            importer->family->name, others.text, guess->types->name);
     }
     return guess;
 }
@@ -191,11 +192,12 @@ static const struct family *infer_family(struct importer *importer)
 struct model_class choose_model_class(struct importer *importer)
 {
     if (importer->family->needs_config && !config_has_model_type(importer)) {
-        REFUSE(importer, ERROR_INVALID_CHECKPOINT,
-               "the file's weights are like those of %s, whose published models differ in "
-               "settings that no weight shows, such as how they encode positions. Serve it in a "
-               "folder with its config.json, which model.config.save_pretrained(folder) writes",
-               importer->family->name);
+        REFUSE_WITH(
+            importer, BY(REMEDY_CONFIG), ERROR_INVALID_CHECKPOINT,
+            "the file's weights are like those of %s, whose published models differ in "
+            "settings that no weight shows, such as how they encode positions. Serve it in a "
+            "folder with its config.json, which model.config.save_pretrained(folder) writes",
+            importer->family->name);
         return (struct model_class){importer->family, importer->family->types, NULL};
     }
     struct model_class chosen = read_stated_type(importer);

@@ -1,6 +1,5 @@
 #include "engine/import/files/candidates.h"
 
-#include "engine/checkpoint/export_recipes.h"
 #include "engine/core/text/patterns.h"
 #include "engine/import/modules/module.h"
 #include "engine/import/settings/config_reader.h"
@@ -35,7 +34,7 @@ static const char *const training_state[] = {
 
 static const char *const layer_weights[] = {"*weight", "*bias", "*running_mean", NULL};
 
-static bool is_training_state(const char *name)
+bool is_training_state(const char *name)
 {
     const char *part = name;
     for (int depth = 0; part && depth < 8; depth++) {
@@ -189,10 +188,10 @@ static void refuse_unknown_model(const struct search *search)
     struct importer *importer = search->importer;
     struct weights scoped = under(search, search->scope);
     if (scoped.count == 0 && *search->scope) {
-        REFUSE(importer, ERROR_INVALID_CHECKPOINT,
-               "brine.json sets weights to \"%.60s\", but no tensor's name begins with that: "
-               "`brine inspect` lists them",
-               key_of(search->scope).text);
+        REFUSE_WITH(importer, BY_ASKING_FOR("weights"), ERROR_INVALID_CHECKPOINT,
+                    "brine.json sets weights to \"%.60s\", but no tensor's name begins with that: "
+                    "`brine inspect` lists them",
+                    key_of(search->scope).text);
         return;
     }
     if (scoped.count == 0) {
@@ -203,12 +202,11 @@ static void refuse_unknown_model(const struct search *search)
     struct json_field type =
         json_or(config_option(importer, "model_type"), config_option(importer, "architecture"));
     struct name stated = name_of(" (config.json says \"%.60s\")", json_as_string(type, ""));
-    REFUSE_WITH_RECIPE(
-        importer, RECIPE_FOR_STATE_DICT,
+    REFUSE_WITH(
+        importer, BY(REMEDY_UNKNOWN_FAMILY), ERROR_UNSUPPORTED_OPERATION,
         "the file holds weights (%.100s and %zu more) but no graph, and they are not of a known "
-        "family%s. Brine knows %s. Save an nn.Sequential of standard layers whole, with "
-        "torch.save(model, path). Export "
-        "any other model, and serve model.pt2:",
+        "family%s. Export the model with torch.export, or save an nn.Sequential of standard layers "
+        "whole, with torch.save(model, path). Brine knows %s",
         scoped.items[0].name, scoped.count - 1, type.value ? stated.text : "",
         family_list_names().text);
 }
@@ -229,10 +227,11 @@ static const struct candidate *pick(const struct search *search)
             return &search->items[i];
         }
     }
-    REFUSE(importer, ERROR_INVALID_CHECKPOINT,
-           "the checkpoint holds several models. Choose one in brine.json, as in {\"weights\": "
-           "\"%s\"}. The candidates are",
-           key_of(search->items[0].prefix).text);
+    REFUSE_WITH(
+        importer, BY_ASKING_FOR("weights"), ERROR_INVALID_CHECKPOINT,
+        "the checkpoint holds several models. Choose one in brine.json, as in {\"weights\": "
+        "\"%s\"}. The candidates are",
+        key_of(search->items[0].prefix).text);
     for (size_t i = 0; i < search->count; i++) {
         error_append(importer->builder.error, "%s \"%s\"", i ? "," : "",
                      key_of(search->items[i].prefix).text);
@@ -318,10 +317,10 @@ bool choose_candidate(struct importer *importer, struct candidate *chosen)
 void refuse_stray_weight(struct importer *importer, const struct candidate *chosen)
 {
     if (chosen->stray_name) {
-        REFUSE(importer, ERROR_UNSUPPORTED_OPERATION,
-               "the checkpoint has a model under \"%s\", and also %.200s, whose part in the "
-               "result only the Python class knows. To serve that model alone, put "
-               "{\"weights\": \"%s\"} in brine.json",
-               key_of(chosen->prefix).text, chosen->stray_name, key_of(chosen->prefix).text);
+        REFUSE_WITH(importer, BY(REMEDY_OWN_CLASS), ERROR_UNSUPPORTED_OPERATION,
+                    "the checkpoint has a model under \"%s\", and also %.200s, whose part in the "
+                    "result only the Python class knows. To serve that model alone, put "
+                    "{\"weights\": \"%s\"} in brine.json",
+                    key_of(chosen->prefix).text, chosen->stray_name, key_of(chosen->prefix).text);
     }
 }

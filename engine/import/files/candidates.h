@@ -22,6 +22,9 @@ bool choose_candidate(struct importer *importer, struct candidate *chosen);
  * refused. */
 void refuse_stray_weight(struct importer *importer, const struct candidate *chosen);
 
+/* True for the name of a tensor that training keeps beside a model, such as an optimizer's. */
+bool is_training_state(const char *name);
+
 /* Follows a prefix through dicts, lists and modules for as long as it names objects. Returns the
  * last one reached, and how much of the prefix led there. */
 const struct object *follow_prefix(const struct object *object, const char *prefix, size_t *length);

@@ -230,5 +230,6 @@ const struct weights_file *choose_weights_file(const struct weights_file *files,
             error_append(error, ", %s", file->name);
         }
     }
+    error->remedy = BY_ASKING_FOR("weights");
     return NULL;
 }

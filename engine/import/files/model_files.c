@@ -2,6 +2,7 @@
 
 #include "engine/checkpoint/io/byte_range.h"
 #include "engine/core/allocate.h"
+#include "engine/import/advice/advice.h"
 #include "engine/import/files/folder.h"
 #include "engine/import/files/neighbours.h"
 #include "engine/import/files/side_file.h"
@@ -204,8 +205,9 @@ static const char *find_weights_in_folder(struct model_files *files,
                 break;
             }
         }
-        if (files->adapter.checkpoint) {
+        if (files->adapter.checkpoint || files->side_file_error.remedy.kind == REMEDY_MERGING) {
             error_append(error, ". An adapter needs its base model's files beside it");
+            error->remedy = BY(REMEDY_MERGING);
         } else if (files->triton && !location->has_version_folder) {
             error_append(error, ", in a version folder such as 1 (with no leading 0)");
         }
@@ -323,6 +325,7 @@ static bool read_config(struct model_files *files, const char **weights_file, st
 static bool read_files(struct model_files *files, const struct model_location *location,
                        struct error *error)
 {
+    files->location = *location;
     bool is_bare_file = !is_folder(location->path);
     if (!(is_bare_file ? locate_beside_file(files, location->path, &files->prefixes, error)
                        : locate_in_folder(files, location, &files->prefixes, error))) {
@@ -345,6 +348,7 @@ static bool read_files(struct model_files *files, const struct model_location *l
     if (is_sound && weights_path && !files->prefixes.own) {
         check_side_files_have_plain_names(files, weights_path, fault);
     }
+    files->weights_path = weights_path;
     files->weights_name = is_bare_file ? files->bare_name : file_name;
     files->checkpoint = weights_path ? checkpoint_open(weights_path, error) : NULL;
     if (!files->checkpoint && !is_choice_sound) {
@@ -357,6 +361,7 @@ struct model_files *model_files_open(const struct model_location *location, stru
 {
     struct model_files *files = ALLOCATE(struct model_files, 1, error);
     if (files && !read_files(files, location, error)) {
+        advise(files, error);
         model_files_destroy(files);
         return NULL;
     }

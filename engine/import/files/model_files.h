@@ -17,6 +17,8 @@ struct side_prefixes {
 
 struct model_files {
     struct region region;
+    struct model_location location; /* its strings are borrowed */
+    const char *weights_path;       /* NULL if none were found */
     struct side_prefixes prefixes;
     const char *bare_name;    /* the name of a file that is served by itself; NULL for a folder */
     const char *weights_name; /* that, or the name that a side file gives; or NULL */

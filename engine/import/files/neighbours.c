@@ -68,6 +68,7 @@ void raise_side_file_in_doubt(const struct model_files *files, const char *name,
           "%s lies beside %s and other weights, and may be another model's. If it is this one's, "
           "copy it to %.*s.%s. If not, put {\"ignore\": [\"%s\"]} in %.*s.brine.json",
           name, files->bare_name, length, files->bare_name, name, name, length, files->bare_name);
+    error->remedy = BY_SETTING("ignore", name);
 }
 
 bool find_shared_file(struct model_files *files, const char *name, const char **path,

@@ -125,10 +125,11 @@ bool scaler_is_saved_as_weights(const struct importer *importer, const char *fil
 void scaler_refuse(struct importer *importer, const char *name)
 {
     if (!model_files_ignore(importer->files, name)) {
-        REFUSE(importer, ERROR_UNSUPPORTED_OPERATION,
-               "%s lies beside the weights, and Brine does not apply it, so the answers would be "
-               "wrong. Make it a layer of the model and export that. Or apply it in the client, "
-               "and put {\"ignore\": [\"%s\"]} in %s",
-               name, name, settings_file_name(importer->files).text);
+        REFUSE_WITH(
+            importer, BY_SETTING("ignore", name), ERROR_UNSUPPORTED_OPERATION,
+            "%s lies beside the weights, and Brine does not apply it, so the answers would be "
+            "wrong. Make it a layer of the model and export that. Or apply it in the client, "
+            "and put {\"ignore\": [\"%s\"]} in %s",
+            name, name, settings_file_name(importer->files).text);
     }
 }

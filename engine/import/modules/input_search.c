@@ -159,8 +159,9 @@ void declare_found_input(struct importer *importer, const struct shape_guesses *
     }
     shape = with_side(guesses->items[0], usual_sides[0]);
     runs(&search, shape);
-    REFUSE(importer, ERROR_INVALID_CHECKPOINT,
-           "the file is a pickled %s, and no usual shape of input fits its layers. Give the shape "
-           "in brine.json, as in {\"input_shape\": [-1, 3, 64, 48]}. With %s: %s",
-           importer->definition->architecture, shape_text(&shape).text, search.last_error.message);
+    REFUSE_WITH(
+        importer, BY_ASKING_FOR("input_shape"), ERROR_INVALID_CHECKPOINT,
+        "the file is a pickled %s, and no usual shape of input fits its layers. Give the shape "
+        "in brine.json, as in {\"input_shape\": [-1, 3, 64, 48]}. With %s: %s",
+        importer->definition->architecture, shape_text(&shape).text, search.last_error.message);
 }

@@ -1,6 +1,5 @@
 #include "engine/import/modules/module_tree.h"
 
-#include "engine/checkpoint/export_recipes.h"
 #include "engine/core/allocate.h"
 #include "engine/core/text/patterns.h"
 #include "engine/import/families/family.h"
@@ -154,11 +153,11 @@ static bool check_module(const struct module *module, int depth)
         REFUSE(importer, ERROR_INVALID_CHECKPOINT, "%s is missing, or is not an nn.Module",
                module->title.text);
     } else if (!module_class_is_known(object)) {
-        REFUSE_WITH_RECIPE(
-            importer, RECIPE_FOR_PICKLED_CLASS,
+        REFUSE_WITH(
+            importer, BY(REMEDY_OWN_CLASS), ERROR_UNSUPPORTED_OPERATION,
             "%s is a pickled %.100s. Its forward() is not in the file, and it is not among the "
             "layers that Brine knows (see docs/reference/models.md). Export the model where its "
-            "class is defined, and serve model.pt2:",
+            "class is defined, and serve model.pt2",
             depth ? module->title.text : "the model", object_class_name(object));
     } else if (count_entries(object_get(object, "_forward_hooks")) ||
                count_entries(object_get(object, "_forward_pre_hooks")) ||

@@ -81,10 +81,11 @@ struct activation option_activation(struct json_field option, struct activation 
 void check_config_size(struct importer *importer, const char *key, int64_t actual)
 {
     struct json_field option = config_option(importer, key);
-    if (json_as_integer(option, actual) != actual) {
+    if (json_as_integer(option, actual) != actual && !has_failed(importer)) {
         JSON_REFUSE(option, ERROR_INVALID_CHECKPOINT,
                     "the weights have %" PRId64 ". Use the config.json that was saved "
                     "with them",
                     actual);
+        importer->builder.error->remedy = BY(REMEDY_NONE); /* the library refuses it too */
     }
 }

@@ -155,7 +155,7 @@ Test(inspect, failures_are_error_objects)
 
 Test(inspect, the_lines_that_export_a_model_can_be_copied)
 {
-    const char *lines = "\n\nimport torch\nmodel = torch.load(";
+    const char *lines = "\n\npython3 -c '\nimport ";
     expect_contains(RUN("inspect", SAMPLE("whole_custom_module.pt"))->output, lines);
     expect_contains(RUN("serve", "--port", "0", SAMPLE("whole_custom_module.pt"))->errors, lines);
 }

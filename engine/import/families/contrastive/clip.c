@@ -16,8 +16,8 @@ static void choose_pooled_token(struct importer *importer, const char *section)
     tables->eos_id = json_as_integer(id, has_defaults ? USUAL_EOS_ID : OUTDATED_EOS_ID);
     tables->pooled_token = tables->eos_id == OUTDATED_EOS_ID ? POOLS_HIGHEST_ID : POOLS_FIRST_EOS;
     if (!has_defaults && !id.value && tables->vocabulary_size != USUAL_EOS_ID + 1) {
-        REFUSE(
-            importer, ERROR_INVALID_CHECKPOINT,
+        REFUSE_WITH(
+            importer, BY(REMEDY_CONFIG), ERROR_INVALID_CHECKPOINT,
             "the file is a CLIP with a vocabulary of its own, so its weights do not tell which "
             "token ends a text. Serve it in a folder with a config.json that sets %seos_token_id",
             section);

@@ -102,10 +102,10 @@ static void check_section(const struct encoding *encoding)
     }
     if (encoding->family->published_activations && !config_has_model_type(importer) &&
         !find_option(importer, SETTING_ACTIVATION, encoding->config.keys.activation).value) {
-        REFUSE(importer, ERROR_INVALID_CHECKPOINT,
-               "the file is a %s, whose weights do not tell its activation: %s. Serve it in a "
-               "folder with its config.json, or set hidden_act in brine.json",
-               importer->family->name, encoding->family->published_activations);
+        REFUSE_WITH(importer, BY_ASKING_FOR("hidden_act"), ERROR_INVALID_CHECKPOINT,
+                    "the file is a %s, whose weights do not tell its activation: %s. Serve it in a "
+                    "folder with its config.json, or set hidden_act in brine.json",
+                    importer->family->name, encoding->family->published_activations);
     }
 }
 
@@ -294,10 +294,15 @@ static void build_tower_of_two(struct importer *importer, enum tower tower)
     encode(&encoding, importer, tower, false);
     struct value *pooled = pool(&encoding);
     if (!pooled) {
-        REFUSE(importer, ERROR_UNSUPPORTED_OPERATION,
-               "the image tower has no pooling head, so it gives no embedding. To serve that tower "
-               "alone, put {\"architecture\": \"%sModel\"} in brine.json",
-               importer->family->types[1 + IMAGE_TOWER].class_prefix);
+        REFUSE_WITH(
+            importer,
+            BY_SETTING(
+                "architecture",
+                name_of("%sModel", importer->family->types[1 + IMAGE_TOWER].class_prefix).text),
+            ERROR_UNSUPPORTED_OPERATION,
+            "the image tower has no pooling head, so it gives no embedding. To serve that tower "
+            "alone, put {\"architecture\": \"%sModel\"} in brine.json",
+            importer->family->types[1 + IMAGE_TOWER].class_prefix);
     }
     struct value *features = project(&encoding, pooled);
     int64_t width = embedding_width(&encoding);

@@ -1,6 +1,5 @@
 #include "engine/import/families/convolutional/classifiers.h"
 
-#include "engine/checkpoint/export_recipes.h"
 #include "engine/import/families/submodules.h"
 #include "engine/import/signature.h"
 
@@ -96,12 +95,12 @@ void declare_classifier_output(struct importer *importer, struct value *features
     const char *name = classifier->name;
     if (classifier->sibling && submodules->names && !is_stated(importer) &&
         !has_submodule(submodules, classifier->sibling)) {
-        REFUSE_WITH_RECIPE(importer, RECIPE_FOR_STATE_DICT,
-                           "the weights are those of %s, but the state dict lists no submodule "
-                           "\"%s\", so the class is another. If it computes the same, give the "
-                           "\"architecture\" in brine.json. Otherwise export it, and serve "
-                           "model.pt2:",
-                           importer->definition->architecture, classifier->sibling);
+        REFUSE_WITH(importer, BY(REMEDY_OWN_CLASS), ERROR_UNSUPPORTED_OPERATION,
+                    "the weights are those of %s, but the state dict lists no submodule "
+                    "\"%s\", so the class is another. If it computes the same, give the "
+                    "\"architecture\" in brine.json. Otherwise export it, and serve "
+                    "model.pt2",
+                    importer->definition->architecture, classifier->sibling);
     }
     bool is_one_layer = has_weight(importer, name_of("%s.weight", name).text) ||
                         has_weight(importer, name_of("%s.bias", name).text);
@@ -114,11 +113,11 @@ void declare_classifier_output(struct importer *importer, struct value *features
     } else if (has_own_steps(importer, classifier)) {
         declare_sequential_output(importer, features, classifier);
     } else {
-        REFUSE_WITH_RECIPE(importer, RECIPE_FOR_STATE_DICT,
-                           "the %s of this %s was replaced by several layers, and weights "
-                           "do not tell what lies between them. Export the model, and serve "
-                           "model.pt2:",
-                           name, importer->definition->architecture);
+        REFUSE_WITH(importer, BY(REMEDY_OWN_CLASS), ERROR_UNSUPPORTED_OPERATION,
+                    "the %s of this %s was replaced by several layers, and weights "
+                    "do not tell what lies between them. Export the model, and serve "
+                    "model.pt2",
+                    name, importer->definition->architecture);
     }
 }
 

@@ -38,9 +38,10 @@ static void declare_segmentation(struct importer *importer, struct feature_map x
 {
     struct builder *builder = &importer->builder;
     if (!config_has_model_type(importer)) {
-        REFUSE(importer, ERROR_INVALID_CHECKPOINT,
-               "the file is a MobileNetV2 that segments images, and its weights do not tell its "
-               "output_stride. Serve it in a folder with its config.json");
+        REFUSE_WITH(
+            importer, BY(REMEDY_CONFIG), ERROR_INVALID_CHECKPOINT,
+            "the file is a MobileNetV2 that segments images, and its weights do not tell its "
+            "output_stride. Serve it in a folder with its config.json");
     }
     pass_over(importer, STRINGS("*conv_1x1.*"), NULL); /* the library computes it in vain */
     struct feature_map whole = {emit_global_pool(builder, x.value, POOL_AVERAGE, 2), x.channels};
@@ -174,9 +175,10 @@ static void build_efficientnet(struct importer *importer)
     struct model_class chosen = choose_model_class(importer);
     importer->definition->architecture = "EfficientNet (transformers)";
     if (!config_has_model_type(importer)) {
-        REFUSE(importer, ERROR_INVALID_CHECKPOINT,
-               "the file is transformers' EfficientNet, and its weights do not tell its strides or "
-               "its depthwise_padding. Serve it in a folder with its config.json");
+        REFUSE_WITH(
+            importer, BY(REMEDY_CONFIG), ERROR_INVALID_CHECKPOINT,
+            "the file is transformers' EfficientNet, and its weights do not tell its strides or "
+            "its depthwise_padding. Serve it in a folder with its config.json");
     }
     struct convnet_design design = {
         .layout = &efficientnet_layout,

@@ -29,11 +29,12 @@ static struct resnet_options read_options(struct importer *importer, enum resnet
     struct shape stem = resnet_stem_shape(importer, &options);
     if (!resnet_has_deep_stem(importer, &options) && stem.dims[2] != STANDARD_STEM_SIZE &&
         !(stride.value && has_pool.value)) {
-        REFUSE(importer, ERROR_INVALID_CHECKPOINT,
-               "the file is a ResNet whose first convolution was replaced by one of shape %s, and "
-               "its weights do not tell that layer's stride or whether max pooling follows. State "
-               "both in brine.json, as in {\"stem_stride\": 1, \"stem_max_pool\": false}",
-               shape_text(&stem).text);
+        REFUSE_WITH(
+            importer, BY_ASKING_FOR("stem_stride", "stem_max_pool"), ERROR_INVALID_CHECKPOINT,
+            "the file is a ResNet whose first convolution was replaced by one of shape %s, and "
+            "its weights do not tell that layer's stride or whether max pooling follows. State "
+            "both in brine.json, as in {\"stem_stride\": 1, \"stem_max_pool\": false}",
+            shape_text(&stem).text);
     }
     return options;
 }

@@ -1,6 +1,5 @@
 #include "engine/import/families/convolutional/variants.h"
 
-#include "engine/checkpoint/export_recipes.h"
 #include "engine/core/allocate.h"
 #include "engine/core/text/text_buffer.h"
 #include "engine/import/families/submodules.h"
@@ -112,18 +111,19 @@ static struct variant infer_variant(struct importer *importer, const struct vari
         return *lookalikes.first;
     }
     if (lookalikes.first && lookalikes.first->design) {
-        REFUSE(importer, ERROR_INVALID_CHECKPOINT,
-               "the file's weights fit several architectures, which compute differently: %s. Serve "
-               "it in a folder with its config.json, or say which in brine.json, as in "
-               "{\"architecture\": \"%s\"}",
-               lookalikes.names, lookalikes.first->name);
+        REFUSE_WITH(
+            importer, BY_ASKING_FOR("architecture"), ERROR_INVALID_CHECKPOINT,
+            "the file's weights fit several architectures, which compute differently: %s. Serve "
+            "it in a folder with its config.json, or say which in brine.json, as in "
+            "{\"architecture\": \"%s\"}",
+            lookalikes.names, lookalikes.first->name);
     } else if (!variants->has_one_design) {
-        REFUSE_WITH_RECIPE(
-            importer, RECIPE_FOR_STATE_DICT,
+        REFUSE_WITH(
+            importer, BY(REMEDY_OWN_CLASS), ERROR_UNSUPPORTED_OPERATION,
             "the weights have the names of %s (%s), but not the sizes of any variant that Brine "
             "runs, and they do not tell its strides, activations or eps. If it is one that was "
             "resized, name that in brine.json, as in {\"architecture\": \"%s\"}. Otherwise export "
-            "it, and serve model.pt2:",
+            "it, and serve model.pt2",
             importer->family->name, library_names[variants->library], variants->rows->name);
     }
     return (struct variant){.design = variants->rows->design};
@@ -166,13 +166,14 @@ static void read_stem(struct importer *importer, struct convnet_design *design)
     bool is_deep = form->layers[1].kind == LAYER_UNIT;
     if (!is_deep && stem.dims[2] != layout->stem_kernel_size &&
         !(stride.value && (has_pool.value || !pools))) {
-        REFUSE(importer, ERROR_INVALID_CHECKPOINT,
-               "the first convolution of this %s was replaced by one of shape %s, and its "
-               "weights do not tell that layer's stride%s in brine.json, as in "
-               "{\"stem_stride\": 1%s}",
-               design->title, shape_text(&stem).text,
-               pools ? " or whether max pooling follows. State both" : ". State it",
-               pools ? ", \"stem_max_pool\": false" : "");
+        REFUSE_WITH(importer, BY_ASKING_FOR("stem_stride", pools ? "stem_max_pool" : NULL),
+                    ERROR_INVALID_CHECKPOINT,
+                    "the first convolution of this %s was replaced by one of shape %s, and its "
+                    "weights do not tell that layer's stride%s in brine.json, as in "
+                    "{\"stem_stride\": 1%s}",
+                    design->title, shape_text(&stem).text,
+                    pools ? " or whether max pooling follows. State both" : ". State it",
+                    pools ? ", \"stem_max_pool\": false" : "");
     }
 }
 

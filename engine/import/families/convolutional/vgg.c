@@ -3,7 +3,6 @@
 #include "engine/import/families/convolutional/variants.h"
 #include "engine/import/signature.h"
 
-#include "engine/checkpoint/export_recipes.h"
 #include "engine/core/allocate.h"
 #include "engine/import/families/submodules.h"
 
@@ -70,11 +69,11 @@ static void check_sizes(struct importer *importer, struct shape filters, int sta
     int64_t width = MIN(FIRST_WIDTH << stage, LAST_WIDTH);
     bool is_stated = timm_architecture(importer).value != NULL;
     if (filters.dims[2] != 3 || (filters.dims[0] != width && !is_stated)) {
-        REFUSE_WITH_RECIPE(importer, RECIPE_FOR_STATE_DICT,
-                           "the weights have the names of a VGG, but not its sizes. If the model "
-                           "differs only in its widths, put {\"architecture\": \"%s\"} in "
-                           "brine.json. Otherwise export it, and serve model.pt2:",
-                           name);
+        REFUSE_WITH(importer, BY(REMEDY_OWN_CLASS), ERROR_UNSUPPORTED_OPERATION,
+                    "the weights have the names of a VGG, but not its sizes. If the model "
+                    "differs only in its widths, put {\"architecture\": \"%s\"} in "
+                    "brine.json. Otherwise export it, and serve model.pt2",
+                    name);
     }
 }
 
@@ -102,11 +101,11 @@ static struct feature_map build_features(struct importer *importer, struct vgg v
     const struct submodules *listed = importer->submodules;
     if (listed->names && (!has_submodule(listed, name_of("features.%d", number - 1).text) ||
                           has_submodule(listed, name_of("features.%d", number).text))) {
-        REFUSE_WITH_RECIPE(importer, RECIPE_FOR_STATE_DICT,
-                           "the weights are those of %s, but the state dict shows that its "
-                           "features do not end with the pool \"features.%d\". Export the model, "
-                           "and serve model.pt2:",
-                           name, number - 1);
+        REFUSE_WITH(importer, BY(REMEDY_OWN_CLASS), ERROR_UNSUPPORTED_OPERATION,
+                    "the weights are those of %s, but the state dict shows that its "
+                    "features do not end with the pool \"features.%d\". Export the model, "
+                    "and serve model.pt2",
+                    name, number - 1);
     }
     return x;
 }

@@ -218,14 +218,15 @@ static struct value *encode(struct patch_model *model)
     if (architecture.value) {
         apply_architecture(architecture, model);
     } else if (has_gated_mlp(importer)) {
-        REFUSE(importer, ERROR_INVALID_CHECKPOINT,
-               "the file is a timm ViT with a gated MLP, and its weights do not tell which half is "
-               "the gate. Serve it in a folder with its config.json, or give timm's name in "
-               "brine.json, as in {\"architecture\": \"vit_giant_patch14_dinov2\"}");
+        REFUSE_WITH(
+            importer, BY_ASKING_FOR("architecture"), ERROR_INVALID_CHECKPOINT,
+            "the file is a timm ViT with a gated MLP, and its weights do not tell which half is "
+            "the gate. Serve it in a folder with its config.json, or give timm's name in "
+            "brine.json, as in {\"architecture\": \"vit_giant_patch14_dinov2\"}");
     } else if (model->encoder->layout == &timm_layout &&
                (has_layer(importer, "norm_pre") || !has_weight(importer, "cls_token"))) {
-        REFUSE(
-            importer, ERROR_INVALID_CHECKPOINT,
+        REFUSE_WITH(
+            importer, BY_ASKING_FOR("architecture"), ERROR_INVALID_CHECKPOINT,
             "the file is a timm ViT of the CLIP kind or without a class token, and such weights "
             "fit several architectures. Serve it in a folder with its config.json, or give "
             "timm's name in brine.json, as in {\"architecture\": \"vit_base_patch16_clip_224\"}");

@@ -198,10 +198,11 @@ static void build(struct importer *importer)
     struct swin swin = swin_begin(importer, &names);
     swin.rolls_before_padding = true;
     if (swin.is_version_2 && !architecture.value) {
-        REFUSE(importer, ERROR_INVALID_CHECKPOINT,
-               "the file is a timm Swin V2, and its weights do not tell the size of its windows. "
-               "Serve it in a folder with its config.json, or give timm's name in brine.json, as "
-               "in {\"architecture\": \"swinv2_tiny_window8_256\"}");
+        REFUSE_WITH(
+            importer, BY_ASKING_FOR("architecture"), ERROR_INVALID_CHECKPOINT,
+            "the file is a timm Swin V2, and its weights do not tell the size of its windows. "
+            "Serve it in a folder with its config.json, or give timm's name in brine.json, as "
+            "in {\"architecture\": \"swinv2_tiny_window8_256\"}");
     }
     if (swin.is_version_2) { /* the first version takes that argument, and does not use it */
         swin.activation =

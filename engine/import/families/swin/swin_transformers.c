@@ -71,10 +71,11 @@ static void settle_version_2(struct swin *swin)
 {
     struct importer *importer = swin->importer;
     if (!config_has_model_type(importer)) {
-        REFUSE(importer, ERROR_INVALID_CHECKPOINT,
-               "the file is a Swin V2 of the transformers library, and its weights do not tell the "
-               "size of its windows. Serve it in a folder with its config.json, which "
-               "model.config.save_pretrained(folder) writes");
+        REFUSE_WITH(
+            importer, BY(REMEDY_CONFIG), ERROR_INVALID_CHECKPOINT,
+            "the file is a Swin V2 of the transformers library, and its weights do not tell the "
+            "size of its windows. Serve it in a folder with its config.json, which "
+            "model.config.save_pretrained(folder) writes");
     }
     int64_t side = json_as_integer(config_option(importer, "window_size"), DEFAULT_WINDOW_SIDE);
     for (int s = 0; s < swin->stage_count; s++) {

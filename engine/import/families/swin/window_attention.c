@@ -89,11 +89,12 @@ static struct value *build_bias(const struct transformer *transformer, int layer
                               ? compute_bias_table(transformer, layer)
                               : take_part(transformer, layer, swin->names->bias_table, 2);
     if (value_sample_shape(ir, table).dims[0] != count_distances(window)) {
-        REFUSE(swin->importer, ERROR_INVALID_CHECKPOINT,
-               "the position biases of %s%d do not fit windows of %" PRId64 "x%" PRId64
-               ". Serve the model in a folder with its config.json, or give the size that it was "
-               "built for in brine.json, as in {\"input_shape\": [-1, 3, 256, 128]}",
-               attention->stage->layers, layer, window[ROWS], window[COLUMNS]);
+        REFUSE_WITH(
+            swin->importer, BY_ASKING_FOR("input_shape"), ERROR_INVALID_CHECKPOINT,
+            "the position biases of %s%d do not fit windows of %" PRId64 "x%" PRId64
+            ". Serve the model in a folder with its config.json, or give the size that it was "
+            "built for in brine.json, as in {\"input_shape\": [-1, 3, 256, 128]}",
+            attention->stage->layers, layer, window[ROWS], window[COLUMNS]);
     }
     struct value *area = emit_integer(ir, attention->windows->area);
     return emit_reshape(ir, emit_take(ir, emit_transpose(ir, table, 0, 1), 1, attention->distances),

@@ -87,15 +87,18 @@ static int64_t count_patches(const struct patch_model *model, int64_t position_c
     int64_t count = (size->height / patch[0]) * (size->width / patch[1]);
     if (count == 0 || (position_count != count + other_count &&
                        !(model->encoder->may_position_patches_only && position_count == count))) {
-        REFUSE(importer, ERROR_INVALID_CHECKPOINT,
-               "this %s has %" PRId64 " position embeddings and patches of %" PRId64 "x%" PRId64
-               ", which fit %s. %s",
-               importer->family->name, position_count, patch[0], patch[1],
-               count ? "another image size than the stated one" : "no square image",
-               model->encoder->resizes_positions
-                   ? "Use the config.json that was saved with them"
-                   : "Give the size it was trained at in brine.json, as in {\"input_shape\": "
-                     "[-1, 3, 256, 128]}");
+        REFUSE_WITH(importer,
+                    model->encoder->resizes_positions ? BY(REMEDY_CONFIG)
+                                                      : BY_ASKING_FOR("input_shape"),
+                    ERROR_INVALID_CHECKPOINT,
+                    "this %s has %" PRId64 " position embeddings and patches of %" PRId64
+                    "x%" PRId64 ", which fit %s. %s",
+                    importer->family->name, position_count, patch[0], patch[1],
+                    count ? "another image size than the stated one" : "no square image",
+                    model->encoder->resizes_positions
+                        ? "Use the config.json that was saved with them"
+                        : "Give the size it was trained at in brine.json, as in {\"input_shape\": "
+                          "[-1, 3, 256, 128]}");
     }
     return count;
 }

@@ -185,10 +185,11 @@ static enum text_head find_head(const struct encoded *encoded, struct model_clas
         return HEAD_SEQUENCE;
     }
     if (encoded->encoder->transform.dense) {
-        REFUSE(importer, ERROR_INVALID_CHECKPOINT,
-               "all of %s's heads have the same weights, and config.json names none. Give the "
-               "class in brine.json, as in {\"architecture\": \"%sForSequenceClassification\"}",
-               chosen.type->title, chosen.type->class_prefix);
+        REFUSE_WITH(
+            importer, BY_ASKING_FOR("architecture"), ERROR_INVALID_CHECKPOINT,
+            "all of %s's heads have the same weights, and config.json names none. Give the "
+            "class in brine.json, as in {\"architecture\": \"%sForSequenceClassification\"}",
+            chosen.type->title, chosen.type->class_prefix);
     }
     bool has_pooler = encoded->has_pooler;
     add_note(importer,

@@ -47,11 +47,12 @@ static int64_t standard_head_count(const struct transformer *transformer)
             return size->head_count;
         }
     }
-    REFUSE(importer, ERROR_INVALID_CHECKPOINT,
-           "the file is a %s of width %" PRId64 " with %d layers, and its weights do not tell the "
-           "number of attention heads. Serve it in a folder with its config.json, or set "
-           "num_attention_heads in brine.json",
-           importer->definition->architecture, transformer->width, transformer->depth);
+    REFUSE_WITH(importer, BY_ASKING_FOR("num_attention_heads"), ERROR_INVALID_CHECKPOINT,
+                "the file is a %s of width %" PRId64
+                " with %d layers, and its weights do not tell the "
+                "number of attention heads. Serve it in a folder with its config.json, or set "
+                "num_attention_heads in brine.json",
+                importer->definition->architecture, transformer->width, transformer->depth);
     return 1;
 }
 
