@@ -203,7 +203,7 @@ Test(fast_paths, a_split_convolution_is_as_exact_as_a_whole_one)
     struct backend *backend = gpu_open(&options);
     struct trial trial;
     struct builder *builder = trial_begin(&trial);
-    struct window window = {2, {3, 3}, {1, 1}, {1, 1}, {1, 1}, {1, 1}};
+    struct window window = {2, {3, 3}, {1, 1}, {1, 1}, {1, 1}, .pad_after = {1, 1}};
     build_output(builder, emit_convolution(builder, trial_input(&trial, SHAPE(2, 16, 6, 5), 1),
                                            trial_weight(&trial, SHAPE(32, 16, 3, 3), 1),
                                            trial_weight(&trial, SHAPE(32), 1), window, 1));

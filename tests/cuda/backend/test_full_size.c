@@ -74,7 +74,7 @@ static struct value *convolve(struct value *x, struct layer layer)
 {
     int64_t padding = layer.size % 2 ? layer.size / 2 : 0;
     struct window window = {2,      {layer.size, layer.size}, {layer.stride, layer.stride},
-                            {1, 1}, {padding, padding},       {padding, padding}};
+                            {1, 1}, {padding, padding},       .pad_after = {padding, padding}};
     struct shape filter =
         SHAPE(layer.output_width, layer.input_width / layer.groups, layer.size, layer.size);
     convolution_count++;

@@ -133,7 +133,7 @@ Test(pool, averages_with_every_kind_of_divisor)
 
 Test(pool, averages_whole_images_on_the_fast_path)
 {
-    struct adaptive_pool_args global = {POOL_AVERAGE, 2, {1, 1}};
+    struct adaptive_pool_args global = {POOL_AVERAGE, 2, .size = {1, 1}};
     check_adaptive(SHAPE(3, 7, 7, 24), global, "average_images");
     check_adaptive(SHAPE(2, 1, 1, 5), global, "average_images");
     check_adaptive(SHAPE(1, 13, 11, 8), global, "average_images");
@@ -149,12 +149,13 @@ Test(pool, averages_whole_images_on_the_fast_path)
 Test(pool, adapts_to_shrink_or_grow)
 {
     for (enum pool_kind kind = POOL_MAX; kind <= POOL_AVERAGE; kind++) {
-        check_adaptive(SHAPE(2, 7, 3, 8), (struct adaptive_pool_args){kind, 2, {3, 5}},
+        check_adaptive(SHAPE(2, 7, 3, 8), (struct adaptive_pool_args){kind, 2, .size = {3, 5}},
                        "pool_windows");
-        check_adaptive(SHAPE(1, 5, 4, 3, 3), (struct adaptive_pool_args){kind, 3, {2, 0, 1}},
-                       "pool_windows");
+        check_adaptive(SHAPE(1, 5, 4, 3, 3),
+                       (struct adaptive_pool_args){kind, 3, .size = {2, 0, 1}}, "pool_windows");
     }
-    check_adaptive(SHAPE(2, 9, 8), (struct adaptive_pool_args){POOL_MAX, 1, {1}}, "pool_windows");
+    check_adaptive(SHAPE(2, 9, 8), (struct adaptive_pool_args){POOL_MAX, 1, .size = {1}},
+                   "pool_windows");
 }
 
 Test(pad, repeats_the_input_in_every_mode)
