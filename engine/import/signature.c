@@ -8,6 +8,8 @@
 enum {
     SAMPLE_IMAGE_SIDE = 224,
     IMAGE_RANK = 4,
+    /* A tracer computes the indices along each side of the sample. */
+    MAX_TRACED_SIDE = 65536,
     /* A warm-up of this length packs the weights as ordinary requests want them. */
     SAMPLE_TOKEN_COUNT = 32,
 };
@@ -78,9 +80,11 @@ struct value *build_image_input_like(struct importer *importer, const char *name
             sample.dims[axis] = shape.dims[axis];
         }
     }
-    if (!shape_is_valid(&sample)) {
-        REFUSE(importer, ERROR_INVALID_ARGUMENT, "the model's files make its input %s",
-               shape_text(&sample).text);
+    if (importer->builder.tracer &&
+        (!shape_is_valid(&sample) || MAX(sample.dims[2], sample.dims[3]) > MAX_TRACED_SIDE)) {
+        REFUSE(importer, ERROR_INVALID_ARGUMENT,
+               "the model's files make its input %s, and the limit is %d on a side",
+               shape_text(&sample).text, MAX_TRACED_SIDE);
     }
     declare_input(importer, name, shape, sample);
     return has_failed(importer) ? NULL : build_declared_input(importer);

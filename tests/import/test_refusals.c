@@ -214,3 +214,9 @@ Test(refusals, the_windows_of_a_swin_v2_are_never_guessed)
     update_json(folder, "config.json", "{'image_size': 4000, 'window_size': 1000}");
     expect_refusal(folder, UNSUPPORTED, "sides from 1 to 48");
 }
+
+Test(refusals, a_swin_for_an_absurd_size_is_refused_at_once)
+{
+    expect_config_refusal("swin_timm", "{'model_args': {'img_size': [16, 1000000000]}}",
+                          ERROR_INVALID_ARGUMENT, "65536 on a side");
+}

@@ -45,7 +45,8 @@ struct field_of_view {
     struct stretch columns;
 };
 
-/* `own_size` is what image_prepare() gave. */
+/* `own_size` is what image_prepare() gave. For a processor of transformers this is the whole
+ * picture, as that library stretches its answers over the picture even after a crop. */
 struct field_of_view image_recipe_field_of_view(const struct image_recipe *recipe,
                                                 struct extent own_size);
 

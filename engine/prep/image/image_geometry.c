@@ -126,6 +126,9 @@ static struct stretch find_stretch(enum centring centring, int64_t own_length,
 struct field_of_view image_recipe_field_of_view(const struct image_recipe *recipe,
                                                 struct extent own_size)
 {
+    if (recipe->centring == CENTRE_AS_TRANSFORMERS) {
+        return (struct field_of_view){{0, (double)own_size.height}, {0, (double)own_size.width}};
+    }
     struct extent resized = resized_extent(recipe, own_size);
     return (struct field_of_view){
         find_stretch(recipe->centring, own_size.height, resized.height, recipe->crop.height),

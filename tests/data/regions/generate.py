@@ -123,18 +123,17 @@ def exported_panoptic() -> list[Case]:
     return [case("panoptic", each, pipeline.postprocess(outputs, **each)) for each in choices]
 
 
-def exported_segmenter() -> list[Case]:
+def exported_segmenter(name: str, processor: Any) -> list[Case]:
     model = nn.Conv2d(3, len(LABELS), 3, 2).eval()
-    processor = transformers.SegformerImageProcessorPil(size={"height": 11, "width": 49})
     pixels = processor(picture(), return_tensors="pt").pixel_values
-    export("segmenter", model, {"input": pixels}, processor)
+    export(name, model, {"input": pixels}, processor)
     outputs = SimpleNamespace(logits=model(pixels))
     classes = processor.post_process_semantic_segmentation(outputs, [picture().size[::-1]])[0]
     reply = [
         {"score": None, "label": LABELS[index], "mask": (classes == index).numpy()}
         for index in classes.unique()
     ]
-    return [case("segmenter", {}, reply)]
+    return [case(name, {}, reply)]
 
 
 def main() -> None:
@@ -148,7 +147,10 @@ def main() -> None:
         *pipeline_cases("image-segmentation", "detr_segmentation", [lenient, {}]),
         *exported_panoptic(),
         *exported_detector(),
-        *exported_segmenter(),
+        *exported_segmenter("segmenter", transformers.SegformerImageProcessorPil(size=[11, 49])),
+        *exported_segmenter(
+            "cropping", transformers.MobileNetV2ImageProcessorPil(size=12, crop_size=9)
+        ),
     ]
     lines = ",\n".join(json.dumps(each, ensure_ascii=False) for each in cases)
     (HERE / "cases.json").write_text(f"[\n{lines}\n]\n", encoding="utf-8")
