@@ -99,6 +99,17 @@ def converted(files: Files) -> Files:
         return whole(AutoTokenizer.from_pretrained(folder).backend_tokenizer)
 
 
+def load_reference(folder: Path) -> Any:
+    """AutoTokenizer's, but with the add_eos_token that version 4 follows for Llama and Gemma."""
+    path = folder / "tokenizer_config.json"
+    config = json.loads(path.read_text()) if path.exists() else {}
+    has_class = str(config.get("tokenizer_class")).startswith(("Llama", "Gemma"))
+    if has_class and config.get("add_eos_token") and (folder / "tokenizer.json").exists():
+        adds_bos = config.get("add_bos_token", True)
+        return AutoTokenizer.from_pretrained(folder, add_bos_token=adds_bos, add_eos_token=True)
+    return AutoTokenizer.from_pretrained(folder)
+
+
 def byte_level_folders() -> dict[str, Files]:
     plain = pre.ByteLevel(add_prefix_space=False)
     unsplit = pre.ByteLevel(add_prefix_space=False, use_regex=False)

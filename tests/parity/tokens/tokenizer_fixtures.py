@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from tokenizer_cases import CHARSMAP, CORPUS, Case, backend_of, encode, make_cases
-from tokenizer_classes import make_folders, write_folder
+from tokenizer_classes import load_reference, make_folders, write_folder
 from tokenizers import AddedToken, Regex, Tokenizer, models, processors, trainers
 from tokenizers import normalizers as norm
 from tokenizers import pre_tokenizers as pre
@@ -210,7 +210,7 @@ def write_class_folders() -> None:
     for name in CLASS_FIXTURES:
         folder = ROOT / "classes" / name
         write_folder(folder, folders[name])
-        tokenizer = AutoTokenizer.from_pretrained(folder)
+        tokenizer = load_reference(folder)
         texts = EDGE_TEXTS[:5] + CLASS_TEXTS
         cases: list[Case] = [{"first": text, "second": None, "max": None} for text in texts]
         cases += make_cases(8, max_word_count=4, long_count=8, seed=0)

@@ -10,9 +10,8 @@ from typing import Any
 
 from huggingface_hub import snapshot_download
 from tokenizer_cases import Case, Rows, backend_of, encode, make_cases
-from tokenizer_classes import make_folders, write_folder
+from tokenizer_classes import load_reference, make_folders, write_folder
 from tokenizers import Tokenizer
-from transformers import AutoTokenizer
 
 MODELS = [
     "google-bert/bert-base-uncased",
@@ -81,7 +80,7 @@ def find_folders(names: list[str], scratch: Path) -> dict[str, Path]:
 
 
 def check(name: str, folder: Path, program: Path, cases: list[Case], sweeps: bool) -> bool:
-    reference = backend_of(AutoTokenizer.from_pretrained(folder))
+    reference = backend_of(load_reference(folder))
     wrong = find_differences(program, folder, reference, cases)
     odd = sweep(program, folder, reference) if sweeps else []
     print(f"| {name} | {len(cases)} | {len(wrong)} | {len(odd) if sweeps else 'not swept'} |")

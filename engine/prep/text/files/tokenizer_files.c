@@ -2,6 +2,7 @@
 #include "engine/prep/text/files/tokenizer_files.h"
 
 #include "engine/core/allocate.h"
+#include "engine/core/text/patterns.h"
 #include "engine/import/files/side_file.h"
 #include "engine/prep/text/component.h"
 
@@ -121,7 +122,20 @@ static bool check_settings(struct tokenizer_files *read, struct error *error)
                                  FAIL_UNSUPPORTED(error, "the truncation_side \"%.100s\"", side));
 }
 
-/* Beside a tokenizer.json, whose post-processor has the say, transformers drops these two keys. */
+/* In transformers 4, Llama's and Gemma's classes follow add_eos_token, whatever tokenizer.json
+ * says. Only that version saves the key, and a model such as e5-mistral pools the token that it
+ * adds. */
+static bool adds_eos_by_setting(const struct tokenizer_files *read)
+{
+    const json_t *stated = json_member(read->config, "tokenizer_class");
+    const char *name =
+        json_span(stated ? stated : json_member(read->model_config, "model_type")).bytes;
+    return json_is_true(json_member(read->config, "add_eos_token")) &&
+           matches_any(name,
+                       STRINGS("LlamaTokenizer*", "GemmaTokenizer*", "llama", "mistral", "gemma*"));
+}
+
+/* Beside a tokenizer.json, whose post-processor has the say, transformers 5 drops two keys. */
 static bool read_document(struct tokenizer_files *read, const struct model_files *files,
                           struct error *error)
 {
@@ -131,6 +145,10 @@ static bool read_document(struct tokenizer_files *read, const struct model_files
         return false;
     }
     read->has_saved_steps = read->document != NULL;
+    if (read->has_saved_steps && adds_eos_by_setting(read)) {
+        return json_object_get(read->config, "add_bos_token") ||
+               set_member(read->config, "add_bos_token", json_true(), error);
+    }
     if (read->has_saved_steps) {
         json_object_del(read->config, "add_bos_token");
         json_object_del(read->config, "add_eos_token");
