@@ -4,6 +4,7 @@
 #include "engine/import/families/family.h"
 #include "engine/json/json_reader.h"
 #include "engine/model/size_rules.h"
+#include "engine/prep/chat/chat_layout.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -196,6 +197,10 @@ bool text_inputs_read(struct text_inputs *inputs, const struct model_files *file
     if (model_packs_tokens(definition)) {
         read_packed(inputs, &definition->text);
     } else if (!read_exported(inputs, model_files_config(files), definition, error)) {
+        return false;
+    }
+    if (definition->kind.gives == GIVES_LABELS && !settings->has_modules_file &&
+        !chat_template_check_unneeded(files, error)) {
         return false;
     }
     inputs->tokenizer = tokenizer_create(files, settings, error);

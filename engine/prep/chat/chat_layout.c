@@ -2,8 +2,10 @@
 
 #include "engine/core/text/utf8.h"
 #include "engine/import/files/side_file.h"
+#include "engine/import/importer.h"
 #include "engine/prep/chat/chat_template.h"
 
+#include <string.h>
 #include <sys/param.h>
 
 enum {
@@ -61,6 +63,36 @@ bool chat_template_find(const struct model_files *files, const struct sentence_s
              utf8_valid_bytes(*template) == template->size_bytes) ||
             FAIL(error, ERROR_UNSUPPORTED_OPERATION,
                  "the chat template is not UTF-8 text of at most %d bytes", MAX_TEMPLATE_BYTES));
+}
+
+static bool quotes_role(struct span template, const char *role)
+{
+    bool is_quoted = false;
+    for (const char *quote = "'\""; *quote; quote++) {
+        struct name quoted = name_of("%c%s%c", *quote, role, *quote);
+        is_quoted |=
+            memmem(template.bytes, template.size_bytes, quoted.text, strlen(quoted.text)) != NULL;
+    }
+    return is_quoted;
+}
+
+bool chat_template_check_unneeded(const struct model_files *files, struct error *error)
+{
+    struct region scratch = {0};
+    struct span template;
+    struct error cause;
+    bool is_read =
+        read_template(files, &(struct sentence_settings){0}, &scratch, &template, &cause);
+    bool is_for_pairs =
+        is_read && quotes_role(template, "query") && quotes_role(template, "document");
+    region_release(&scratch);
+    if (is_for_pairs) {
+        return FAIL(error, ERROR_UNSUPPORTED_OPERATION,
+                    "its chat template lays out a query and a document, and no modules.json says "
+                    "whether to use it. To use it, run CrossEncoder(folder).save(folder) with "
+                    "sentence-transformers. Otherwise remove the template");
+    }
+    return is_read || had_memory(&cause, error);
 }
 
 static struct span text_of(const struct chat_piece *piece, struct span first, struct span second)

@@ -10,6 +10,10 @@ struct chat_layout;
 bool chat_template_find(const struct model_files *files, const struct sentence_settings *settings,
                         struct region *region, struct span *template, struct error *error);
 
+/* For a classifier that has no modules.json. Fails if its template is made for pairs, which a
+ * CrossEncoder would then use and transformers' pipelines would not. */
+bool chat_template_check_unneeded(const struct model_files *files, struct error *error);
+
 /* The layout with one prompt, which may be empty. It lives in `region`, and borrows the prompt. */
 const struct chat_layout *chat_layout_create(struct span template, struct span prompt,
                                              const struct sentence_settings *settings,

@@ -104,6 +104,22 @@ Test(text_settings, one_that_brine_lacks_is_named)
                  "case0 takes tensors but no text");
 }
 
+Test(text_settings, a_template_for_pairs_is_not_dropped_in_silence)
+{
+    static const char *const templates[] = {
+        "{{ messages[-1].content }}",
+        "{{ messages | selectattr('role', 'in', ['query', \"document\"]) }}",
+    };
+    for (size_t i = 0; i < sizeof templates / sizeof *templates; i++) {
+        write_text(path_in(add_model(TASK_MODEL("moods"), i), "chat_template.jinja").text,
+                   templates[i]);
+    }
+    SERVE(scratch_path("models").text);
+    cr_expect_eq(FETCH(.path = "/predictions/case0", .body = "it")->status, 200);
+    expect_error(FETCH(.path = "/predictions/case1", .body = "it"), 422, "unsupported_operation",
+                 "CrossEncoder(folder).save(folder)");
+}
+
 Test(text_settings, top_k_may_come_in_any_place)
 {
     const struct request requests[] = {
