@@ -186,7 +186,9 @@ def make_transformer(model: Any, inputs: Inputs, folder: Path, fusions: str) -> 
     model.save_pretrained(folder / "model")
     wrapped = Unmasked(model).eval()
     path = folder / "model.onnx"
-    torch.onnx.export(wrapped, tuple(inputs.values()), str(path), input_names=list(inputs), dynamo=False)
+    torch.onnx.export(
+        wrapped, tuple(inputs.values()), str(path), input_names=list(inputs), dynamo=False
+    )
     sizes = {"num_heads": model.config.num_attention_heads, "hidden_size": model.config.hidden_size}
     if fusions:
         optimize_model(str(path), fusions, **sizes).save_model_to_file(str(folder / "fused.onnx"))

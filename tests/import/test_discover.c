@@ -56,7 +56,8 @@ Test(discover, a_generic_file_does_not_hide_model_folders)
 Test(discover, clutter_is_passed_over)
 {
     make_files("m/a.pt m/training_args.bin m/optimizer.pt m/rng_state_0.pth m/._a.pt m/.git/x.pt "
-               "m/checkpoint-500/model.safetensors m/onnx/model.bin m/lost+found/x.pt");
+               "m/checkpoint-500/model.safetensors m/onnx/model.bin m/lost+found/x.pt "
+               "m/pytorch_model.generator.bin");
     expect_models(scratch_path("m").text, "a:1");
     expect_models(scratch_path("m/checkpoint-500").text, "checkpoint-500:1");
 }

@@ -80,6 +80,32 @@ Test(text_families, dynamic_scaling_stops_at_the_trained_length)
     model_definition_destroy(nomic);
 }
 
+Test(text_families, a_decoder_may_say_that_it_is_one)
+{
+    model_definition_destroy(must_import(reconfigured("llama_causal", "{'is_decoder': true}")));
+}
+
+Test(text_families, gte_is_known_by_snowflakes_names)
+{
+    struct model_definition *gte = must_import(reconfigured(
+        "gte_sequence", "{'model_type': 'gte', 'architectures': ['GteForSequenceClassification'], "
+                        "'auto_map': {'AutoModel': 'modeling_hf_alibaba_nlp_gte.GteModel'}}"));
+    cr_expect_eq(gte->kind.gives, GIVES_LABELS);
+    model_definition_destroy(gte);
+}
+
+Test(text_families, a_spare_classifier_does_not_hide_an_embedders_settings)
+{
+    struct path folder = reconfigured("gte_sequence", "{'architectures': ['NewModel']}");
+    write_text(path_in(folder, "modules.json").text, "[]");
+    update_json(folder, "sentence_bert_config.json",
+                "{'config_args': {'max_position_embeddings': 7}}");
+    struct model_definition *gte = must_import(folder);
+    cr_expect(gte->follows_sentence_files);
+    cr_expect_eq(gte->text.trained_length, 7);
+    model_definition_destroy(gte);
+}
+
 Test(text_families, weights_in_16_bits_are_never_held_twice)
 {
     struct error error;

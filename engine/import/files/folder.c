@@ -15,9 +15,18 @@
 const char *const first_module_folders[] = {"0_Transformer", "0_CLIPModel", "0_StaticEmbedding",
                                             NULL};
 
+/* DeBERTa-v3 is published with the generator that pre-trained it. */
 static const char *const clutter_stems[] = {
-    "training_args", "optimizer",     "scheduler",       "scaler", "rng_state*",
-    "openvino_*",    "adapter_model", "*.adapter_model", NULL,
+    "training_args",
+    "optimizer",
+    "scheduler",
+    "scaler",
+    "rng_state*",
+    "openvino_*",
+    "adapter_model",
+    "*.adapter_model",
+    "pytorch_model.generator",
+    NULL,
 };
 
 static const char *const clutter_folders[] = {

@@ -42,10 +42,22 @@ static const char *const encoder_keys[] = {
 /* These arguments say where files come from, or in what precision and by which kernel the model
  * runs. */
 static const char *const harmless_model_arguments[] = {
-    "trust_remote_code", "revision",          "token",       "cache_dir",
-    "local_files_only",  "subfolder",         "dtype",       "torch_dtype",
-    "device_map",        "low_cpu_mem_usage", "use_kernels", "attn_implementation",
-    "use_safetensors",   "add_pooling_layer", NULL,
+    "trust_remote_code",
+    "revision",
+    "token",
+    "cache_dir",
+    "local_files_only",
+    "subfolder",
+    "dtype",
+    "torch_dtype",
+    "device_map",
+    "low_cpu_mem_usage",
+    "use_kernels",
+    "attn_implementation",
+    "use_safetensors",
+    "add_pooling_layer",
+    "safe_serialization",
+    NULL,
 };
 
 static const char *const processing_groups[] = {"text", "common", "chat_template",

@@ -105,6 +105,15 @@ void follow_sentence_files(struct importer *importer)
         importer->definition->kind.refusal =
             "its weights have a classifier, which its transformer_task would leave out";
     }
+    adopt_sentence_files(importer);
+}
+
+void adopt_sentence_files(struct importer *importer)
+{
+    const struct sentence_settings *settings = &importer->files->sentence;
+    if (!settings->has_modules_file || importer->definition->follows_sentence_files) {
+        return;
+    }
     importer->definition->follows_sentence_files = true;
     if (json_object_size(settings->config_arguments) == 0) {
         return;

@@ -7,6 +7,9 @@
  * puts their config_args over importer->config, so call it before reading that. */
 void follow_sentence_files(struct importer *importer);
 
+/* The same, whatever classifier the weights have. It is for a class that leaves that out. */
+void adopt_sentence_files(struct importer *importer);
+
 /* In an embedder's folder, adds the output "sentence_embedding" to an encoder whose last hidden
  * state is `tokens`. */
 void build_sentence_embedding(const struct transformer *transformer, struct value *tokens);

@@ -1,5 +1,6 @@
-/* Alibaba's GTE from version 1.5, which transformers runs as remote code of the type "new". It has
- * rotary positions and a gated MLP. The first GTE models are BERTs. */
+/* Alibaba's GTE from version 1.5, which transformers runs as remote code of the type "new".
+ * Snowflake publishes the same code as "gte". It has rotary positions and a gated MLP. The first
+ * GTE models are BERTs. */
 #include "engine/import/families/transformer/text_encoder.h"
 
 static const struct embedding_layout embeddings = {
@@ -77,6 +78,7 @@ static const struct text_encoder encoder = {
 
 static const struct model_type types[] = {
     {"new", "New", "GTE", .remote_class = "*modeling.NewModel"},
+    {"gte", "Gte", "GTE", .remote_class = "*modeling_hf_alibaba_nlp_gte.GteModel"},
     {0},
 };
 
@@ -88,11 +90,12 @@ const struct family gte_family = {
     .telling_names = {"embeddings.word_embeddings.weight",
                       "encoder.layer.0.mlp.up_gate_proj.weight"},
     .backbone = "new.",
+    .other_backbone = "gte.",
     .weightless_submodules = STRINGS(USUAL_SUBMODULES, "*.act_fn", "*rotary_emb", "lm_head*"),
     .types = types,
     .class_endings = text_encoder_classes,
-    .config_keys =
-        STRINGS("position_embedding_type", "rope_*", "layer_norm_type", "logn_attention_*",
-                "pack_qkv", "unpad_inputs", "use_memory_efficient_attention"),
+    .config_keys = STRINGS("position_embedding_type", "rope_*", "layer_norm_type",
+                           "logn_attention_*", "pack_qkv", "unpad_inputs",
+                           "use_memory_efficient_attention", "matryoshka_dimensions"),
     .needs_config = true,
 };

@@ -203,6 +203,7 @@ static const char *const class_endings[] = {
 
 static const char *const config_keys[] = {
     "is_causal",
+    "is_decoder", /* which these classes do not read */
     "head_dim",
     "num_key_value_heads",
     "rms_norm_eps",

@@ -158,6 +158,9 @@ void text_encoder_build(struct importer *importer)
     follow_sentence_files(importer);
     struct model_class chosen = choose_model_class(importer);
     const struct text_encoder *encoder = chosen.family->description;
+    if (encoder->has_spare_classifier && model_class_ends_with(chosen, "Model")) {
+        adopt_sentence_files(importer);
+    }
     importer->definition->architecture = chosen.type->title;
     struct embedding_layout embeddings = *encoder->embeddings;
     if (encoder->choose_embeddings) {
