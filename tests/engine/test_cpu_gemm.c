@@ -347,6 +347,16 @@ static float without_large_channels(int64_t filter, int64_t channel, float numbe
     return channel % 3 ? number : 0;
 }
 
+static float with_huge_channel(int64_t row, int64_t channel, float number)
+{
+    return channel == 4 && row % 2 ? number * 1e7F : number;
+}
+
+static float with_one_zero(int64_t filter, int64_t channel, float number)
+{
+    return filter == 5 && channel == 4 ? 0 : number;
+}
+
 static float positive(int64_t row, int64_t channel, float number)
 {
     (void)row;
@@ -362,6 +372,7 @@ Test(cpu_gemms, paired_keeps_small_terms_beside_large_ones)
         {9, 300, 40, by_channel, without_large_channels},
         {9, 300, 40, by_row, by_filter},
         {9, 300, 40, positive, NULL},
+        {9, 300, 40, with_huge_channel, with_one_zero},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         char label[16];

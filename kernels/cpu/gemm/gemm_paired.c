@@ -15,6 +15,7 @@ enum {
     MOST_PIECE_DEPTH = 256,
     PIECE_MULTIPLE = 16,
     MOST_BLOCK_ROWS = 288,
+    SPARSE_SHARE = 16, /* one in so many channels counts as few */
 };
 
 bool FOR_ISA(has_spare_adders)(void)
@@ -121,7 +122,7 @@ static bool is_dense(const struct panel_piece *piece, const float *channel_scale
         is_dense &= of_channel < 3 || channel_scales[k] == 0;
     }
     for (int64_t i = 0; i < width; i++) {
-        is_dense &= of_filter[i] * 16 < depth && isfinite(piece->pair_sums[i]);
+        is_dense &= of_filter[i] * SPARSE_SHARE < depth && isfinite(piece->pair_sums[i]);
     }
     return is_dense;
 }
@@ -201,6 +202,19 @@ static size_t scratch_bytes(const struct gemm_geometry *geometry)
     return (size_t)divide_up(row_count, PAIRED_ROWS) * sizeof(struct row_tile);
 }
 
+/* A few huge inputs would drown the result of a filter that ignores them. A dense piece's filters
+ * each ignore fewer channels than this asks for. */
+static bool is_spread_out(const float *row, int64_t depth, float scale)
+{
+    const float negligible = 0x1p-9F * scale;
+    int32_t count = 0;
+#pragma omp simd reduction(+ : count)
+    for (int64_t k = 0; k < depth; k++) {
+        count += fabsf(row[k]) >= negligible;
+    }
+    return count * SPARSE_SHARE >= depth;
+}
+
 /* The input has `count` elements, and the piece `depth`. */
 static void scale_row(const float *input, int64_t count, const float *channel_scales, int64_t depth,
                       struct row_tile *tile, int r)
@@ -218,8 +232,9 @@ static void scale_row(const float *input, int64_t count, const float *channel_sc
     row[depth] = 0;
     float sum_of_squares = sum_lanes(squares[0] + squares[1]);
     tile->rows |= (unsigned)(count > 0) << r;
-    tile->moderate_rows |= (unsigned)is_moderate(sum_of_squares) << r;
     tile->scales[r] = root_scale(sum_of_squares);
+    bool may_pair = is_moderate(sum_of_squares) && is_spread_out(row, depth, tile->scales[r]);
+    tile->moderate_rows |= (unsigned)may_pair << r;
     float inverse = 1 / tile->scales[r];
     floats products = {0};
     for (int64_t k = 0; k < depth; k += LANES) {
