@@ -67,5 +67,10 @@ set(tokenizers ${PROJECT_SOURCE_DIR}/tests/data/tokenizers)
 brine_fuzz_target(text SEEDS ${tokenizers}/sample.txt LIBRARIES brine_test_tokenizers)
 target_sources(fuzz_text PRIVATE tokenizers.c)
 target_compile_definitions(fuzz_text PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-brine_fuzz_target(tokenizer_json SEEDS ${tokenizers}/*/tokenizer.json LIBRARIES brine_prep)
+brine_fuzz_target(sentencepiece SEEDS ${tokenizers}/classes/*/*.model LIBRARIES brine_prep)
+target_sources(fuzz_sentencepiece PRIVATE tokenizers.c)
+
+brine_fuzz_target(tokenizer_json
+  SEEDS ${tokenizers}/*/tokenizer.json ${tokenizers}/classes/*/tokenizer.json
+  LIBRARIES brine_prep)
 target_sources(fuzz_tokenizer_json PRIVATE json_mutator.c tokenizers.c)

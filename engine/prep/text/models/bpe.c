@@ -299,7 +299,8 @@ static bool infer_merges(struct word_model *model, struct json_field vocabulary,
 static bool read_merges(struct word_model *model, struct json_field component, struct error *error)
 {
     if (json_is_text(json_get(component, "merges").value, INFERRED_MERGES)) {
-        return infer_merges(model, json_get(component, "vocab"), error);
+        return array_reserve(&model->bpe.merges, model->token_count, sizeof(struct merge), error) &&
+               infer_merges(model, json_get(component, "vocab"), error);
     }
     const json_t *merges = json_required(json_get(component, "merges"), JSON_ARRAY).value;
     bool is_read =
