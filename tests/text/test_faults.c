@@ -54,7 +54,7 @@ Test(faults, byte_level_bpe)
 {
     update_json(folder, "tokenizer.json",
                 "{'pre_tokenizer': {'type': 'ByteLevel', 'add_prefix_space': false}, "
-                "'model': {'vocab': {'a': 0, 'b': 1, 'ab': 2}, 'merges': ['a b']}}");
+                "'model': {'vocab': {'a': 0, 'b': 1, 'ab': 2}, 'merges': [['a', 'b']]}}");
     update_json(folder, "tokenizer_config.json",
                 "{'added_tokens_decoder': {'3': {'content': 'X'}}}");
     sweep(4);

@@ -84,6 +84,8 @@ Test(files, damage_is_refused)
                    "normalizer: \"lowercase\" must be a boolean");
     expect_damaged("bert", "{'added_tokens': [{'id': 9999, 'content': '<x>'}]}", "has the id 9999");
     expect_damaged("roberta", "{'model': {'merges': ['a']}}", "merge 0 is not two tokens");
+    expect_damaged("roberta", "{'model': {'merges': [['a', '']]}}", "merge 0 is not two tokens");
+    expect_damaged("roberta", "{'model': {'merges': [['q', 'q']]}}", "not in the vocabulary");
     expect_damaged("roberta", "{'model': {'merges': ['q q']}}", "not in the vocabulary");
     expect_damaged("xlm_roberta", "{'model': {'unk_id': 9999}}", "unk_id is 9999");
     expect_damaged("xlm_roberta", "{'model': {'unk_id': 0, 'vocab': [['a']]}}", "its score");

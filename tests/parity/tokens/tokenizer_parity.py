@@ -5,6 +5,7 @@ import json
 import subprocess
 import sys
 import tempfile
+import unicodedata
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ MODELS = [
     "FacebookAI/roberta-base",
     "FacebookAI/xlm-roberta-base",
     "answerdotai/ModernBERT-base",
+    "cross-encoder/nli-deberta-v3-small",
     "HuggingFaceTB/SmolLM2-135M-Instruct",
     "google/siglip-base-patch16-224",
     "google/siglip-base-patch16-256-multilingual",
@@ -59,7 +61,11 @@ def sweep(program: Path, folder: Path, reference: Any) -> list[str]:
     groups = differing(["".join(words[start : start + SWEEP_GROUP_SIZE]) for start in starts])
     length = len(words[0])
     suspects = [group[i : i + length] for group in groups for i in range(0, len(group), length)]
-    return [word[1] for word in differing(suspects)]
+    found = [word[1] for word in differing(suspects)]
+    if isinstance(reference, Tokenizer):
+        return found
+    # SigLIP's class lowers letters as its Python does, which may not know the newest.
+    return [character for character in found if unicodedata.category(character) != "Cn"]
 
 
 def find_folders(names: list[str], scratch: Path) -> dict[str, Path]:

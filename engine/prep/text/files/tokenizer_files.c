@@ -140,8 +140,7 @@ static bool read_document(struct tokenizer_files *read, const struct model_files
                           struct error *error)
 {
     read->document_name = "tokenizer.json";
-    if (!read->class->runs_sentencepiece &&
-        !read_if_present(files, read->document_name, &read->document, error)) {
+    if (!read->class->runs_sentencepiece && !read_tokenizer_json(read, files, error)) {
         return false;
     }
     read->has_saved_steps = read->document != NULL;

@@ -63,6 +63,8 @@ static inline bool set_member(json_t *object, const char *key, json_t *value, st
 
 /* The parts of tokenizer_files_read(). */
 bool tokenizer_class_choose(struct tokenizer_files *read, struct error *error);
+bool read_tokenizer_json(struct tokenizer_files *read, const struct model_files *files,
+                         struct error *error);
 bool describe_vocabulary_files(struct tokenizer_files *read, const struct model_files *files,
                                struct error *error);
 bool describe_sentencepiece(struct tokenizer_files *read, struct span file, struct error *error);

@@ -252,15 +252,11 @@ static bool read_sides(const json_t *merge, struct span *left, struct span *righ
     return span_split(right, SPAN(" "), left);
 }
 
-static bool read_merge(struct word_model *model, const json_t *merge, int32_t rank,
-                       struct error *error)
+static bool add_merge(struct word_model *model, struct span left, struct span right,
+                      struct error *error)
 {
     const struct trie *vocabulary = &model->vocabulary;
-    struct span left;
-    struct span right;
-    if (!read_sides(merge, &left, &right)) {
-        return FAIL(error, ERROR_INVALID_ARGUMENT, "merge %d is not two tokens", rank);
-    }
+    int32_t rank = (int32_t)model->bpe.merges.count;
     int32_t left_node = trie_walk(vocabulary, TRIE_ROOT, left);
     int32_t left_id = trie_value(vocabulary, left_node);
     int32_t right_id = trie_find_text(vocabulary, right);
@@ -296,18 +292,27 @@ static bool infer_merges(struct word_model *model, struct json_field vocabulary,
     return true;
 }
 
+/* The merges are a list, or packed as tokenizer_json.c says, or are to be inferred. */
 static bool read_merges(struct word_model *model, struct json_field component, struct error *error)
 {
     if (json_is_text(json_get(component, "merges").value, INFERRED_MERGES)) {
-        return array_reserve(&model->bpe.merges, model->token_count, sizeof(struct merge), error) &&
-               infer_merges(model, json_get(component, "vocab"), error);
+        return infer_merges(model, json_get(component, "vocab"), error);
     }
-    const json_t *merges = json_required(json_get(component, "merges"), JSON_ARRAY).value;
-    bool is_read =
-        json_is_sound(component) &&
-        array_reserve(&model->bpe.merges, json_array_size(merges), sizeof(struct merge), error);
-    for (size_t i = 0; is_read && i < json_array_size(merges); i++) {
-        is_read = read_merge(model, json_array_get(merges, i), (int32_t)i, error);
+    struct span packed = json_span(json_get(component, "merges").value);
+    bool is_packed = packed.size_bytes > 0 && span_end(packed)[-1] == '\0';
+    const json_t *list =
+        is_packed ? NULL : json_required(json_get(component, "merges"), JSON_ARRAY).value;
+    bool is_read = json_is_sound(component);
+    struct span left;
+    struct span right;
+    while (is_read && span_split(&packed, SPAN("\0"), &left) &&
+           span_split(&packed, SPAN("\0"), &right)) {
+        is_read = add_merge(model, left, right, error);
+    }
+    for (size_t i = 0; is_read && i < json_array_size(list); i++) {
+        is_read = read_sides(json_array_get(list, i), &left, &right)
+                      ? add_merge(model, left, right, error)
+                      : FAIL(error, ERROR_INVALID_ARGUMENT, "merge %zu is not two tokens", i);
     }
     return is_read;
 }
@@ -350,6 +355,7 @@ bool bpe_read(struct word_model *model, struct json_field component, struct erro
     if (!json_is_sound(component) || !check_unused(component, "dropout", error) ||
         !check_unused(component, "continuing_subword_prefix", error) ||
         !character_list_add_text(&model->bpe.suffix, span_of(suffix), 0, error) ||
+        !array_reserve(&model->bpe.merges, model->token_count, sizeof(struct merge), error) ||
         !read_merges(model, component, error)) {
         return false;
     }
