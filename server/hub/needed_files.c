@@ -17,8 +17,10 @@ static const char *const side_files[] = {
 };
 
 /* Brine does not run these, but it refuses a model that has them. */
-static const char *const telltales[] = {"handler.py", "pipeline.py", "*scaler*", NULL};
-static const char *const nested_telltales[] = {"code/inference.py", "*/adapter_config.json", NULL};
+static const char *const telltales[] = {
+    "handler.py",    "pipeline.py", "*scaler*", "*norm_stats*", "*norm_params*",
+    "*normali[sz]*", "mean[._]*",   "std[._]*", NULL,
+};
 
 /* transformers and timm load these in preference to a variant, such as model.fp16.safetensors. */
 static const char *const usual_stems[] = {"model", "pytorch_model", NULL};
@@ -51,10 +53,9 @@ static const char *find_file(struct hub_repository *repository, const char *fold
 static bool is_telltale(struct hub_repository *repository, const char *file, const char *name)
 {
     const json_t *size = json_object_get(json_object_get(repository->files, file), "size");
-    bool is_suspect =
-        name ? !file_format_by_name(name, NULL) &&
-                   (matches_any(name, telltales) || scaler_has_data_extension(name))
-             : matches_any(file, nested_telltales) && !starts_with(file, "checkpoint-");
+    bool is_suspect = name ? !file_format_by_name(name, NULL) &&
+                                 (matches_any(name, telltales) || scaler_has_data_extension(name))
+                           : strcmp(file, "code/inference.py") == 0;
     return is_suspect && json_number_value(size) <= MAX_TELLTALE_BYTES;
 }
 

@@ -71,7 +71,9 @@ static void survey_subfolders(struct importer *importer, const struct folder *fo
                               const char *prefix)
 {
     const struct model_files *files = importer->files;
-    bool is_models_folder = !files->bare_name || (files->prefixes.uses_general && files->config);
+    /* A model of the hub is what the libraries load by its name, whatever else was downloaded. */
+    bool is_models_folder = !files->location.origin.id &&
+                            (!files->bare_name || (files->prefixes.uses_general && files->config));
     for (size_t i = 0; is_models_folder && i < folder->subfolder_count; i++) {
         const char *name = folder->subfolders[i];
         if (name[strspn(name, "0123456789")]) { /* not a version */

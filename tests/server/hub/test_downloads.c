@@ -125,10 +125,23 @@ Test(downloads, only_the_needed_files_are_fetched)
     for (size_t i = 0; i < sizeof spares / sizeof *spares; i++) {
         expect_lacks(hub.requests, spares[i]);
     }
-    /* Another program's download does not make the weights ambiguous. */
+    /* Another program's download does not change the model. */
     write_text(cached(SNAPSHOT "model.fp16.safetensors").text, "spare");
+    write_text(cached(SNAPSHOT "lora/adapter_config.json").text, "{}");
     expect_inspected(TINY);
     cr_expect_str_eq(hub.requests, "hub /api/models/org/tiny/revision/main - -\n");
+}
+
+Test(downloads, a_scaler_is_noticed_and_the_advice_leaves_the_cache_alone)
+{
+    copy_file(source_path("tests/data/models/refused/custom_class.pt").text,
+              published("model.pt").text);
+    unlink(published("model.safetensors").text);
+    write_text(published("scaler.json").text, "{}");
+    const char *output = RUN("inspect", TINY)->output;
+    expect_contains(hub.requests, "scaler.json");
+    expect_contains(output, SNAPSHOT ". tiny-copy &&");
+    expect_contains(output, "torch.export.save(program, \"tiny-copy/model.pt2\")");
 }
 
 Test(downloads, the_cache_has_the_usual_layout)
