@@ -52,7 +52,7 @@ bool checkpoint_widen(struct checkpoint *checkpoint, const char *prefix, struct 
         if (ok && storage->is_narrow && storage->newest_view->tensor.dtype != DTYPE_FP32) {
             ok = widen_storage(storage, error);
         }
-        if (storage->newest_view->tensor.dtype == DTYPE_FP32 && storage->is_narrow) {
+        if (storage->is_narrow && storage->newest_view->tensor.dtype == DTYPE_FP32) {
             named->tensor.buffer = storage->buffer;
             named->tensor.dtype = DTYPE_FP32;
         }

@@ -1,4 +1,5 @@
 /* The JSON of an exported program, with made-up weights: imported, optimised, planned and run. */
+#include "engine/checkpoint/contents.h"
 #include "engine/checkpoint/pt2/python_json.h"
 #include "engine/checkpoint/pt2/tensor_meta.h"
 #include "engine/graph/passes/batch_rows.h"
@@ -37,6 +38,9 @@ static const char *stored_name(const json_t *description)
     return name ? name : member_text(description, "tensor_constant_name");
 }
 
+/* The tensors own their buffers, so the import must not widen a storage for them. */
+static struct storage no_storage = {.is_considered = true};
+
 /* Each has the dtype and shape that the graph declares. */
 static void make_stored_tensors(struct checkpoint *checkpoint)
 {
@@ -48,7 +52,7 @@ static void make_stored_tensors(struct checkpoint *checkpoint)
         const json_t *description = json_object_iter_value(json_object_iter((json_t *)spec));
         const char *value_name = member_text(json_object_get(description, "arg"), "name");
         struct checkpoint_tensor *stored = &checkpoint->tensors[checkpoint->tensor_count];
-        stored->name = stored_name(description);
+        *stored = (struct checkpoint_tensor){stored_name(description), .storage = &no_storage};
         struct tensor layout;
         struct error error;
         checkpoint->tensor_count +=

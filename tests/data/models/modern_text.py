@@ -31,7 +31,16 @@ def make(class_name: str, **options: Any) -> Any:
         options["id2label"] = LABELS
     if class_name.startswith("ModernBert"):
         options = {"cls_token_id": 1, "sep_token_id": 2, "local_attention": 4, **options}
-    return randomise(model_class(model_class.config_class(**{**SIZES, **options})))
+    model = randomise(model_class(model_class.config_class(**{**SIZES, **options})))
+    # Or else the gates and the sharp attention magnify rounding, in PyTorch's own 16 bits too.
+    for name, weight in model.named_parameters():
+        if weight.dim() == 2 and "embed" not in name:
+            weight.data *= 0.6
+        elif class_name.startswith("Gemma") and "norm" in name:
+            weight.data -= 1
+        elif name in ("classifier.bias", "qa_outputs.bias"):
+            weight.data += 1  # so that no request's few logits are all near zero
+    return model
 
 
 def right_padded(config: Any) -> list[Request]:
@@ -151,7 +160,7 @@ def decoders() -> None:
     save_pretrained(
         "llama_sequence",
         model,
-        [{"input_ids": torch.tensor([ids])} for ids in ([5, 0, 7, 0], [9], [4, 8, 6])],
+        [{"input_ids": torch.tensor([ids])} for ids in ([5, 0, 7, 0], [9], [12, 20])],
     )
 
 
@@ -246,7 +255,6 @@ def gte() -> None:
     for name, layer in model.named_modules():
         if name.endswith(("q_proj", "k_proj", "v_proj", "o_proj", "down_proj")):
             layer.bias = torch.nn.Parameter(torch.randn(layer.out_features) * 0.3)
-    model.classifier.bias.data += 1  # or the logits are so near zero that 16 bits lose them
     plain = 1 / (theta * factor) ** (torch.arange(0, 8, 2) / 8)
     model.nomic_bert.rotary_emb.inv_freq = plain / factor ** (2 / 8)
     folder = record("gte_sequence", model, sentences(model.config))
