@@ -11,6 +11,7 @@ from results import Figure, percentile, summarise
 from run_settings import Effort
 
 LEAST_CALLS_PER_TURN = 3
+LONG_CALL_MS = 2000  # one such call is a whole turn, and needs no warm-up
 IDLE_WINDOW_S = 0.05
 IDLE_SHARE = 0.25  # of a core
 SETTLE_LIMIT_S = 10
@@ -57,13 +58,19 @@ def in_turns(contenders: Sequence[Item], round_count: int) -> Iterator[Item]:
             yield contenders[(round_index + index) % len(contenders)]
 
 
+def time_call_ms(caller: Caller) -> float:
+    start_s = time.perf_counter()
+    caller.call()
+    return (time.perf_counter() - start_s) * 1e3
+
+
 def take_turn(caller: Caller, turn_s: float) -> list[float]:
-    caller.call()  # wakes its threads, and brings its weights back into the caches
+    # The first call wakes its threads, and brings its weights back into the caches.
+    if (first_ms := time_call_ms(caller)) > LONG_CALL_MS:
+        return [first_ms]
     times_ms: list[float] = []
     while len(times_ms) < LEAST_CALLS_PER_TURN or sum(times_ms) < turn_s * 1e3:
-        start_s = time.perf_counter()
-        caller.call()
-        times_ms.append((time.perf_counter() - start_s) * 1e3)
+        times_ms.append(time_call_ms(caller))
     return times_ms
 
 

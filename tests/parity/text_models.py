@@ -1,10 +1,8 @@
 """Sends text to Brine, and compares its embeddings, scores and entities with Python's."""
 
-import argparse
 import json
 import sys
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +10,7 @@ import openai
 import transformers
 from client import HOST, Server, serve
 from huggingface_hub import snapshot_download
+from selection import select
 from sentence_transformers import CrossEncoder, SentenceTransformer
 from subjects import TEXT
 from torch import nn
@@ -137,22 +136,14 @@ MODELS: dict[str, Callable[[Server, str], Outcome]] = {
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="scripts/parity --text", description=__doc__)
-    parser.add_argument("--program", type=Path, required=True, help=argparse.SUPPRESS)
-    parser.add_argument("--only", default="", help="only the models whose names contain this")
-    arguments = parser.parse_args()
-    names = [name for name in MODELS if arguments.only in name]
-    if not names:
-        parser.error(f"no model's name contains {arguments.only!r}: {', '.join(MODELS)}")
+    program, names = select("--text", __doc__, MODELS)
 
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
     print("| Model | Compared | Worst |\n|---|---|---|")
     failures = []
     for name in names:
         patterns = ["*.json", "*.txt", "*.model", "model.safetensors"]
         folder = snapshot_download(name, allow_patterns=patterns, ignore_patterns="onnx/*")
-        with serve(arguments.program, f"model={folder}") as server:
+        with serve(program, f"model={folder}") as server:
             what, worst, is_good = MODELS[name](server, folder)
         print(f"| {name} | {what} | {worst} |", flush=True)
         if not is_good:

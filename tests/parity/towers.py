@@ -1,6 +1,5 @@
 """Sends photographs and texts to CLIP, SigLIP and DINOv2, and compares with transformers."""
 
-import argparse
 import io
 import json
 import sys
@@ -19,6 +18,7 @@ from huggingface_hub import snapshot_download
 from images import PHOTOGRAPHS
 from parity import TOLERANCE, relative_error
 from PIL import Image
+from selection import select
 
 TOKENIZERS = Path(__file__).parents[1] / "data" / "tokenizers" / "classes"
 LABELS = ["a cat", "a rocket", "a cup of coffee", "an astronaut", "a flower", "a temple"]
@@ -128,16 +128,8 @@ def compare(program: Path, name: str, photographs: list[bytes]) -> float:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="scripts/parity --towers", description=__doc__)
-    parser.add_argument("--program", type=Path, required=True, help=argparse.SUPPRESS)
-    parser.add_argument("--only", default="", help="only the models whose names contain this")
-    arguments = parser.parse_args()
-    names = [name for name in MODELS if arguments.only in name]
-    if not names:
-        parser.error(f"no model's name contains {arguments.only!r}: {', '.join(MODELS)}")
+    program, names = select("--towers", __doc__, MODELS)
 
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
     torch.manual_seed(0)
     photographs = [
         (files(package) / name).read_bytes()
@@ -145,7 +137,7 @@ def main() -> int:
         for name in file_names
     ]
     print("| Model | Compared | Worst relative L2 error |\n|---|---|---|")
-    failures = [name for name in names if compare(arguments.program, name, photographs) > TOLERANCE]
+    failures = [name for name in names if compare(program, name, photographs) > TOLERANCE]
     if failures:
         print(f"Above {TOLERANCE:g}: {', '.join(failures)}", file=sys.stderr)
     return 1 if failures else 0

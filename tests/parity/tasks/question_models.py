@@ -34,4 +34,4 @@ MODELS = ["distilbert/distilbert-base-cased-distilled-squad"]
 CHECKS: dict[str, Check] = {name: partial(questions, name) for name in MODELS}
 
 if __name__ == "__main__":
-    sys.exit(run(__doc__, CHECKS))
+    sys.exit(run("--questions", __doc__, CHECKS))

@@ -4,7 +4,6 @@ transformers' pipelines. The tensors are compared too.
 Only DETR's weights are pretrained. The other models are of full size, with random weights.
 """
 
-import argparse
 import base64
 import io
 import json
@@ -26,6 +25,7 @@ from huggingface_hub import snapshot_download
 from images import saved
 from parity import TOLERANCE, relative_error
 from PIL import Image
+from selection import select
 from torch import Tensor, nn
 
 DETR = "facebook/detr-resnet-50"
@@ -196,23 +196,15 @@ def compare(program: Path, name: str, subject: Subject) -> bool:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="scripts/parity --regions", description=__doc__)
-    parser.add_argument("--program", type=Path, required=True, help=argparse.SUPPRESS)
-    parser.add_argument("--only", default="", help="only the models whose names contain this")
-    arguments = parser.parse_args()
-    names = [name for name in SUBJECTS if arguments.only in name]
-    if not names:
-        parser.error(f"no model's name contains {arguments.only!r}: {'; '.join(SUBJECTS)}")
+    program, names = select("--regions", __doc__, SUBJECTS)
 
     torch.set_grad_enabled(False)
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
     print("| Model | Boxes or masks | That differ | Worst relative L2 error |\n|---|---|---|---|")
     failures = []
     for name in names:
         torch.manual_seed(0)
         with tempfile.TemporaryDirectory() as folder:
-            if not compare(arguments.program, name, SUBJECTS[name](Path(folder))):
+            if not compare(program, name, SUBJECTS[name](Path(folder))):
                 failures.append(name)
     if failures:
         print(f"These differ: {'; '.join(failures)}", file=sys.stderr)

@@ -158,4 +158,4 @@ CHECKS = {
 }
 
 if __name__ == "__main__":
-    sys.exit(run(__doc__, CHECKS))
+    sys.exit(run("--sentences", __doc__, CHECKS))

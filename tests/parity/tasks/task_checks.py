@@ -1,6 +1,5 @@
 """What this folder's scripts share. It works with transformers 4 and 5."""
 
-import argparse
 import json
 import logging
 import math
@@ -9,9 +8,9 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import transformers
 from client import serve
 from huggingface_hub import snapshot_download
+from selection import select
 
 TOLERANCE = 1e-4
 
@@ -72,20 +71,13 @@ def worst_error(program: Path, check: Check) -> tuple[int, float]:
     return len(exchanges), worst
 
 
-def run(description: str, checks: Mapping[str, Check]) -> int:
-    parser = argparse.ArgumentParser(prog="scripts/parity", description=description)
-    parser.add_argument("--program", type=Path, required=True, help=argparse.SUPPRESS)
-    parser.add_argument("--only", default="", help="only the checks whose names contain this")
-    arguments = parser.parse_args()
-    names = [name for name in checks if arguments.only in name]
-    if not names:
-        parser.error(f"no check's name contains {arguments.only!r}: {'; '.join(checks)}")
+def run(flag: str, description: str, checks: Mapping[str, Check]) -> int:
+    program, names = select(flag, description, checks)
     logging.disable(logging.WARNING)
-    transformers.logging.disable_progress_bar()
     print("| Check | Requests | Worst error |\n|---|---|---|")
     has_passed = True
     for name in names:
-        count, worst = worst_error(arguments.program, checks[name])
+        count, worst = worst_error(program, checks[name])
         print(f"| {name} | {count} | {worst:.1e} |", flush=True)
         has_passed &= worst <= TOLERANCE
     return 0 if has_passed else 1
