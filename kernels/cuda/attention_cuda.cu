@@ -190,19 +190,27 @@ struct head_place {
     int64_t head;
 };
 
-/* Applies the bias and the masks to a scaled score. The query must see the key. */
-template <typename T>
+/* Each has a kernel of its own, as the code for both would not fit in the registers. Only packed
+ * sequences have a bias by distance, and only the others have masks. */
+enum class adjustment {
+    NONE,
+    BIAS,
+    MASKS
+};
+
+/* Applies the bias or the masks to a scaled score. The query must see the key. */
+template <typename T, adjustment KIND>
 DEVICE_INLINE float adjust_score(const attention_geometry &geometry,
                                  const attention_operands &operands, head_place place, int query,
                                  int key, float score)
 {
-    if (operands.distance_bias) {
+    if (KIND == adjustment::BIAS) {
         const T *bias = static_cast<const T *>(operands.distance_bias);
         bias_places places = find_bias_places(&geometry, &operands, place.head, query, key);
         score += float(bias[places.first]) + (places.second < 0 ? 0 : float(bias[places.second]));
     }
 #pragma unroll
-    for (int m = 0; m < ATTENTION_MAX_MASKS; m++) {
+    for (int m = 0; KIND == adjustment::MASKS && m < ATTENTION_MAX_MASKS; m++) {
         mask_rule rule = geometry.mask_rules[m];
         if (rule.kind == MASK_NONE) {
             break;
@@ -219,8 +227,7 @@ DEVICE_INLINE float adjust_score(const attention_geometry &geometry,
     return score;
 }
 
-/* Most attention has no bias or mask, and runs an instance without the code for them. */
-template <typename T, bool IS_ADJUSTED>
+template <typename T, adjustment KIND>
 KERNEL void attend(attention_layout layout, attention_operands operands)
 {
     const attention_geometry &geometry = layout.geometry;
@@ -282,9 +289,9 @@ KERNEL void attend(attention_layout layout, attention_operands operands)
                 floats<SQUARE_SIDE> scaled = make_pack<SQUARE_SIDE>([&](int i) {
                     int key = first_key + rank + i * THREADS_PER_QUERY;
                     float score = scores.lanes[row].lanes[i] * geometry.scale;
-                    return IS_ADJUSTED && key >= range.first && key < range.end
-                               ? adjust_score<T>(geometry, operands, place,
-                                                 first_row + own_query + row, key, score)
+                    return KIND != adjustment::NONE && key >= range.first && key < range.end
+                               ? adjust_score<T, KIND>(geometry, operands, place,
+                                                       first_row + own_query + row, key, score)
                                : score;
                 });
                 float correction =
@@ -338,8 +345,9 @@ cudaError_t launch_attention(struct launch launch, const attention_geometry *geo
     grid.shared_bytes = sizeof(attention_tiles);
     return with_element(launch.type, [&](auto element) {
         using T = decltype(element);
-        return operands->distance_bias || operands->masks[0]
-                   ? LAUNCH((attend<T, true>), grid, launch.stream, layout, *operands)
-                   : LAUNCH((attend<T, false>), grid, launch.stream, layout, *operands);
+        auto kernel = operands->distance_bias ? attend<T, adjustment::BIAS>
+                      : operands->masks[0]    ? attend<T, adjustment::MASKS>
+                                              : attend<T, adjustment::NONE>;
+        return cast_and_enqueue("attend", kernel, grid, launch.stream, layout, *operands);
     });
 }
