@@ -34,7 +34,7 @@ static struct value *residual_network(struct trial *trial)
     y = emit_add(builder, normalised_convolution(trial, y), x);
     y = emit_activation(builder, y, relu);
     y = BUILD(builder, OP_ADAPTIVE_POOL,
-              ((union op_args){.adaptive_pool = {POOL_AVERAGE, 2, {1, 1}}}), y);
+              ((union op_args){.adaptive_pool = {POOL_AVERAGE, 2, .size = {1, 1}}}), y);
     return BUILD(builder, OP_FLATTEN, ((union op_args){.flatten = {1, -1}}), y);
 }
 

@@ -115,7 +115,8 @@ static struct value *add_block(struct value *x, struct resnet resnet, struct lay
 static struct value *add_trunk(struct value *x, struct resnet resnet, const int block_counts[4])
 {
     x = rectify(convolve(x, (struct layer){3, 64, 7, 2, 1}));
-    struct pool_args pool = {POOL_MAX, .window = {2, {3, 3}, {2, 2}, {1, 1}, {1, 1}, {1, 1}}};
+    struct pool_args pool = {POOL_MAX,
+                             .window = {2, {3, 3}, {2, 2}, {1, 1}, {1, 1}, .pad_after = {1, 1}}};
     x = BUILD(&builder, OP_POOL, (union op_args){.pool = pool}, x);
     int64_t width = 64;
     for (int stage = 0; stage < 4; stage++) {
@@ -166,7 +167,7 @@ Test(full_size, resnet_50_is_57_launches_and_one_more_for_an_images_levels)
     struct value *x = add_input(&input, DTYPE_FP32, SHAPE(1, 3, 224, 224));
     x = add_trunk(x, (struct resnet){64, 1, false}, (int[]){3, 4, 6, 3});
     x = BUILD(&builder, OP_ADAPTIVE_POOL,
-              ((union op_args){.adaptive_pool = {POOL_AVERAGE, 2, {1, 1}}}), x);
+              ((union op_args){.adaptive_pool = {POOL_AVERAGE, 2, .size = {1, 1}}}), x);
     x = BUILD(&builder, OP_FLATTEN, ((union op_args){.flatten = {1, -1}}), x);
     x = emit_linear(&builder, x, build_filled(&builder, SHAPE(1000, 2048), 0),
                     build_filled(&builder, SHAPE(1000), 0));

@@ -85,7 +85,8 @@ Test(direct_convolution, matches_the_reference_with_groups_strides_and_dilation)
                   .pad_after = 1}},
     };
     for (int64_t groups = 1; groups <= 2; groups++) {
-        union op_args args = {.gemm = {relu, {2, {3, 2}, {2, 1}, {1, 2}, {1, 0}, {1, 1}}, groups}};
+        union op_args args = {
+            .gemm = {relu, {2, {3, 2}, {2, 1}, {1, 2}, {1, 0}, .pad_after = {1, 1}}, groups}};
         while (next_variant()) {
             struct operand x = random_operand(SHAPE(2, 7, 5, 6), 1);
             struct operand filter = random_operand(SHAPE(4, 3, 2, 6 / groups), 0.3F);
