@@ -33,8 +33,7 @@ struct swin swin_begin(struct importer *importer, const struct swin_names *names
     struct swin swin = {
         .importer = importer,
         .names = names,
-        .patch_weight = weight_shape(
-            importer, name_of("%s%s.weight", importer->backbone, names->patches).text, 4),
+        .patch_weight = weight_shape(importer, backbone_weight(importer, names->patches).text, 4),
         .activation = {.kind = ACTIVATION_GELU},
         .epsilon = USUAL_EPSILON,
         .stranger_bias = -100,

@@ -30,8 +30,7 @@ static const struct text_encoder encoder = {
 
 static bool has_own_marks(struct importer *importer)
 {
-    struct name token_types =
-        name_of("%s%s.weight", importer->backbone, bert_embeddings.token_types);
+    struct name token_types = backbone_weight(importer, bert_embeddings.token_types);
     return weight_shape(importer, token_types.text, 2).dims[0] == 1 ||
            has_layer(importer, "classifier.out_proj") || has_layer(importer, "lm_head");
 }

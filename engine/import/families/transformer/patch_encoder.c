@@ -22,8 +22,8 @@ struct image_size {
 
 struct patch_model patch_model_begin(struct importer *importer, const struct patch_encoder *encoder)
 {
-    struct shape weight = weight_shape(
-        importer, name_of("%s%s.weight", importer->backbone, encoder->patches).text, 4);
+    struct shape weight =
+        weight_shape(importer, backbone_weight(importer, encoder->patches).text, 4);
     return (struct patch_model){
         .transformer =
             transformer_begin(importer, encoder->layout, encoder->config, weight.dims[0]),

@@ -37,7 +37,7 @@ struct vocabulary_input build_vocabulary_input(const struct transformer *transfo
     struct name weight_name = name_of("%s.weight", head->decoder);
     if (!has_weight(importer, weight_name.text) &&
         json_as_flag(config_option(importer, "tie_word_embeddings"), !head->is_untied_by_default)) {
-        weight_name = name_of("%s%s.weight", importer->backbone, encoder->embeddings->words);
+        weight_name = backbone_weight(importer, encoder->embeddings->words);
     }
     struct name bias_name = name_of("%s.bias", head->decoder);
     if (head->bias && !has_weight(importer, bias_name.text)) {
