@@ -23,6 +23,7 @@ STORY = (
 TEXTS = ["a", "I loved it", "Dieser Film war eine Enttäuschung. 東京", STORY, STORY * 9]
 
 # A check fills the folder or returns another, and lists a path, a body and the library's reply.
+# A body of bytes is sent as it is, and any other as JSON.
 Exchange = tuple[str, Any, Any]
 Prepared = tuple[Path, list[Exchange]]
 Check = Callable[[Path], Prepared]
@@ -65,8 +66,11 @@ def worst_error(program: Path, check: Check) -> tuple[int, float]:
         folder, exchanges = check(Path(scratch))
         with serve(program, f"model={folder}") as server:
             for path, body, want in exchanges:
-                headers = {"Content-Type": "application/json"}
-                server.connection.request("POST", path, json.dumps(body), headers)
+                if isinstance(body, bytes):
+                    server.connection.request("POST", path, body)
+                else:
+                    headers = {"Content-Type": "application/json"}
+                    server.connection.request("POST", path, json.dumps(body), headers)
                 worst = max(worst, *errors(want, json.load(server.connection.getresponse())))
     return len(exchanges), worst
 

@@ -1,0 +1,5 @@
+"""What transformers' Trainer leaves on disk."""
+
+from tasks.task_checks import Check
+
+CHECKS: dict[str, Check] = {}
