@@ -125,6 +125,7 @@ struct model_definition {
     size_t note_count;
     const char **labels;
     size_t label_count;
+    const char *negative_label; /* what a single score is not the probability of; or NULL */
     enum problem problem;
     bool has_imagenet_statistics; /* every published model of its layout was trained with them */
     struct published_recipe published_recipe;

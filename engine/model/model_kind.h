@@ -17,9 +17,10 @@ enum input_kind {
     TAKES_IMAGE, /* the one input is FP32 [batch, 1 or 3 channels, height, width] */
     TAKES_TEXT,
     TAKES_IMAGE_OR_TEXT, /* the model has a tower for each */
+    TAKES_ROWS,          /* of a table, by the columns in brine.json */
 };
 
-/* What a client that sent an image or a text gets back. The table is in engine/prep/prep.c. */
+/* What a client that sent an image, a text or a row gets back. The table is in engine/prep/prep.c. */
 enum output_kind {
     GIVES_TENSORS_ONLY, /* outputs of no known task */
     GIVES_LABELS,       /* a score for each class */

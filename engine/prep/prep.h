@@ -1,5 +1,5 @@
-/* How a model takes images or text, and what its output means. Made at load; then immutable and
- * thread-safe. */
+/* How a model takes images, text or rows, and what its output means. Made at load; then immutable
+ * and thread-safe. */
 #pragma once
 
 #include "engine/prep/heads/class_scores.h"
@@ -14,6 +14,7 @@ struct prep {
     const struct input_adapter *adapter;
     struct image_recipe *recipe;
     struct text_inputs text;
+    const struct columns *columns;
 
     enum output_kind output;
     const struct head *head;
@@ -43,7 +44,7 @@ const struct prep *prep_for(const struct prep *prep, enum input_kind input);
 /* Fails with the refusal, if there is one. */
 bool prep_check(const struct prep *prep, struct error *error);
 
-/* "image" or "text"; the head's name, such as "labels". NULL if it takes tensors only. */
+/* "image", "text" or "rows"; the head's name, such as "labels". NULL if it takes tensors only. */
 const char *prep_input_name(const struct prep *prep);
 const char *prep_output_name(const struct prep *prep);
 
