@@ -9,6 +9,7 @@
 #include "engine/import/files/candidates.h"
 #include "engine/import/files/companions.h"
 #include "engine/import/files/neighbours.h"
+#include "engine/import/files/versions.h"
 #include "engine/import/modules/module_tree.h"
 #include "engine/import/modules/pickled_config.h"
 #include "engine/import/settings/batching.h"
@@ -51,6 +52,8 @@ static void refuse_unused_weights(struct importer *importer, const struct weight
 static void refuse_unused_settings(struct importer *importer)
 {
     importer->is_setting_used[SETTING_IGNORE] = true;
+    importer->is_setting_used[SETTING_DEFAULT_VERSION] = true;
+    importer->is_setting_used[SETTING_TRAFFIC] = true;
     /* engine/prep reads this setting later. */
     importer->is_setting_used[SETTING_PREPROCESSING] =
         importer->definition->kind.takes == TAKES_IMAGE || model_has_towers(importer->definition);
@@ -211,7 +214,8 @@ struct model_definition *import_model(const struct model_files *files, struct er
         advise(files, error);
         return NULL;
     }
-    struct model_definition *definition = model_definition_create(error);
+    struct model_definition *definition =
+        check_routing_was_read(files, error) ? model_definition_create(error) : NULL;
     if (!definition) {
         return NULL;
     }

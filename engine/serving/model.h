@@ -22,7 +22,9 @@ struct model {
     size_t tower_count;
 
     /* The rest is for engine/serving. */
-    struct model *whole; /* NULL unless this is one of two towers */
+    struct model *whole;    /* NULL unless this is one of two towers */
+    uint64_t fingerprint;   /* of the files that it was read from */
+    double traffic_percent; /* of the requests that name no version; under the repository's locks */
     atomic_uint references;
     struct region region;
     const struct backend_set *backends;

@@ -18,8 +18,10 @@
 #include "server/log/log.h"
 
 #include <jansson.h>
+#include <limits.h>
 
 #define REQUEST_ID_HEADER "X-Request-Id"
+#define MODEL_VERSION_HEADER "Brine-Model-Version"
 /* It has no charset, as KServe's client reads an error only when the type is exactly this. */
 #define JSON_MEDIA_TYPE "application/json"
 
@@ -71,6 +73,7 @@ struct call_reply {
 struct call_progress {
     struct statistics *statistics; /* a reference, until the call has been counted */
     struct ticket ticket;
+    uint64_t version_draw; /* for repository_route() */
     enum content_coding body_coding;
     enum content_coding reply_coding;
     uint64_t body_end_ns;   /* the request's timeout counts from here; 0 until then */
@@ -97,7 +100,8 @@ struct call {
     bool is_in_flight; /* counted in service->in_flight */
     bool has_failed;
     struct error error;
-    struct device_id device; /* the model's, once that has been found */
+    struct device_id device;          /* the model's, once that has been found */
+    char model_version[NAME_MAX + 1]; /* likewise; until then it is empty */
     char request_id[129];
     uint64_t arrival_ns;
     struct access_record record;
@@ -124,12 +128,13 @@ const char *call_header(const struct call *call, const char *name);
  * after a failure too. */
 bool call_read_query(const struct call *call, json_t **options, struct error *error);
 
-/* A reference to the model that the path names, for model_release(). */
+/* A reference to the model that the path names, for model_release(). If the path names no version,
+ * this is the default one. */
 struct model *call_acquire_model(struct call *call, struct error *error);
 
-/* Asks admission to let the call run this model, and takes the reference even if that fails. From
- * then on the call counts in the model's statistics, once, however it ends. */
-bool call_take_model(struct call *call, struct model *model, struct error *error);
+/* Chooses the version of this model that will run all of the call, and asks admission to let it.
+ * From then on the call counts in that version's statistics, once, however it ends. */
+bool call_take_model(struct call *call, const char *name, struct error *error);
 
 /* Stops a handler's long work once the client has gone or the timeout has passed. */
 struct cancellation call_cancellation(struct call *call);

@@ -4,6 +4,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 
 enum {
     LEAST_COMPRESSED_BYTES = 1024,
@@ -91,25 +92,39 @@ static void release_work(struct call *call)
     release_model(call);
 }
 
-struct model *call_acquire_model(struct call *call, struct error *error)
+/* Passes on `model`, which may be NULL. */
+static struct model *note_model(struct call *call, struct model *model)
 {
-    const struct model_reference *wanted = &call->path_model;
-    const char *version = wanted->version[0] ? wanted->version : NULL;
-    struct model *model =
-        repository_acquire(call->service->repository, wanted->name, version, error);
+    call->model_version[0] = '\0';
     if (model) {
         call->device = model_device(model);
+        strncat(call->model_version, model->version, sizeof call->model_version - 1);
     }
     return model;
 }
 
-/* A reload may have brought another version since the statistics were last taken. */
-static void set_model(struct call *call, struct model *model)
+struct model *call_acquire_model(struct call *call, struct error *error)
 {
-    call->inference.model = model;
-    call->device = model_device(model);
-    statistics_release(call->progress.statistics);
-    call->progress.statistics = statistics_share(model->statistics);
+    const struct model_reference *wanted = &call->path_model;
+    const char *version = wanted->version[0] ? wanted->version : NULL;
+    return note_model(call,
+                      repository_acquire(call->service->repository, wanted->name, version, error));
+}
+
+/* A reload may have brought another version since the statistics were last taken. */
+static bool choose_model(struct call *call, const char *name, struct error *error)
+{
+    struct call_progress *progress = &call->progress;
+    struct model *model = call->path_model.version[0]
+                              ? call_acquire_model(call, error)
+                              : note_model(call, repository_route(call->service->repository, name,
+                                                                  &progress->version_draw, error));
+    if (model) {
+        call->inference.model = model;
+        statistics_release(progress->statistics);
+        progress->statistics = statistics_share(model->statistics);
+    }
+    return model != NULL;
 }
 
 static bool admit_whole_body(struct call *call, struct error *error)
@@ -119,9 +134,12 @@ static bool admit_whole_body(struct call *call, struct error *error)
            fail_as(call, FAILURE_REJECTED);
 }
 
-bool call_take_model(struct call *call, struct model *model, struct error *error)
+bool call_take_model(struct call *call, const char *name, struct error *error)
 {
-    set_model(call, model);
+    if (!choose_model(call, name, error)) {
+        return false;
+    }
+    const struct model *model = call->inference.model;
     bool is_named_by_body = call->state == CALL_READING;
     size_t body_bytes = is_named_by_body ? call->received_bytes : call->body.promised_bytes;
     if (body_bytes > call->service->options->max_body_bytes) {
@@ -142,8 +160,7 @@ bool call_take_model(struct call *call, struct model *model, struct error *error
 bool call_admit_inference(struct call *call, struct error *error)
 {
     if (call->path_model.name[0]) {
-        struct model *model = call_acquire_model(call, error);
-        if (!model || !call_take_model(call, model, error)) {
+        if (!call_take_model(call, call->path_model.name, error)) {
             return false;
         }
         release_model(call); /* so that a slow upload holds up no reload */
@@ -156,15 +173,9 @@ bool call_admit_inference(struct call *call, struct error *error)
 bool call_note_body(struct call *call, struct error *error)
 {
     call->progress.body_end_ns = host_monotonic_ns();
-    if (!admit_whole_body(call, error)) {
+    if (!admit_whole_body(call, error) ||
+        (call->path_model.name[0] && !choose_model(call, call->path_model.name, error))) {
         return false;
-    }
-    if (call->path_model.name[0]) {
-        struct model *model = call_acquire_model(call, error);
-        if (!model) {
-            return false;
-        }
-        set_model(call, model);
     }
     call->state = CALL_READING;
     return true;

@@ -31,6 +31,9 @@ static void log_event(enum repository_event event, const char *name, const struc
 {
     if (event == EVENT_LOADED) {
         log_loaded(name, model);
+    } else if (event == EVENT_ROUTED) {
+        log_info("%s: version %s gets %g%% of the requests that name no version", name,
+                 model->version, model->traffic_percent);
     } else if (event == EVENT_LOAD_FAILED) {
         struct error named = *error;
         error_add_context(&named, "%s", name);
@@ -86,7 +89,9 @@ bool service_open(struct service *service, const struct options *options,
     };
     struct repository_options models = {.may_be_empty = options->allows_model_control,
                                         .on_event = log_event,
-                                        .preparation = devices_preparation(options)};
+                                        .preparation = devices_preparation(options),
+                                        .serves_only_default_version =
+                                            options->command != COMMAND_SERVE};
     if (!keys_read(&service->keys, options, &service->region, error) ||
         !read_sources(options, &models, &service->region, error)) {
         return false;

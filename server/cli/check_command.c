@@ -41,11 +41,14 @@ struct check {
 static bool read_model(struct check *check)
 {
     struct model_locations found = {0};
-    if (discover_one_model(check->options, &found, check->error) &&
-        found_model_fingerprint(&(struct found_model){found.items, found.count},
-                                &check->fingerprint, check->error)) {
-        check->model =
-            model_create(&found.items[found.count - 1], &check->backends, NULL, check->error);
+    if (discover_one_model(check->options, &found, check->error)) {
+        const struct model_location *location = default_location(found.items, found.count);
+        if (location_fingerprint(location, &check->fingerprint, check->error)) {
+            if (location->has_version_folder) {
+                log_info("%s: checking version %s", location->name, location->version);
+            }
+            check->model = model_create(location, &check->backends, NULL, check->error);
+        }
     }
     region_release(&found.region);
     return check->model != NULL;

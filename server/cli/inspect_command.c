@@ -58,7 +58,7 @@ bool inspect_command(const struct options *options, struct error *error)
     struct model_locations found = {0};
     struct model_files *files = NULL;
     if (discover_one_model(options, &found, error)) {
-        files = model_files_open(&found.items[found.count - 1], error);
+        files = model_files_open(default_location(found.items, found.count), error);
     }
     bool is_inspected = files && inspect_files(files, &found, options, error);
     model_files_destroy(files);

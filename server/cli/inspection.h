@@ -5,7 +5,7 @@
 #include "engine/import/import.h"
 
 struct inspection {
-    const struct model_locations *versions; /* all that are served; the rest describes the latest */
+    const struct model_locations *versions; /* all that are served; the rest is of the default */
     const struct checkpoint *checkpoint;
     const struct tensor_stats *stats;          /* one for each tensor; NULL without --stats */
     const struct model_definition *definition; /* NULL if no model can be served */

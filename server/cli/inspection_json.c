@@ -84,8 +84,9 @@ static json_t *describe_model(const struct inspection *inspection)
     for (size_t i = 0; i < found->count; i++) {
         versions = json_appended(versions, json_string(found->items[i].version));
     }
-    return json_pack("{s:o, s:o, s:o, s:o, s:o, s:I, s:o}", "name",
-                     json_from_text(found->items[0].name), "versions", versions, "architecture",
+    return json_pack("{s:o, s:o, s:s, s:o, s:o, s:o, s:I, s:o}", "name",
+                     json_from_text(found->items[0].name), "versions", versions, "default_version",
+                     default_location(found->items, found->count)->version, "architecture",
                      json_from_text(definition->architecture), "inputs", inputs, "outputs", outputs,
                      "label_count", (json_int_t)definition->label_count, "notes", notes);
 }

@@ -142,15 +142,27 @@ static void print_signature(const char *label, const struct tensor_signature *te
     }
 }
 
+static void print_version(const char *prefix, const struct model_location *location)
+{
+    printf("%s%s", prefix, location->version);
+    if (location->traffic_percent > 0 && location->traffic_percent < 100) {
+        printf(" (%g%% of requests)", location->traffic_percent);
+    }
+}
+
 static void print_versions(const struct model_locations *versions)
 {
-    const struct model_location *latest = &versions->items[versions->count - 1];
-    if (!latest->has_version_folder) {
+    const struct model_location *usual = default_location(versions->items, versions->count);
+    if (!usual->has_version_folder) {
         return;
     }
-    printf("Version: %s", latest->version);
-    for (const struct model_location *older = versions->items; older < latest; older++) {
-        printf("%s%s", older == versions->items ? "; also served: " : ", ", older->version);
+    print_version("Version: ", usual);
+    const char *prefix = "; also served: ";
+    for (size_t i = 0; i < versions->count; i++) {
+        if (&versions->items[i] != usual) {
+            print_version(prefix, &versions->items[i]);
+            prefix = ", ";
+        }
     }
     putchar('\n');
 }

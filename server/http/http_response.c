@@ -77,6 +77,9 @@ static bool send_response(struct call *call, unsigned status, struct MHD_Respons
     if (http->should_close || call->service->is_stopping) {
         response = with_header(response, MHD_HTTP_HEADER_CONNECTION, "close");
     }
+    if (call->model_version[0]) {
+        response = with_header(response, MODEL_VERSION_HEADER, call->model_version);
+    }
     response = with_timing(with_header(response, REQUEST_ID_HEADER, call->request_id), call);
     if (!response) {
         return false;

@@ -48,7 +48,8 @@ static void lay_out_for_triton(void)
 {
     struct path weights = scratch_path("models/m/model.pt");
     cr_assert_eq(rename(weights.text, scratch_path("models/m/1/model.pt").text), 0);
-    cr_assert_eq(remove(scratch_path("models/m/brine.json").text), 0);
+    write_text(scratch_path("models/m/brine.json").text,
+               "{\"traffic\": {\"1\": 100}, \"ignore\": [\"notes.txt\"]}");
     write_text(
         scratch_path("models/m/config.pbtxt").text,
         "max_batch_size: 8\n"

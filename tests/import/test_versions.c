@@ -30,6 +30,25 @@ Test(versions, the_policy_chooses_in_numeric_order)
     expect_refusal(scratch_path("m"), ERROR_INVALID_ARGUMENT, "version 11, which has no folder");
 }
 
+Test(versions, those_that_brine_json_names_are_served_beside_the_policy_s)
+{
+    make_files("m/1/model.pt m/2/model.pt m/20270101120000/model.pt m/20270102120000/model.pt");
+    write_text(scratch_path("m/brine.json").text, "{\"default_version\": 20270101120000}");
+    expect_models(scratch_path("m").text, "m:20270101120000 m:20270102120000");
+    write_text(scratch_path("m/brine.json").text,
+               "\xef\xbb\xbf{\"traffic\": {\"2\": 0, \"20270101120000\": 100}}\r\n");
+    expect_policy("specific { versions: 1 }", "m:1 m:2 m:20270101120000");
+}
+
+Test(versions, a_model_without_version_folders_can_name_only_version_1)
+{
+    struct path folder = copy_fixture("sequential_mlp");
+    update_json(folder, "brine.json", "{'default_version': 1}");
+    model_definition_destroy(must_import(folder));
+    update_json(folder, "brine.json", "{'default_version': 2}");
+    expect_refusal(folder, ERROR_INVALID_ARGUMENT, "names version \"2\", which has no folder");
+}
+
 Test(versions, with_a_config_an_empty_version_is_not_passed_over)
 {
     struct path folder = configure_fixture("sequential_mlp", "");
@@ -65,7 +84,7 @@ static bool take_fingerprint(const char *name, uint64_t *fingerprint, struct err
     cr_assert_eq(scan.failure.code, ERROR_NONE, "%s", scan.failure.message);
     const struct found_model *model = scan_find(&scan, name);
     cr_assert_not_null(model);
-    bool is_taken = found_model_fingerprint(model, fingerprint, error);
+    bool is_taken = location_fingerprint(model->versions, fingerprint, error);
     scan_release(&scan);
     return is_taken;
 }

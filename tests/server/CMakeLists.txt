@@ -19,8 +19,9 @@ brine_test(server
 
 brine_test(clients
   SOURCES clients/test_classification.c clients/test_compression.c clients/test_predict.c
-          clients/test_repository.c clients/test_statistics.c clients/test_waiting.c
-  LIBRARIES brine_checkpoint brine_test_server PkgConfig::ZLIB)
+          clients/test_repository.c clients/test_rollout.c clients/test_statistics.c
+          clients/test_waiting.c
+  LIBRARIES brine_checkpoint brine_test_model_folder brine_test_server PkgConfig::ZLIB)
 
 brine_test(tasks
   SOURCES tasks/test_boxes_and_masks.c tasks/test_built_in_files.c

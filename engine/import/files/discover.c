@@ -101,6 +101,21 @@ static bool add_file_models(struct model_locations *found, const struct folder *
     return true;
 }
 
+static bool add_versions(struct model_locations *found, struct model_location location,
+                         const struct versions *versions, struct error *error)
+{
+    location.has_version_folder = true;
+    location.settings_hash = versions->settings_hash;
+    bool ok = true;
+    for (size_t i = 0; ok && i < versions->count; i++) {
+        location.version = versions->items[i].name;
+        location.traffic_percent = versions->items[i].traffic_percent;
+        location.is_optional = versions->is_routed && !versions->items[i].is_named;
+        ok = add_location(found, location, error);
+    }
+    return ok;
+}
+
 /* A TorchServe archive beside generic weights only packages them, and is no second model. */
 static bool has_only_generic_weights(const struct folder *folder)
 {
@@ -164,16 +179,14 @@ static bool search_folder(struct model_locations *found, const char *path,
     }
     struct versions versions;
     if (!choose_versions(&folder, &versions, region, error)) {
+        if (versions.count > 0) { /* so that the highest one's tensors can still be listed */
+            location.has_version_folder = true;
+            location.version = versions.items[versions.count - 1].name;
+        }
         return (self->parent || folder.has_description) && add_broken_model(found, location, error);
     }
     if (versions.count > 0) {
-        location.has_version_folder = true;
-        bool ok = true;
-        for (size_t i = 0; ok && i < versions.count; i++) {
-            location.version = versions.items[i];
-            ok = add_location(found, location, error);
-        }
-        return ok;
+        return add_versions(found, location, &versions, error);
     }
     bool is_one_model;
     if (!holds_one_model(&folder, &is_one_model, region, error)) {
@@ -238,4 +251,13 @@ bool discover_models(const char *path, struct model_locations *found, struct err
         return false;
     }
     return true;
+}
+
+const struct model_location *default_location(const struct model_location *versions, size_t count)
+{
+    const struct model_location *chosen = versions;
+    for (size_t i = 1; i < count; i++) {
+        chosen = versions[i].traffic_percent >= chosen->traffic_percent ? &versions[i] : chosen;
+    }
+    return chosen;
 }

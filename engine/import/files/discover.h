@@ -18,6 +18,11 @@ struct model_location {
     struct hub_origin origin;
     /* Why the model cannot be loaded, or NULL. Its versions are unknown then, so it has one. */
     const struct error *failure;
+
+    /* discover_models() sets these only for a version folder. */
+    double traffic_percent; /* of the requests that name no version */
+    bool is_optional;       /* brine.json names only other versions, so they can do without it */
+    uint64_t settings_hash; /* of the brine.json beside the version folders, but for its routing */
 };
 
 struct model_locations {
@@ -30,3 +35,6 @@ struct model_locations {
  * and share its name and path. Finding no model is ERROR_NOT_FOUND. A broken model does not
  * fail this, but is listed with its `failure`. */
 bool discover_models(const char *path, struct model_locations *found, struct error *error);
+
+/* Of one model's versions, the one with the largest share of requests, or the highest of those. */
+const struct model_location *default_location(const struct model_location *versions, size_t count);

@@ -94,6 +94,26 @@ static bool is_per_channel(const json_t *value)
     return json_is_number(value) || json_array_size(value) > 0;
 }
 
+/* A larger number may have been rounded as it was read. */
+static bool is_version(const json_t *value)
+{
+    double number = json_number_value(value);
+    return json_is_string(value) || (number >= 1 && number < 0x1p53 && number == floor(number));
+}
+
+static bool is_traffic(const json_t *value)
+{
+    const char *version;
+    json_t *percent;
+    json_object_foreach((json_t *)value, version, percent)
+    {
+        if (!json_is_number(percent) || json_number_value(percent) < 0) {
+            return false;
+        }
+    }
+    return json_object_size(value) > 0;
+}
+
 struct rule {
     const char *key;
     bool (*is_valid)(const json_t *value);
@@ -120,6 +140,9 @@ static const struct rule rules[SETTING_COUNT] = {
                                "an object such as {\"size\": [28, 28], \"mean\": 0, \"std\": 1}, "
                                "or \"imagenet\""},
     [SETTING_IGNORE] = {"ignore", is_name_list, "a list of different file names"},
+    [SETTING_DEFAULT_VERSION] = {"default_version", is_version, "a version folder's number"},
+    [SETTING_TRAFFIC] = {"traffic", is_traffic,
+                         "a percentage for each version, such as {\"2\": 90, \"3\": 10}"},
 };
 
 static const struct rule batching_rules[] = {

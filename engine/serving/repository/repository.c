@@ -35,41 +35,78 @@ static struct entry *add_entry(struct repository *repository, const char *name, 
     return entry;
 }
 
-static void retire_versions(struct scheduler *scheduler, struct model_list versions)
+/* Frees the list, and each of its models that is not among `kept`. */
+static void retire_versions(struct scheduler *scheduler, struct model_list versions,
+                            struct model_list kept)
 {
+    size_t count = 0;
     for (size_t i = 0; i < versions.count; i++) {
-        scheduler_hurry(scheduler, versions.items[i]);
+        struct model *model = versions.items[i];
+        if (model_list_find(&kept, model->version) != model) {
+            versions.items[count++] = model;
+            scheduler_hurry(scheduler, model);
+        }
     }
-    for (size_t i = 0; i < versions.count; i++) {
+    for (size_t i = 0; i < count; i++) {
         model_retire(versions.items[i]);
     }
     free(versions.items);
     malloc_trim(0); /* a model is thousands of small blocks, which malloc would keep resident */
 }
 
-/* If `versions` is not NULL, exchanges it with the entry's. */
-static void update_entry(struct repository *repository, struct entry *entry, enum model_state state,
-                         const char *reason, struct model_list *versions)
+/* Under both locks. */
+static void set_state(struct entry *entry, enum model_state state, const char *reason)
 {
-    pthread_mutex_lock(&repository->lock);
     entry->state = state;
     snprintf(entry->reason, sizeof entry->reason, "%s", reason);
-    if (versions) {
-        struct model_list old = entry->versions;
-        entry->versions = *versions;
-        *versions = old;
-    }
+}
+
+static void update_entry(struct repository *repository, struct entry *entry, enum model_state state,
+                         const char *reason)
+{
+    pthread_mutex_lock(&repository->lock);
+    set_state(entry, state, reason);
     pthread_mutex_unlock(&repository->lock);
+}
+
+static void note_failure(struct repository *repository, struct entry *entry,
+                         const struct error *error)
+{
+    pthread_mutex_lock(&repository->lock);
+    set_state(entry, entry->versions.count > 0 ? MODEL_READY : MODEL_UNAVAILABLE, error->message);
+    entry->failed_load_count++;
+    entry->has_failed_last_load = true;
+    pthread_mutex_unlock(&repository->lock);
+}
+
+/* Gives the entry the load's versions and their shares at once, and returns those that it had. */
+static struct model_list swap_versions(struct repository *repository, struct entry *entry,
+                                       const struct load *load)
+{
+    pthread_mutex_lock(&repository->lock);
+    struct model_list old = entry->versions;
+    entry->versions = load->versions;
+    for (size_t i = 0; i < load->found->version_count; i++) {
+        const struct model_location *location = &load->found->versions[i];
+        struct model *model = model_list_find(&entry->versions, location->version);
+        if (model) {
+            model->traffic_percent = location->traffic_percent;
+        }
+    }
+    set_state(entry, MODEL_READY, "");
+    entry->has_failed_last_load = load->optional_failure.code != ERROR_NONE;
+    pthread_mutex_unlock(&repository->lock);
+    return old;
 }
 
 /* A GPU's captured graphs point into the worker's arena, which all models share. A load or an
  * unload may move that arena, so the other models capture theirs again. */
-static void warm_again(const struct repository *repository, const struct entry *just_warmed)
+static void warm_again(const struct repository *repository, const struct model *just_warmed)
 {
     for (int pass = just_warmed ? 1 : 0; pass < 2; pass++) {
         for (const struct entry *entry = repository->entries; entry; entry = entry->next) {
             for (size_t i = 0; i < entry->versions.count; i++) {
-                if (entry != just_warmed || i + 1 < entry->versions.count) {
+                if (entry->versions.items[i] != just_warmed) {
                     model_warm_again(repository->scheduler, entry->versions.items[i]);
                 }
             }
@@ -83,55 +120,6 @@ static void release_arenas(const struct repository *repository)
     warm_again(repository, NULL);
 }
 
-static const struct model *find_loaded(const struct entry *entry, const char *version)
-{
-    for (size_t i = 0; i < entry->versions.count; i++) {
-        if (strcmp(entry->versions.items[i]->version, version) == 0) {
-            return entry->versions.items[i];
-        }
-    }
-    return NULL;
-}
-
-/* A model takes over the requests that name its version. The latest version also takes over those
- * that name none. */
-static bool check_can_take_over(const struct entry *entry, const struct model *model,
-                                bool is_latest, struct error *error)
-{
-    const struct model_list *loaded = &entry->versions;
-    const struct model *namesake = find_loaded(entry, model->version);
-    return (!namesake || repository_check_successor(namesake, model, error)) &&
-           (!is_latest || loaded->count == 0 ||
-            repository_check_successor(loaded->items[loaded->count - 1], model, error));
-}
-
-/* Leaves what it has made in `versions`, whether or not it succeeds. */
-static bool load_versions(const struct repository *repository, const struct entry *entry,
-                          const struct found_model *found, uint64_t fingerprint,
-                          struct model_list *versions, struct error *error)
-{
-    struct scheduler *scheduler = repository->scheduler;
-    versions->items = ALLOCATE(struct model *, found->version_count, error);
-    while (versions->items && versions->count < found->version_count) {
-        const struct model_location *location = &found->versions[versions->count];
-        const struct model *namesake = find_loaded(entry, location->version);
-        struct model *model = model_create(location, scheduler_backends(scheduler),
-                                           namesake ? namesake->statistics : NULL, error);
-        if (model) {
-            versions->items[versions->count++] = model;
-        }
-        if (!model ||
-            !check_can_take_over(entry, model, versions->count == found->version_count, error) ||
-            !model_prepare(scheduler, model, repository->options.preparation, fingerprint, error)) {
-            if (found->version_count > 1 || strcmp(location->version, "1") != 0) {
-                error_add_context(error, "version %s", location->version);
-            }
-            return false;
-        }
-    }
-    return versions->items != NULL;
-}
-
 static struct entry *next_to_start(const struct repository *repository)
 {
     struct entry *entry = repository->entries;
@@ -141,50 +129,62 @@ static struct entry *next_to_start(const struct repository *repository)
     return entry;
 }
 
+static void report_versions(const struct repository *repository, const struct entry *entry,
+                            const struct model_list *old)
+{
+    const struct model_list *versions = &entry->versions;
+    size_t new_count = 0;
+    for (size_t i = 0; i < versions->count; i++) {
+        if (model_list_find(old, versions->items[i]->version) != versions->items[i]) {
+            report(repository, EVENT_LOADED, entry->name, versions->items[i], NULL);
+            new_count++;
+        }
+    }
+    for (size_t i = 0; (versions->count > 1 || new_count == 0) && i < versions->count; i++) {
+        report(repository, EVENT_ROUTED, entry->name, versions->items[i], NULL);
+    }
+}
+
 static bool load_entry(struct repository *repository, struct entry *entry,
-                       const struct found_model *found, struct error *error)
+                       const struct found_model *found, bool keeps_unchanged, struct error *error)
 {
     report(repository, EVENT_LOADING, entry->name, NULL, NULL);
-    bool was_ready = entry->state == MODEL_READY;
-    if (!was_ready) {
-        update_entry(repository, entry, MODEL_LOADING, "", NULL);
+    if (entry->state != MODEL_READY) {
+        update_entry(repository, entry, MODEL_LOADING, "");
     }
-    /* Taken first, so that a file that changes during the load is noticed next time. */
-    uint64_t fingerprint;
-    struct model_list versions = {0};
-    bool is_loaded = found_model_fingerprint(found, &fingerprint, error) &&
-                     load_versions(repository, entry, found, fingerprint, &versions, error);
+    struct load load = {repository, entry, found, .keeps_unchanged = keeps_unchanged};
+    bool is_loaded = load_versions(&load, error);
+    struct model_list unused = load.versions;
     if (is_loaded) {
-        entry->fingerprint = fingerprint;
         entry->is_unloaded_on_request = false;
         entry->awaits_start = false;
-        update_entry(repository, entry, MODEL_READY, "", &versions);
-        for (size_t i = 0; i < entry->versions.count; i++) {
-            report(repository, EVENT_LOADED, entry->name, entry->versions.items[i], NULL);
-        }
+        unused = swap_versions(repository, entry, &load);
+        report_versions(repository, entry, &unused);
     } else {
-        update_entry(repository, entry, was_ready ? MODEL_READY : MODEL_UNAVAILABLE, error->message,
-                     NULL);
+        note_failure(repository, entry, error);
     }
-    bool has_failed_warm_up = !is_loaded && versions.count > 0;
-    retire_versions(repository->scheduler, versions);
-    if (has_failed_warm_up) {
-        release_arenas(repository); /* the failed warm-up may have grown them */
-    } else if (is_loaded && !next_to_start(repository)) {
-        warm_again(repository, entry);
+    if (is_loaded && load.optional_failure.code != ERROR_NONE) {
+        note_failure(repository, entry, &load.optional_failure);
+        report(repository, EVENT_LOAD_FAILED, entry->name, NULL, &load.optional_failure);
+    }
+    retire_versions(repository->scheduler, unused, entry->versions);
+    if (load.has_dropped_model || (!is_loaded && load.last_warmed)) {
+        release_arenas(repository); /* the wasted warm-up may have grown them */
+    } else if (load.last_warmed && !next_to_start(repository)) {
+        warm_again(repository, load.last_warmed);
     }
     return is_loaded;
 }
 
 static bool load_found(struct repository *repository, const struct found_model *found,
-                       struct error *error)
+                       bool keeps_unchanged, struct error *error)
 {
     const char *name = found->versions->name;
     struct entry *entry = repository_find_entry(repository, name);
     if (!entry) {
         entry = add_entry(repository, name, error);
     }
-    if (entry && load_entry(repository, entry, found, error)) {
+    if (entry && load_entry(repository, entry, found, keeps_unchanged, error)) {
         return true;
     }
     report(repository, EVENT_LOAD_FAILED, name, NULL, error);
@@ -193,13 +193,16 @@ static bool load_found(struct repository *repository, const struct found_model *
 
 static void unload_entry(struct repository *repository, struct entry *entry)
 {
-    struct model_list versions = {0};
-    update_entry(repository, entry, MODEL_UNLOADING, "unloaded", &versions);
-    bool was_loaded = versions.count > 0;
-    retire_versions(repository->scheduler, versions);
+    pthread_mutex_lock(&repository->lock);
+    struct model_list versions = entry->versions;
+    entry->versions = (struct model_list){0};
+    entry->has_failed_last_load = false;
+    set_state(entry, MODEL_UNLOADING, "unloaded");
+    pthread_mutex_unlock(&repository->lock);
+    retire_versions(repository->scheduler, versions, entry->versions);
     entry->awaits_start = false;
-    update_entry(repository, entry, MODEL_UNAVAILABLE, "unloaded", NULL);
-    if (was_loaded) {
+    update_entry(repository, entry, MODEL_UNAVAILABLE, "unloaded");
+    if (versions.count > 0) {
         release_arenas(repository);
         report(repository, EVENT_UNLOADED, entry->name, NULL, NULL);
     }
@@ -223,6 +226,9 @@ struct repository *repository_create(struct scheduler *scheduler,
     if (!ok) {
         *error = scan->failure;
     }
+    if (options->serves_only_default_version) {
+        scan_keep_default_versions(scan);
+    }
     for (size_t i = 0; ok && i < scan->model_count; i++) {
         struct entry *entry = add_entry(repository, scan->models[i].versions->name, error);
         ok = entry != NULL;
@@ -245,7 +251,7 @@ void repository_destroy(struct repository *repository)
     while (repository->entries) {
         struct entry *entry = repository->entries;
         repository->entries = entry->next;
-        retire_versions(repository->scheduler, entry->versions);
+        retire_versions(repository->scheduler, entry->versions, (struct model_list){0});
         free(entry);
     }
     scan_release(&repository->first_scan);
@@ -256,8 +262,11 @@ bool repository_start_next(struct repository *repository, struct error *error)
 {
     pthread_mutex_lock(&repository->change_lock);
     struct entry *entry = next_to_start(repository);
-    bool ok = !entry ||
-              load_entry(repository, entry, scan_find(&repository->first_scan, entry->name), error);
+    bool ok = !entry || load_entry(repository, entry,
+                                   scan_find(&repository->first_scan, entry->name), true, error);
+    if (!ok) {
+        error_add_context(error, "%s", entry->name);
+    }
     if (!next_to_start(repository)) {
         scan_release(&repository->first_scan);
         atomic_store(&repository->has_started, true);
@@ -302,8 +311,14 @@ bool repository_load(struct repository *repository, const char *name, struct err
     struct scan scan;
     begin_change(repository, &scan);
     const struct found_model *found = scan_find(&scan, name);
+    struct entry *entry = repository_find_entry(repository, name);
+    /* If nothing seems to have changed, the caller may know of a change that no file here shows. */
     bool ok =
-        found ? load_found(repository, found, error) : fail_to_find(repository, &scan, name, error);
+        found ? load_found(repository, found, entry && !entry_is_up_to_date(entry, found), error)
+              : fail_to_find(repository, &scan, name, error);
+    if (!found && entry) {
+        note_failure(repository, entry, error);
+    }
     end_change(repository, &scan);
     return ok;
 }
@@ -330,10 +345,7 @@ static bool needs_loading(const struct repository *repository, const struct foun
     if (!entry || entry->state != MODEL_READY) {
         return !entry || !entry->is_unloaded_on_request;
     }
-    uint64_t fingerprint;
-    struct error ignored; /* the load would meet it again, and report it */
-    return !found_model_fingerprint(found, &fingerprint, &ignored) ||
-           fingerprint != entry->fingerprint;
+    return entry->has_failed_last_load || !entry_is_up_to_date(entry, found);
 }
 
 static void remove_missing(struct repository *repository, const struct scan *scan)
@@ -364,7 +376,7 @@ bool repository_rescan(struct repository *repository, struct error *error)
     }
     for (size_t i = 0; i < scan.model_count; i++) {
         if (needs_loading(repository, &scan.models[i])) {
-            load_found(repository, &scan.models[i], error);
+            load_found(repository, &scan.models[i], true, error);
         }
     }
     if (!is_complete) {

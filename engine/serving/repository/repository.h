@@ -9,8 +9,9 @@ struct repository;
 
 enum repository_event {
     EVENT_LOADING,
-    EVENT_LOADED,      /* once for each version, with its model */
-    EVENT_LOAD_FAILED, /* with the error; not during start-up, when the caller gets it */
+    EVENT_LOADED,      /* once for each version that was read, with its model */
+    EVENT_ROUTED,      /* then once for each version, unless a lone one has just been read */
+    EVENT_LOAD_FAILED, /* with the error; not if that ends the start-up, when the caller gets it */
     EVENT_UNLOADED,
 };
 
@@ -22,6 +23,7 @@ struct repository_options {
     void (*on_event)(enum repository_event event, const char *name, const struct model *model,
                      const struct error *error);
     struct preparation preparation;
+    bool serves_only_default_version; /* of each start-up model */
 };
 
 /* Borrows the scheduler, and finds the start-up models without reading their weights. */
@@ -31,16 +33,17 @@ struct repository *repository_create(struct scheduler *scheduler,
 /* Drain the scheduler and release every model first. Accepts NULL. */
 void repository_destroy(struct repository *repository);
 
-/* Loads one more of the start-up models. */
+/* Loads one more of the start-up models. A failure names the model. */
 bool repository_start_next(struct repository *repository, struct error *error);
 
 /* True once every start-up model has loaded, whatever later loads do. */
 bool repository_has_started(const struct repository *repository);
 
-/* Reads a model's files again and warms up every version that its policy names, then swaps them in
- * at once. Returns when the old ones are freed. A failure leaves the old ones serving. It also
- * fails if a new version cannot take what the old one took. The name is never used as a path: it is
- * only compared with the names found under the sources. */
+/* Reads and warms up each of a model's versions that is new or has changed, or all of them if
+ * nothing seems to have, then swaps them and their shares of requests in at once. Returns when the
+ * old ones are freed. A failure changes nothing. It also fails if a new version cannot take what
+ * the old one took. The name is never used as a path: it is only compared with the names found
+ * under the sources. */
 bool repository_load(struct repository *repository, const char *name, struct error *error);
 
 /* Returns when the model's requests have finished and its memory is free. */
@@ -50,10 +53,16 @@ bool repository_unload(struct repository *repository, const char *name, struct e
  * and unloads those that are gone. Only a source that cannot be read fails this. */
 bool repository_rescan(struct repository *repository, struct error *error);
 
-/* Returns a reference, for model_release(). `version` may be NULL for the latest. Fails with
- * ERROR_NOT_FOUND, or with ERROR_INVALID_STATE for a known model that is not loaded. */
+/* Returns a reference, for model_release(). `version` may be NULL for the default one, which has
+ * the largest share of requests. Fails with ERROR_NOT_FOUND, or with ERROR_INVALID_STATE for a
+ * known model that is not loaded. */
 struct model *repository_acquire(struct repository *repository, const char *name,
                                  const char *version, struct error *error);
+
+/* The same for a request that names no version, which goes to one by their shares. The request
+ * keeps `draw`, which starts at 0, and so gets the same version again unless the shares change. */
+struct model *repository_route(struct repository *repository, const char *name, uint64_t *draw,
+                               struct error *error);
 
 /* The name of the one model that came from this repository of the hub, or else `name` itself. */
 const char *repository_resolve_hub_id(const struct repository *repository, const char *name);
@@ -67,6 +76,11 @@ struct model_list {
  * repository_acquire() does. Call model_list_release() after a success. */
 bool repository_acquire_all(struct repository *repository, const char *name,
                             struct model_list *list, struct error *error);
+
+/* Lists the default version of each loaded model. */
+bool repository_acquire_defaults(struct repository *repository, struct model_list *list,
+                                 struct error *error);
+
 void model_list_release(struct model_list *list);
 
 enum model_state {
@@ -81,6 +95,10 @@ struct index_row {
     const char *version; /* NULL unless it is ready */
     enum model_state state;
     const char *reason; /* why the latest load failed, or "unloaded", or "" */
+    double traffic_percent;
+    /* A model's rows share these two. */
+    uint64_t failed_load_count;
+    bool has_failed_last_load;
 };
 
 /* Starts zeroed. Release its region afterwards. */
@@ -89,6 +107,10 @@ struct model_index {
     struct index_row *rows;
     size_t count;
 };
+
+/* Lists every model that is loaded, or that a load or an unload has named. */
+bool repository_index_known(struct repository *repository, struct model_index *index,
+                            struct error *error);
 
 /* Lists every model that is known or lies under the sources. Reads the disk. */
 bool repository_index(struct repository *repository, struct model_index *index,

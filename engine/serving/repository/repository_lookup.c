@@ -25,10 +25,10 @@ void repository_raise_unknown(const struct repository *repository, const char *n
     }
 }
 
-static const struct entry *find_ready(const struct repository *repository, const char *name,
-                                      struct error *error)
+static struct entry *find_ready(const struct repository *repository, const char *name,
+                                struct error *error)
 {
-    const struct entry *entry = repository_find_entry(repository, name);
+    struct entry *entry = repository_find_entry(repository, name);
     if (!entry) {
         repository_raise_unknown(repository, name, error);
         return NULL;
@@ -45,14 +45,24 @@ static const struct entry *find_ready(const struct repository *repository, const
     return NULL;
 }
 
+struct model *entry_default_version(const struct entry *entry)
+{
+    struct model *chosen = NULL;
+    for (size_t i = 0; i < entry->versions.count; i++) {
+        struct model *model = entry->versions.items[i];
+        chosen = !chosen || model->traffic_percent >= chosen->traffic_percent ? model : chosen;
+    }
+    return chosen;
+}
+
 static struct model *find_version(const struct entry *entry, const char *version,
                                   struct error *error)
 {
     const struct model_list *versions = &entry->versions;
-    for (size_t i = versions->count; i-- > 0;) {
-        if (!version || strcmp(version, versions->items[i]->version) == 0) {
-            return versions->items[i];
-        }
+    struct model *model =
+        version ? model_list_find(versions, version) : entry_default_version(entry);
+    if (model) {
+        return model;
     }
     RAISE(error, ERROR_NOT_FOUND, "model '%s' is served at version", entry->name);
     for (size_t i = 0; i < versions->count; i++) {
@@ -70,6 +80,39 @@ struct model *repository_acquire(struct repository *repository, const char *name
     struct model *model = entry ? find_version(entry, version, error) : NULL;
     if (model) {
         model_retain(model);
+    }
+    pthread_mutex_unlock(&repository->lock);
+    return model;
+}
+
+/* Steps of the golden ratio cover the range more evenly than random draws, so a few requests are
+ * enough to meet the shares. Unlike taking turns, they fall into step with no client's pattern. */
+static uint64_t next_draw(struct entry *entry)
+{
+    return entry->last_draw += UINT64_C(0x9e3779b97f4a7c15);
+}
+
+static struct model *find_drawn(const struct entry *entry, uint64_t draw)
+{
+    double left_percent = (double)draw * (100 / 0x1p64);
+    struct model *drawn = NULL;
+    for (size_t i = 0; left_percent >= 0 && i < entry->versions.count; i++) {
+        struct model *model = entry->versions.items[i];
+        drawn = model->traffic_percent > 0 ? model : drawn;
+        left_percent -= model->traffic_percent;
+    }
+    return drawn;
+}
+
+struct model *repository_route(struct repository *repository, const char *name, uint64_t *draw,
+                               struct error *error)
+{
+    pthread_mutex_lock(&repository->lock);
+    struct entry *entry = find_ready(repository, name, error);
+    struct model *model = NULL;
+    if (entry) {
+        *draw = *draw ? *draw : next_draw(entry);
+        model = model_retain(find_drawn(entry, *draw));
     }
     pthread_mutex_unlock(&repository->lock);
     return model;
@@ -121,6 +164,25 @@ bool repository_acquire_all(struct repository *repository, const char *name,
     return ok;
 }
 
+bool repository_acquire_defaults(struct repository *repository, struct model_list *list,
+                                 struct error *error)
+{
+    pthread_mutex_lock(&repository->lock);
+    size_t count = 0;
+    for (const struct entry *entry = repository->entries; entry; entry = entry->next) {
+        count++;
+    }
+    *list = (struct model_list){ALLOCATE(struct model *, count, error), 0};
+    for (const struct entry *entry = repository->entries; list->items && entry;
+         entry = entry->next) {
+        if (entry->versions.count > 0) {
+            list->items[list->count++] = model_retain(entry_default_version(entry));
+        }
+    }
+    pthread_mutex_unlock(&repository->lock);
+    return list->items != NULL;
+}
+
 void model_list_release(struct model_list *list)
 {
     for (size_t i = 0; i < list->count; i++) {
@@ -134,7 +196,7 @@ void model_list_release(struct model_list *list)
 static bool add_row(struct model_index *index, struct index_row row, struct error *error)
 {
     struct region *region = &index->region;
-    struct index_row copy = {.state = row.state};
+    struct index_row copy = row;
     if (!(copy.name = region_format(region, error, "%s", row.name)) ||
         !(copy.reason = region_format(region, error, "%s", row.reason)) ||
         (row.version && !(copy.version = region_format(region, error, "%s", row.version))) ||
@@ -148,12 +210,37 @@ static bool add_row(struct model_index *index, struct index_row row, struct erro
 static bool add_entry_rows(struct model_index *index, const struct entry *entry,
                            struct error *error)
 {
-    struct index_row row = {entry->name, NULL, entry->state, entry->reason};
+    struct index_row row = {entry->name,
+                            NULL,
+                            entry->state,
+                            entry->reason,
+                            .failed_load_count = entry->failed_load_count,
+                            .has_failed_last_load = entry->has_failed_last_load};
     bool ok = entry->versions.count > 0 || add_row(index, row, error);
     for (size_t i = 0; ok && i < entry->versions.count; i++) {
         row.version = entry->versions.items[i]->version;
+        row.traffic_percent = entry->versions.items[i]->traffic_percent;
         ok = add_row(index, row, error);
     }
+    return ok;
+}
+
+static bool add_known_rows(const struct repository *repository, struct model_index *index,
+                           struct error *error)
+{
+    bool ok = true;
+    for (const struct entry *entry = repository->entries; ok && entry; entry = entry->next) {
+        ok = add_entry_rows(index, entry, error);
+    }
+    return ok;
+}
+
+bool repository_index_known(struct repository *repository, struct model_index *index,
+                            struct error *error)
+{
+    pthread_mutex_lock(&repository->lock);
+    bool ok = add_known_rows(repository, index, error);
+    pthread_mutex_unlock(&repository->lock);
     return ok;
 }
 
@@ -166,13 +253,12 @@ bool repository_index(struct repository *repository, struct model_index *index, 
         *error = scan.failure;
     }
     pthread_mutex_lock(&repository->lock);
-    for (const struct entry *entry = repository->entries; ok && entry; entry = entry->next) {
-        ok = add_entry_rows(index, entry, error);
-    }
+    ok = ok && add_known_rows(repository, index, error);
     for (size_t i = 0; ok && i < scan.model_count; i++) {
         const char *name = scan.models[i].versions->name;
         ok = repository_find_entry(repository, name) ||
-             add_row(index, (struct index_row){name, NULL, MODEL_UNAVAILABLE, ""}, error);
+             add_row(index, (struct index_row){name, .state = MODEL_UNAVAILABLE, .reason = ""},
+                     error);
     }
     pthread_mutex_unlock(&repository->lock);
     scan_release(&scan);

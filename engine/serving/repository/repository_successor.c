@@ -102,17 +102,36 @@ static bool check_tensors(const struct model_definition *old, const struct model
            (packs_tokens || check_shapes(old, next, error));
 }
 
+static bool check_takes_requests(const struct model *old, const struct model *next,
+                                 struct error *error)
+{
+    bool takes_them = old->prep->input == TAKES_TENSORS_ONLY
+                          ? check_tensors(old->definition, next->definition, error)
+                          : check_prep(old->prep, next->prep, error);
+    if (!takes_them && error->code != ERROR_ALLOCATION_FAILED) {
+        error->code = ERROR_INVALID_ARGUMENT;
+    }
+    return takes_them;
+}
+
 bool repository_check_successor(const struct model *old, const struct model *next,
                                 struct error *error)
 {
-    bool can_succeed = old->prep->input == TAKES_TENSORS_ONLY
-                           ? check_tensors(old->definition, next->definition, error)
-                           : check_prep(old->prep, next->prep, error);
+    bool can_succeed = check_takes_requests(old, next, error);
     if (!can_succeed && error->code != ERROR_ALLOCATION_FAILED) {
-        error->code = ERROR_INVALID_ARGUMENT;
         error_add_context(error, "the model that is loaded (version %s) goes on serving",
                           old->version);
         error_append(error, ". To replace it all the same, unload it first, or restart");
     }
     return can_succeed;
+}
+
+bool repository_check_companion(const struct model *usual, const struct model *other,
+                                struct error *error)
+{
+    bool can_share = check_takes_requests(usual, other, error);
+    if (!can_share && error->code != ERROR_ALLOCATION_FAILED) {
+        error_add_context(error, "it cannot share \"traffic\" with version %s", usual->version);
+    }
+    return can_share;
 }

@@ -4,6 +4,7 @@
 #include "engine/core/hash.h"
 #include "engine/core/text/patterns.h"
 #include "engine/import/files/folder.h"
+#include "engine/import/files/versions.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -101,7 +102,11 @@ void sources_scan(const struct source *sources, size_t source_count, bool needs_
         }
     }
     for (size_t i = 0; i < scan->locations.count; i++) {
-        if (!add_version(scan, &scan->locations.items[i], needs_models, &scan->failure)) {
+        struct model_location *location = &scan->locations.items[i];
+        if (!location->has_version_folder) {
+            location->traffic_percent = 100;
+        }
+        if (!add_version(scan, location, needs_models, &scan->failure)) {
             scan->model_count = 0;
             return;
         }
@@ -118,6 +123,15 @@ const struct found_model *scan_find(const struct scan *scan, const char *name)
     return NULL;
 }
 
+void scan_keep_default_versions(struct scan *scan)
+{
+    for (struct found_model *model = scan->models; model < scan->models + scan->model_count;
+         model++) {
+        *model = (struct found_model){default_location(model->versions, model->version_count), 1};
+        scan->locations.items[model->versions - scan->locations.items].traffic_percent = 100;
+    }
+}
+
 void scan_release(struct scan *scan)
 {
     region_release(&scan->locations.region);
@@ -131,9 +145,17 @@ static uint64_t hash_file(const char *path, const struct stat *status)
     return hash_number(hash_number(hash, status->st_ctim.tv_sec), status->st_ctim.tv_nsec);
 }
 
-/* Passes over what cannot be read, unless for lack of memory. It avoids fts_open(), which
- * crashes in glibc when an allocation fails. */
-static bool add_files(const char *path, int depth_left, uint64_t *fingerprint)
+/* `name` lies beside the version folders. brine.json counts by its settings instead, and editors
+ * and volumes keep their copies of it under like names or dot names. */
+static bool belongs_to_version(const char *name, const char *version)
+{
+    return is_version_name(name) ? strcmp(name, version) == 0
+                                 : name[0] != '.' && !starts_with(name, "brine.json");
+}
+
+/* `version` is NULL unless `path` holds version folders. Passes over what cannot be read, unless
+ * for lack of memory. It avoids fts_open(), which crashes in glibc when an allocation fails. */
+static bool add_files(const char *path, const char *version, int depth_left, uint64_t *fingerprint)
 {
     struct stat status;
     if (stat(path, &status) == 0 && S_ISREG(status.st_mode)) {
@@ -147,9 +169,11 @@ static bool add_files(const char *path, int depth_left, uint64_t *fingerprint)
     bool had_memory = true;
     for (const struct dirent *entry; had_memory && (entry = readdir(folder));) {
         char inner_path[PATH_MAX];
-        bool is_inside = strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0;
-        if (is_inside && snprintf(inner_path, PATH_MAX, "%s/%s", path, entry->d_name) < PATH_MAX) {
-            had_memory = add_files(inner_path, depth_left - 1, fingerprint);
+        const char *name = entry->d_name;
+        bool counts = version ? belongs_to_version(name, version)
+                              : strcmp(name, ".") != 0 && strcmp(name, "..") != 0;
+        if (counts && snprintf(inner_path, PATH_MAX, "%s/%s", path, name) < PATH_MAX) {
+            had_memory = add_files(inner_path, NULL, depth_left - 1, fingerprint);
         }
     }
     closedir(folder);
@@ -188,30 +212,28 @@ static bool add_side_files(const char *path, uint64_t *fingerprint)
                    : is_plain && matches_any(other, side_files)) {
             char side_path[PATH_MAX];
             snprintf(side_path, sizeof side_path, "%s%s", prefix, other);
-            add_files(side_path, 0, fingerprint);
+            add_files(side_path, NULL, 0, fingerprint);
         }
     }
     region_release(&region);
     return had_memory;
 }
 
-bool found_model_fingerprint(const struct found_model *model, uint64_t *fingerprint,
-                             struct error *error)
+bool location_fingerprint(const struct model_location *location, uint64_t *fingerprint,
+                          struct error *error)
 {
-    if (model->versions->failure) {
-        *error = *model->versions->failure;
+    if (location->failure) {
+        *error = *location->failure;
         return false;
     }
-    *fingerprint = 0;
-    for (size_t i = 0; i < model->version_count; i++) {
-        *fingerprint = hash_text(*fingerprint, model->versions[i].version);
-    }
+    *fingerprint = hash_text(location->settings_hash, location->version);
 
     enum {
         MODULE_FILE_DEPTH = 3 /* 1/1_Pooling/config.json */
     };
-    const char *path = model->versions->path;
-    if (!add_files(path, MODULE_FILE_DEPTH, fingerprint) ||
+    const char *path = location->path;
+    const char *version = location->has_version_folder ? location->version : NULL;
+    if (!add_files(path, version, MODULE_FILE_DEPTH, fingerprint) ||
         (is_file(path) && !add_side_files(path, fingerprint))) {
         RAISE(error, ERROR_ALLOCATION_FAILED,
               "cannot allocate memory on cpu:0 to list the files of %s", last_component(path));

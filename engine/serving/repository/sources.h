@@ -37,7 +37,11 @@ const struct found_model *scan_find(const struct scan *scan, const char *name);
 
 void scan_release(struct scan *scan);
 
-/* The fingerprint changes with the versions served, and whenever one of the model's files is added,
- * removed, replaced or written to. Fails for a model that the scan found to be broken. */
-bool found_model_fingerprint(const struct found_model *model, uint64_t *fingerprint,
-                             struct error *error);
+/* Leaves each model only its default version, which then gets every request. */
+void scan_keep_default_versions(struct scan *scan);
+
+/* The fingerprint changes whenever one of the version's files, or one that all versions share, is
+ * added, removed, replaced or written to. It does not change with the other versions or with the
+ * routing. Fails for a model that the scan found to be broken. */
+bool location_fingerprint(const struct model_location *location, uint64_t *fingerprint,
+                          struct error *error);

@@ -10,16 +10,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Versions of one model are neighbours in the list, the latest last. */
-static bool is_candidate(const struct model_list *models, size_t index,
-                         const struct task_format *format)
-{
-    const struct model *model = models->items[index];
-    bool is_latest =
-        index + 1 == models->count || strcmp(model->name, models->items[index + 1]->name) != 0;
-    return is_latest && format->fits(prep_for(model->prep, TAKES_TEXT));
-}
-
 static bool is_bare_encoder(const struct prep *prep)
 {
     return prep->input == TAKES_TEXT && prep->output == GIVES_TENSORS_ONLY;
@@ -55,7 +45,7 @@ static const char *find_only_candidate(const struct model_list *models,
     size_t count = 0;
     RAISE(error, ERROR_INVALID_ARGUMENT, "'model' must name one of:");
     for (size_t i = 0; i < models->count; i++) {
-        if (is_candidate(models, i, format)) {
+        if (format->fits(prep_for(models->items[i]->prep, TAKES_TEXT))) {
             name = models->items[i]->name;
             error_append(error, "%s %s", count++ > 0 ? "," : "", name);
         }
@@ -66,35 +56,32 @@ static const char *find_only_candidate(const struct model_list *models,
     return count == 1 ? name : NULL;
 }
 
-static struct model *acquire_only_candidate(struct repository *repository,
-                                            const struct task_format *format, struct error *error)
+static bool take_only_candidate(struct call *call, struct error *error)
 {
+    struct repository *repository = call->service->repository;
     if (!repository_has_started(repository)) {
-        RAISE(error, ERROR_INVALID_STATE, "the server is still loading its models");
-        return NULL;
+        return FAIL(error, ERROR_INVALID_STATE, "the server is still loading its models");
     }
     struct model_list models;
-    if (!repository_acquire_all(repository, NULL, &models, error)) {
-        return NULL;
+    if (!repository_acquire_defaults(repository, &models, error)) {
+        return false;
     }
-    const char *name = find_only_candidate(&models, format, error);
-    struct model *model = name ? repository_acquire(repository, name, NULL, error) : NULL;
+    const char *name = find_only_candidate(&models, call->route->argument, error);
+    bool is_taken = name && call_take_model(call, name, error);
     model_list_release(&models);
-    return model;
+    return is_taken;
 }
 
 static bool take_model_of_body(struct call *call, struct task_request *request, struct error *error)
 {
-    struct repository *repository = call->service->repository;
     const char *name;
     request->root = text_json_parse(request->body.content, error);
     if (!request->root || !text_json_read_model(request->root, &name, error)) {
         return false;
     }
-    name = name ? repository_resolve_hub_id(repository, name) : NULL;
-    struct model *model = name ? repository_acquire(repository, name, NULL, error)
-                               : acquire_only_candidate(repository, call->route->argument, error);
-    return model && call_take_model(call, model, error);
+    return name ? call_take_model(call, repository_resolve_hub_id(call->service->repository, name),
+                                  error)
+                : take_only_candidate(call, error);
 }
 
 /* The formats that say which models fit all take text. */
