@@ -15,11 +15,12 @@
 enum {
     NS_PER_US = 1000,
     SHOWN_NAME_BYTES = ESCAPE_MAX_GROWTH * NAME_MAX + 1,
+    LABELS_BYTES = 2 * SHOWN_NAME_BYTES + 2 * NAME_MAX,
 };
 
 /* One version of a model, read once so that its series agree with each other. */
 struct model_row {
-    char labels[2 * SHOWN_NAME_BYTES + NAME_MAX];
+    char labels[LABELS_BYTES];
     struct statistics_snapshot totals;
     size_t queue_length;
 };
@@ -44,20 +45,27 @@ static void put_heading(struct page *page, const char *name, const char *type, c
     put(page, "# HELP %s %s\n# TYPE %s %s\n", name, help, name, type);
 }
 
-/* A name is escaped as in the log, so that two names with different invalid bytes stay apart. */
-static void read_model(const struct model *model, struct model_row *row)
+/* A name is escaped as in the log, so that two names with different invalid bytes stay apart.
+ * `version` may be NULL. */
+static const char *write_labels(char labels[LABELS_BYTES], const char *name, const char *version)
 {
     char shown[SHOWN_NAME_BYTES];
-    escape_text(shown, sizeof shown, model->name, ESCAPE_FOR_DISPLAY);
-    char *end = stpcpy(row->labels, "model=\"");
+    escape_text(shown, sizeof shown, name, ESCAPE_FOR_DISPLAY);
+    char *end = stpcpy(labels, "model=\"");
     for (const char *byte = shown; *byte; byte++) {
         if (*byte == '\\' || *byte == '"') {
             *end++ = '\\';
         }
         *end++ = *byte;
     }
-    snprintf(end, sizeof row->labels - (size_t)(end - row->labels), "\",version=\"%s\"",
-             model->version);
+    snprintf(end, LABELS_BYTES - (size_t)(end - labels), "%s%s\"", version ? "\",version=\"" : "",
+             version ? version : "");
+    return labels;
+}
+
+static void read_model(const struct model *model, struct model_row *row)
+{
+    write_labels(row->labels, model->name, model->version);
     statistics_read(model->statistics, &row->totals);
     row->queue_length = model_queue_length(model);
 }
@@ -75,14 +83,18 @@ static const struct model_counter {
     {"nv_inference_exec_count", "Batches that were run.", TOTAL(run_count), 1},
     {"nv_inference_request_duration_us", "Time from arrival to reply, over successful requests.",
      TOTAL(successes.ns), NS_PER_US},
-    {"nv_inference_queue_duration_us", "Time that they waited in the queue.", TOTAL(queue.ns),
-     NS_PER_US},
+    {"nv_inference_queue_duration_us", "Time that they waited in the queue.",
+     TOTAL(phase_ns[PHASE_QUEUE]), NS_PER_US},
     {"nv_inference_compute_input_duration_us", "Time to join their batches.",
      TOTAL(stages[STAGE_INPUT].ns), NS_PER_US},
     {"nv_inference_compute_infer_duration_us", "Time to run their batches.",
      TOTAL(stages[STAGE_INFER].ns), NS_PER_US},
     {"nv_inference_compute_output_duration_us", "Time to split their batches.",
      TOTAL(stages[STAGE_OUTPUT].ns), NS_PER_US},
+    {"brine_input_tokens_total", "Tokens of successful requests, without padding.",
+     TOTAL(token_count), 1},
+    {"brine_truncated_texts_total", "Their texts that were cut to the model's length.",
+     TOTAL(truncated_count), 1},
 };
 
 static void put_counter(struct page *page, const struct model_counter *counter)
@@ -110,6 +122,44 @@ static void put_failures(struct page *page)
         for (int reason = 0; reason < FAILURE_REASON_COUNT; reason++) {
             put(page, "%s{%s,reason=\"%s\"} %" PRIu64 "\n", name, page->rows[i].labels,
                 reasons[reason], page->rows[i].totals.failure_counts[reason]);
+        }
+    }
+}
+
+static void put_phases(struct page *page)
+{
+    static const char name[] = "brine_request_phase_seconds_total";
+    put_heading(page, name, "counter", "Time that successful requests spent in each phase.");
+    for (size_t i = 0; i < page->row_count; i++) {
+        for (int phase = 0; phase < PHASE_COUNT; phase++) {
+            put(page, "%s{%s,phase=\"%s\"} %.15g\n", name, page->rows[i].labels, phase_names[phase],
+                (double)page->rows[i].totals.phase_ns[phase] / NS_PER_SECOND);
+        }
+    }
+}
+
+static void put_shares(struct page *page, const struct model_index *index)
+{
+    static const char name[] = "brine_traffic_ratio";
+    put_heading(page, name, "gauge", "The version's share of the requests that name none.");
+    for (const struct index_row *row = index->rows; row < index->rows + index->count; row++) {
+        char labels[LABELS_BYTES];
+        if (row->version) {
+            put(page, "%s{%s} %.15g\n", name, write_labels(labels, row->name, row->version),
+                row->traffic_percent / 100);
+        }
+    }
+}
+
+static void put_loads(struct page *page, const struct model_index *index, const char *name,
+                      const char *help, bool is_total)
+{
+    put_heading(page, name, is_total ? "counter" : "gauge", help);
+    for (const struct index_row *row = index->rows; row < index->rows + index->count; row++) {
+        char labels[LABELS_BYTES];
+        if (row == index->rows || strcmp(row->name, row[-1].name) != 0) {
+            put(page, "%s{%s} %" PRIu64 "\n", name, write_labels(labels, row->name, NULL),
+                is_total ? row->failed_load_count : row->has_failed_last_load);
         }
     }
 }
@@ -221,7 +271,13 @@ static void put_page(struct page *page, const struct metrics_subjects *subjects)
     }
     put_failures(page);
     put_queue_lengths(page);
+    put_phases(page);
     put_histograms(page);
+    put_shares(page, subjects->index);
+    put_loads(page, subjects->index, "brine_load_failures_total", "Loads and reloads that failed.",
+              true);
+    put_loads(page, subjects->index, "brine_last_load_failed", "1 if the latest load failed.",
+              false);
 
     const struct backend_set *backends = subjects->backends;
     put_memories(page, backends, "brine_memory_used_bytes", "Memory counted against the limit.",

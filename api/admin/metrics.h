@@ -14,6 +14,7 @@ struct plain_metric {
 
 struct metrics_subjects {
     const struct model_list *models;
+    const struct model_index *index;
     const struct backend_set *backends;
     const struct plain_metric *plain_metrics;
     size_t plain_metric_count;

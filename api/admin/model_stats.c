@@ -30,7 +30,9 @@ static json_t *describe_requests(const struct statistics_snapshot *totals)
 {
     json_t *object = with_duration(json_object(), "success", totals->successes);
     object = with_duration(object, "fail", totals->failures);
-    object = with_duration(object, "queue", totals->queue);
+    object = with_duration(
+        object, "queue",
+        (struct duration_total){totals->successes.count, totals->phase_ns[PHASE_QUEUE]});
     object = with_stages(object, totals->stages);
     /* There is no cache, but perf_analyzer reads these without looking whether they are there. */
     object = with_duration(object, "cache_hit", (struct duration_total){0});

@@ -64,3 +64,12 @@ char *number_write_unsigned(char *text, uint64_t value)
 {
     return write(text, value);
 }
+
+char *number_write_milliseconds(char *text, uint64_t duration_ns)
+{
+    uint64_t duration_us = (duration_ns + 500) / 1000;
+    char *point = write(text, duration_us / 1000);
+    char *end = write(point, 1000 + duration_us % 1000); /* its leading 1 keeps the zeros */
+    *point = '.';
+    return end;
+}

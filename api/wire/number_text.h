@@ -21,6 +21,7 @@ char *number_write_float(char *text, float value);
 char *number_write_double(char *text, double value);
 char *number_write_signed(char *text, int64_t value);
 char *number_write_unsigned(char *text, uint64_t value);
+char *number_write_milliseconds(char *text, uint64_t duration_ns); /* rounded to three decimals */
 
 #ifdef __cplusplus
 }

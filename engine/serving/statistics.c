@@ -20,6 +20,11 @@ const uint64_t latency_bounds_ns[HISTOGRAM_BOUND_COUNT] = {
 const uint64_t batch_size_bounds[HISTOGRAM_BOUND_COUNT] = {1,  2,  3,  4,  6,  8,   12,  16,
                                                            24, 32, 48, 64, 96, 128, 256, 1024};
 
+const char *const phase_names[PHASE_COUNT] = {
+    [PHASE_UPLOAD] = "upload", [PHASE_DECODE] = "decode", [PHASE_QUEUE] = "queue",
+    [PHASE_INFER] = "infer",   [PHASE_ENCODE] = "encode",
+};
+
 struct statistics {
     atomic_int references;
     pthread_mutex_t lock;
@@ -95,14 +100,18 @@ void statistics_add_run(struct statistics *statistics, int64_t row_count, const 
     pthread_mutex_unlock(&statistics->lock);
 }
 
-void statistics_add_success(struct statistics *statistics, const struct inference_times *times,
+void statistics_add_success(struct statistics *statistics, const struct request_account *account,
                             uint64_t duration_ns)
 {
     struct statistics_snapshot *totals = &statistics->totals;
     pthread_mutex_lock(&statistics->lock);
     add_duration(&totals->successes, duration_ns);
-    add_duration(&totals->queue, times->queue_ns);
-    add_stages(totals->stages, times->stage_ns);
+    for (int phase = 0; phase < PHASE_COUNT; phase++) {
+        totals->phase_ns[phase] += account->phase_ns[phase];
+    }
+    add_stages(totals->stages, account->stage_ns);
+    totals->token_count += account->token_count;
+    totals->truncated_count += account->truncated_count;
     observe(&totals->latencies, latency_bounds_ns, duration_ns);
     pthread_mutex_unlock(&statistics->lock);
 }

@@ -18,6 +18,19 @@ enum run_stage {
     STAGE_COUNT,
 };
 
+/* The parts of one request's time. Decoding and encoding include any wait for a thread. */
+enum request_phase {
+    PHASE_UPLOAD, /* from its headers to the end of its body */
+    PHASE_DECODE, /* from that body to the model's inputs */
+    PHASE_QUEUE,
+    PHASE_INFER,  /* all the stages of its batches */
+    PHASE_ENCODE, /* from the outputs to the reply */
+    PHASE_COUNT,
+};
+
+/* As the log, Server-Timing and the metrics have them. */
+extern const char *const phase_names[PHASE_COUNT];
+
 enum failure_reason {
     FAILURE_REJECTED, /* the queue was full, or the time ran out */
     FAILURE_CANCELED, /* the client had gone */
@@ -51,8 +64,10 @@ struct statistics_snapshot {
     struct duration_total successes; /* each request's time from arrival to reply */
     struct duration_total failures;
     uint64_t failure_counts[FAILURE_REASON_COUNT];
-    struct duration_total queue; /* these two count the requests that succeeded */
+    uint64_t phase_ns[PHASE_COUNT]; /* these four count the requests that succeeded */
     struct duration_total stages[STAGE_COUNT];
+    uint64_t token_count;
+    uint64_t truncated_count;
     struct histogram latencies;   /* each success's; their sum is successes.ns */
     struct histogram batch_sizes; /* each run's; their sum is row_count */
     struct batch_size_totals by_batch_size[MAX_TRACKED_BATCH_SIZES]; /* the first sizes seen */
@@ -64,6 +79,15 @@ struct inference_times {
     uint64_t queue_ns;
     uint64_t stage_ns[STAGE_COUNT]; /* the times of its whole batch */
     uint64_t compute_ns;            /* on the device, without the copies */
+};
+
+/* What one request has taken, over all its runs. */
+struct request_account {
+    uint64_t phase_ns[PHASE_COUNT];
+    uint64_t stage_ns[STAGE_COUNT];
+    uint64_t row_count;
+    uint64_t token_count;     /* without padding */
+    uint64_t truncated_count; /* of its texts */
 };
 
 struct statistics;
@@ -78,7 +102,7 @@ void statistics_release(struct statistics *statistics);
 void statistics_add_run(struct statistics *statistics, int64_t row_count, const uint64_t *stage_ns);
 
 /* Whoever answers a request calls one of these two, once. */
-void statistics_add_success(struct statistics *statistics, const struct inference_times *times,
+void statistics_add_success(struct statistics *statistics, const struct request_account *account,
                             uint64_t duration_ns);
 void statistics_add_failure(struct statistics *statistics, enum failure_reason reason,
                             uint64_t duration_ns);

@@ -187,6 +187,8 @@ void call_end(struct call *call)
         struct access_record *record = &call->record;
         record->request_id = call->request_id;
         record->code = call->has_failed ? call->error.code : ERROR_NONE;
+        record->version = call->model_version[0] ? call->model_version : NULL;
+        record->account = call->progress.body_end_ns ? &call->progress.account : NULL;
         record->body_bytes = call->received_bytes;
         record->duration_ns = host_monotonic_ns() - call->arrival_ns;
         log_access(record);

@@ -76,11 +76,13 @@ struct call_progress {
     uint64_t version_draw; /* for repository_route() */
     enum content_coding body_coding;
     enum content_coding reply_coding;
-    uint64_t body_end_ns;   /* the request's timeout counts from here; 0 until then */
-    uint64_t next_check_ns; /* when to ask again whether the client still waits */
-    uint64_t pool_ns;       /* this and the next two are sums over all its runs */
+    uint64_t body_end_ns;    /* the request's timeout counts from here; 0 until then */
+    uint64_t next_check_ns;  /* when to ask again whether the client still waits */
+    uint64_t phase_start_ns; /* of the decoding or encoding that is going on */
+    uint64_t pool_ns;        /* this and the next two are sums over all its runs */
     uint64_t device_ns;
-    struct inference_times times;
+    struct request_account account;
+    bool has_own_token_count; /* its handler has tokenized, so the runs add no tokens */
     bool has_offered_pause;
     bool was_paused;
     bool has_run;
@@ -135,6 +137,9 @@ struct model *call_acquire_model(struct call *call, struct error *error);
 /* Chooses the version of this model that will run all of the call, and asks admission to let it.
  * From then on the call counts in that version's statistics, once, however it ends. */
 bool call_take_model(struct call *call, const char *name, struct error *error);
+
+/* Counts the tokens of all the call's runs, and the texts that were cut short to give them. */
+void call_count_texts(struct call *call, size_t token_count, size_t truncated_count);
 
 /* Stops a handler's long work once the client has gone or the timeout has passed. */
 struct cancellation call_cancellation(struct call *call);

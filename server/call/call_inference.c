@@ -4,6 +4,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 
 enum {
@@ -67,6 +68,21 @@ struct cancellation call_cancellation(struct call *call)
     return (struct cancellation){check_wanted, call};
 }
 
+void call_count_texts(struct call *call, size_t token_count, size_t truncated_count)
+{
+    call->progress.account.token_count = token_count;
+    call->progress.account.truncated_count = truncated_count;
+    call->progress.has_own_token_count = true;
+}
+
+/* Begins the next phase, and returns the time. */
+static uint64_t end_phase(struct call_progress *progress, enum request_phase phase)
+{
+    uint64_t now_ns = host_monotonic_ns();
+    progress->account.phase_ns[phase] += now_ns - progress->phase_start_ns;
+    return progress->phase_start_ns = now_ns;
+}
+
 static void release_outputs(struct call *call)
 {
     bundle_release(call->inference.outputs);
@@ -99,6 +115,9 @@ static struct model *note_model(struct call *call, struct model *model)
     if (model) {
         call->device = model_device(model);
         strncat(call->model_version, model->version, sizeof call->model_version - 1);
+    }
+    if (model && call->service->options->logs_access) {
+        snprintf(call->record.model, sizeof call->record.model, "%s", model->name);
     }
     return model;
 }
@@ -172,7 +191,8 @@ bool call_admit_inference(struct call *call, struct error *error)
 
 bool call_note_body(struct call *call, struct error *error)
 {
-    call->progress.body_end_ns = host_monotonic_ns();
+    call->progress.phase_start_ns = call->arrival_ns;
+    call->progress.body_end_ns = end_phase(&call->progress, PHASE_UPLOAD);
     if (!admit_whole_body(call, error) ||
         (call->path_model.name[0] && !choose_model(call, call->path_model.name, error))) {
         return false;
@@ -222,7 +242,7 @@ static bool inflate_body(struct call *call, struct error *error)
 bool call_read_inputs(struct call *call, struct error *error)
 {
     bool is_in_pool = call->thread == THREAD_POOL;
-    uint64_t start_ns = host_monotonic_ns();
+    uint64_t start_ns = is_in_pool ? host_monotonic_ns() : call->progress.body_end_ns;
     if (is_in_pool) {
         admission_note_reading(call->service->admission, &call->progress.ticket, start_ns);
     }
@@ -233,7 +253,8 @@ bool call_read_inputs(struct call *call, struct error *error)
          (inflate_body(call, error) && check_worth_reading(call, error))) &&
         call->route->handler->read(call, error) &&
         (call->inference.priority == URGENT_PRIORITY || call_check_not_displaced(call, error));
-    call->progress.pool_ns += is_in_pool ? host_monotonic_ns() - start_ns : 0;
+    uint64_t end_ns = end_phase(&call->progress, PHASE_DECODE);
+    call->progress.pool_ns += is_in_pool ? end_ns - start_ns : 0;
     call->state = CALL_QUEUING;
     return is_read;
 }
@@ -259,11 +280,15 @@ bool call_collect_run(struct call *call, struct error *error)
 {
     struct call_progress *progress = &call->progress;
     struct inference *inference = &call->inference;
-    progress->times.queue_ns += inference->times.queue_ns;
-    progress->times.compute_ns += inference->times.compute_ns;
+    struct request_account *account = &progress->account;
+    account->phase_ns[PHASE_QUEUE] += inference->times.queue_ns;
     for (int stage = 0; stage < STAGE_COUNT; stage++) {
-        progress->times.stage_ns[stage] += inference->times.stage_ns[stage];
+        account->stage_ns[stage] += inference->times.stage_ns[stage];
+        account->phase_ns[PHASE_INFER] += inference->times.stage_ns[stage];
     }
+    account->row_count += (uint64_t)inference->row_count;
+    account->token_count += progress->has_own_token_count ? 0 : (uint64_t)inference->token_count;
+    progress->phase_start_ns = host_monotonic_ns();
     progress->device_ns += inference->device_ns;
     progress->has_run = true;
     if (!inference->outputs) {
@@ -280,11 +305,14 @@ bool call_write_outputs(struct call *call, struct error *error)
     uint64_t start_ns = is_in_pool ? host_monotonic_ns() : 0;
     tensors_release(call->inference.inputs, MAX_MODEL_INPUTS);
     call->has_next_run = false;
-    if ((is_in_pool && !check_wanted(call, error)) || !call->route->handler->write(call, error)) {
+    bool is_written =
+        (!is_in_pool || check_wanted(call, error)) && call->route->handler->write(call, error);
+    release_outputs(call);
+    uint64_t end_ns = end_phase(&call->progress, PHASE_ENCODE);
+    if (!is_written) {
         return false;
     }
-    release_outputs(call);
-    call->progress.pool_ns += is_in_pool ? host_monotonic_ns() - start_ns : 0;
+    call->progress.pool_ns += is_in_pool ? end_ns - start_ns : 0;
     if (call->has_next_run) {
         call->state = CALL_QUEUING;
     } else if (call->progress.reply_coding != CODING_IDENTITY &&
@@ -303,6 +331,7 @@ bool call_compress_reply(struct call *call, struct error *error)
     if (!has_lost_client(call, host_monotonic_ns())) {
         reply_body_compress(&call->reply.body, call->progress.reply_coding, error);
     }
+    end_phase(&call->progress, PHASE_ENCODE);
     call->state = CALL_FINISHING;
     return true;
 }
@@ -340,7 +369,7 @@ void call_settle(struct call *call)
     if (call->has_failed) {
         statistics_add_failure(progress->statistics, call->inference.failure_reason, duration_ns);
     } else {
-        statistics_add_success(progress->statistics, &progress->times, duration_ns);
+        statistics_add_success(progress->statistics, &progress->account, duration_ns);
     }
     statistics_release(progress->statistics);
     progress->statistics = NULL;

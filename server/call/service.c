@@ -157,6 +157,7 @@ static void rescan(void *context)
     if (repository_rescan(service->repository, &error)) {
         log_info("rescanned the models");
     } else {
+        service->failed_rescan_count++;
         error_add_context(&error, "cannot rescan the models");
         log_error(&error, NULL);
     }

@@ -26,6 +26,7 @@ struct service {
 
     struct pool_task rescan;
     atomic_bool is_rescan_queued;
+    _Atomic uint64_t failed_rescan_count;
 };
 
 /* Finds the models, but loads none. Borrows the options and back ends. Call service_close() after a

@@ -2,9 +2,9 @@
  * each function passes that on. */
 #include "api/oip/infer_request.h"
 #include "api/wire/error_body.h"
+#include "api/wire/number_text.h"
 #include "engine/core/allocate.h"
 #include "engine/core/system/host.h"
-#include "engine/core/text/text_buffer.h"
 #include "server/http/http_transport.h"
 
 #include <stdio.h>
@@ -50,23 +50,20 @@ static struct MHD_Response *body_response(const struct reply_body *body)
     return with_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, "application/octet-stream");
 }
 
-static double to_ms(uint64_t duration_ns)
+static char *write_timing(char *end, const char *name, uint64_t duration_ns)
 {
-    return (double)duration_ns / 1e6;
+    return number_write_milliseconds(stpcpy(stpcpy(end, name), ";dur="), duration_ns);
 }
 
 static struct MHD_Response *with_timing(struct MHD_Response *response, const struct call *call)
 {
-    const struct inference_times *times = &call->progress.times;
-    uint64_t run_ns = 0;
-    for (int stage = 0; stage < STAGE_COUNT; stage++) {
-        run_ns += times->stage_ns[stage];
+    char text[(PHASE_COUNT + 1) * (sizeof "upload;dur=, " + NUMBER_TEXT_MAX_BYTES)];
+    char *end = text;
+    for (int phase = 0; call->progress.body_end_ns && phase < PHASE_COUNT; phase++) {
+        end = write_timing(end, phase_names[phase], call->progress.account.phase_ns[phase]);
+        end = stpcpy(end, ", ");
     }
-    char text[160] = "";
-    if (times->queue_ns > 0 || run_ns > 0) {
-        APPEND(text, "queue;dur=%.3f, infer;dur=%.3f, ", to_ms(times->queue_ns), to_ms(run_ns));
-    }
-    APPEND(text, "total;dur=%.3f", to_ms(host_monotonic_ns() - call->arrival_ns));
+    *write_timing(end, "total", host_monotonic_ns() - call->arrival_ns) = '\0';
     return with_header(response, "Server-Timing", text);
 }
 

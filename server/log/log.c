@@ -1,10 +1,12 @@
 #include "server/log/log.h"
 
 #include "api/wire/escape.h"
+#include "api/wire/number_text.h"
 #include "engine/core/allocate.h"
 #include "engine/core/text/text_buffer.h"
 #include "server/log/log_writer.h"
 
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -13,6 +15,7 @@
 enum {
     MESSAGE_BYTES = 2048,
     NUMBER_BYTES = 32,
+    MAX_ACCESS_FIELDS = 20,
     LINE_BYTES = 3 * ESCAPE_MAX_GROWTH * MESSAGE_BYTES, /* more than any message and its fields */
 };
 
@@ -102,27 +105,77 @@ void log_error(const struct error *error, const char *request_id)
     write_line("error", message, fields, COUNT_OF(fields), log_format == LOG_TEXT ? advice : NULL);
 }
 
+/* The fields of an access line, with room for the text of those that are numbers. */
+struct access_fields {
+    struct field items[MAX_ACCESS_FIELDS];
+    char numbers[MAX_ACCESS_FIELDS][NUMBER_BYTES];
+    size_t count;
+};
+
+static void add_text(struct access_fields *fields, const char *name, const char *text)
+{
+    fields->items[fields->count++] = (struct field){name, .text = text};
+}
+
+/* This function and the next return the number's text. */
+static const char *add_count(struct access_fields *fields, const char *name, uint64_t count)
+{
+    char *text = fields->numbers[fields->count];
+    snprintf(text, NUMBER_BYTES, "%" PRIu64, count);
+    fields->items[fields->count++] = (struct field){name, text, .is_number = true};
+    return text;
+}
+
+static const char *add_duration(struct access_fields *fields, const char *name,
+                                uint64_t duration_ns)
+{
+    char *text = fields->numbers[fields->count];
+    *number_write_milliseconds(text, duration_ns) = '\0';
+    fields->items[fields->count++] = (struct field){name, text, .is_number = true};
+    return text;
+}
+
+static void add_account(struct access_fields *fields, const struct request_account *account)
+{
+    static const char *const names[PHASE_COUNT] = {
+        [PHASE_UPLOAD] = "upload_ms", [PHASE_DECODE] = "decode_ms", [PHASE_QUEUE] = "queue_ms",
+        [PHASE_INFER] = "infer_ms",   [PHASE_ENCODE] = "encode_ms",
+    };
+    add_count(fields, "rows", account->row_count);
+    add_count(fields, "tokens", account->token_count);
+    add_count(fields, "truncated", account->truncated_count);
+    for (int phase = 0; phase < PHASE_COUNT; phase++) {
+        add_duration(fields, names[phase], account->phase_ns[phase]);
+    }
+}
+
 void log_access(const struct access_record *record)
 {
-    char status[NUMBER_BYTES];
-    char body_bytes[NUMBER_BYTES];
-    char duration_ms[NUMBER_BYTES];
+    struct access_fields fields = {0};
+    add_text(&fields, "client", record->client);
+    add_text(&fields, "method", record->method);
+    add_text(&fields, "path", record->path);
+    const char *status = add_count(&fields, "status", record->status);
+    add_text(&fields, "code", record->code == ERROR_NONE ? NULL : error_code_name(record->code));
+    const char *body_bytes = add_count(&fields, "body_bytes", record->body_bytes);
+    const char *duration_ms = add_duration(&fields, "duration_ms", record->duration_ns);
+    add_text(&fields, "request_id", record->request_id);
+
+    /* The client's own text has a fixed place from the start, and the last bracket ends it, so it
+     * cannot pose as the rest. */
     char message[MESSAGE_BYTES];
-    snprintf(status, sizeof status, "%u", record->status);
-    snprintf(body_bytes, sizeof body_bytes, "%zu", record->body_bytes);
-    snprintf(duration_ms, sizeof duration_ms, "%.3f", (double)record->duration_ns / 1e6);
-    /* The client's own text comes last, so that it cannot pose as the rest. */
     snprintf(message, sizeof message, "%s %s %s ms %s bytes %s %s (request %s)", record->client,
              status, duration_ms, body_bytes, record->method, record->path, record->request_id);
-    const struct field fields[] = {
-        {"client", .text = record->client},
-        {"method", .text = record->method},
-        {"path", .text = record->path},
-        {"status", status, .is_number = true},
-        {"code", .text = record->code == ERROR_NONE ? NULL : error_code_name(record->code)},
-        {"body_bytes", body_bytes, .is_number = true},
-        {"duration_ms", duration_ms, .is_number = true},
-        {"request_id", .text = record->request_id},
-    };
-    write_line("access", message, fields, COUNT_OF(fields), NULL);
+    size_t first_pair = fields.count;
+    if (record->version) {
+        add_text(&fields, "model", record->model);
+        add_text(&fields, "version", record->version);
+    }
+    if (record->account) {
+        add_account(&fields, record->account);
+    }
+    for (size_t i = first_pair; log_format == LOG_TEXT && i < fields.count; i++) {
+        APPEND(message, " %s=%s", fields.items[i].name, fields.items[i].text);
+    }
+    write_line("access", message, fields.items, fields.count, NULL);
 }

@@ -2,9 +2,9 @@
  * users' text and still be one line. */
 #pragma once
 
-#include "engine/core/error.h"
+#include "engine/serving/statistics.h"
 
-#include <stddef.h>
+#include <limits.h>
 
 enum log_format {
     LOG_TEXT,
@@ -29,6 +29,9 @@ struct access_record {
     enum error_code code;
     size_t body_bytes;
     uint64_t duration_ns;
+    char model[NAME_MAX + 1];
+    const char *version;                   /* NULL if no model was found */
+    const struct request_account *account; /* NULL unless a whole body came for a model */
 };
 
 void log_access(const struct access_record *record);

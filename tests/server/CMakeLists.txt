@@ -24,7 +24,7 @@ brine_test(clients
   LIBRARIES brine_checkpoint brine_test_model_folder brine_test_server PkgConfig::ZLIB)
 
 brine_test(tasks
-  SOURCES tasks/test_boxes_and_masks.c tasks/test_built_in_files.c
+  SOURCES tasks/test_accounts.c tasks/test_boxes_and_masks.c tasks/test_built_in_files.c
           tasks/test_embeddings.c tasks/test_pool.c
           tasks/test_predictions.c tasks/test_sent_images.c tasks/test_text_settings.c
           tasks/test_towers.c tasks/test_text_tasks.c tasks/test_transport.c

@@ -207,15 +207,15 @@ Test(batch_forming, statistics_count_runs_and_rows)
 Test(batch_forming, statistics_add_up_requests)
 {
     struct statistics *statistics = echo->statistics;
-    struct inference_times times = {.queue_ns = 7, .stage_ns = {1, 2, 3}};
-    statistics_add_success(statistics, &times, latency_bounds_ns[0]);
-    statistics_add_success(statistics, &times, latency_bounds_ns[0] + 1);
-    statistics_add_success(statistics, &times, INT64_MAX);
+    struct request_account account = {.phase_ns[PHASE_QUEUE] = 7, .stage_ns = {1, 2, 3}};
+    statistics_add_success(statistics, &account, latency_bounds_ns[0]);
+    statistics_add_success(statistics, &account, latency_bounds_ns[0] + 1);
+    statistics_add_success(statistics, &account, INT64_MAX);
     statistics_add_failure(statistics, FAILURE_CANCELED, 11);
 
     struct statistics_snapshot totals;
     statistics_read(statistics, &totals);
-    cr_expect(totals.successes.count == 3 && totals.queue.count == 3 && totals.queue.ns == 21);
+    cr_expect(totals.successes.count == 3 && totals.phase_ns[PHASE_QUEUE] == 21);
     cr_expect_eq(totals.successes.ns, 2 * latency_bounds_ns[0] + 1 + INT64_MAX);
     cr_expect_eq(totals.stages[STAGE_OUTPUT].ns, 9);
     struct histogram latencies = {{1, 1, [HISTOGRAM_BOUND_COUNT] = 1}};

@@ -61,6 +61,7 @@ struct tower_runs *tower_runs_create(struct inference *whole)
         return NULL;
     }
     runs->whole = whole;
+    whole->row_count = whole->token_count = 0;
     const struct tensor_signature *inputs = whole->model->definition->signature.inputs;
     if (!add_run(runs, TEXT_TOWER, error) || !add_run(runs, IMAGE_TOWER, error) ||
         (runs->count == 0 &&
@@ -131,7 +132,7 @@ static struct bundle *gather_outputs(struct inference *whole,
     return bundle;
 }
 
-static void add_times(struct inference *whole, const struct inference *run)
+static void add_totals(struct inference *whole, const struct inference *run)
 {
     /* The runs wait side by side. */
     if (run->times.queue_ns > whole->times.queue_ns) {
@@ -142,6 +143,8 @@ static void add_times(struct inference *whole, const struct inference *run)
     }
     whole->times.compute_ns += run->times.compute_ns;
     whole->device_ns += run->device_ns;
+    whole->row_count += run->row_count;
+    whole->token_count += run->token_count;
 }
 
 void tower_runs_join(struct tower_runs *runs)
@@ -150,7 +153,7 @@ void tower_runs_join(struct tower_runs *runs)
     const struct tensor *embeddings[TOWER_COUNT] = {NULL};
     const struct inference *failed = NULL;
     for (const struct inference *run = runs->items; run < runs->items + runs->count; run++) {
-        add_times(whole, run);
+        add_totals(whole, run);
         if (run->outputs) {
             bool is_text = run->model == whole->model->towers[TEXT_TOWER];
             embeddings[is_text ? TEXT_TOWER : IMAGE_TOWER] = run->outputs->outputs;

@@ -36,15 +36,19 @@ static bool answer_metrics(struct call *call, struct error *error)
          connections->unauthorized},
         {"brine_dropped_log_lines_total", "Lines that the log's reader did not take in time.",
          log_writer_dropped_count()},
+        {"brine_rescan_failures_total", "Rescans that could not read a path of models.",
+         service->failed_rescan_count},
     };
-    struct model_list models;
-    if (!repository_acquire_all(service->repository, NULL, &models, error)) {
-        return false;
+    struct model_list models = {0};
+    struct model_index index = {0};
+    if (repository_acquire_all(service->repository, NULL, &models, error) &&
+        repository_index_known(service->repository, &index, error)) {
+        struct metrics_subjects subjects = {&models, &index, scheduler_backends(service->scheduler),
+                                            plain_metrics, COUNT_OF(plain_metrics)};
+        call->reply.text = call->reply.owned_text = metrics_format(&subjects, error);
+        call->reply.media_type = METRICS_MEDIA_TYPE;
     }
-    struct metrics_subjects subjects = {&models, scheduler_backends(service->scheduler),
-                                        plain_metrics, COUNT_OF(plain_metrics)};
-    call->reply.text = call->reply.owned_text = metrics_format(&subjects, error);
-    call->reply.media_type = METRICS_MEDIA_TYPE;
+    region_release(&index.region);
     model_list_release(&models);
     return call->reply.text != NULL;
 }

@@ -160,6 +160,8 @@ static bool read_request(struct call *call, struct error *error)
         !format->read(request, prep, error)) {
         return false;
     }
+    call_count_texts(call, request->prediction.token_count + request->label_texts.token_count,
+                     request->prediction.truncated_count + request->label_texts.truncated_count);
     if (request->prediction.token_count == 0) { /* a reply may quote texts, so their body stays */
         byte_builder_release(&call->body);
     }

@@ -60,6 +60,12 @@ static void route(const char *settings)
     cr_assert_eq(response->status, 200, "%s", response->body);
 }
 
+static void rescan(void)
+{
+    cr_assert_eq(kill(server.process, SIGHUP), 0);
+    server_await_log(" the models");
+}
+
 /* 0 if there is no such header. */
 static int version_in(const char *headers)
 {
@@ -146,6 +152,7 @@ Test(rollout, concurrent_requests_are_shared_out_as_the_file_says)
     }
     cr_expect_leq(abs(counts[2] - 50), 2, "version 2 got %d of 400", counts[2]);
     cr_expect_eq(counts[3], 0);
+    cr_expect_eq(metric("brine_traffic_ratio" DIGITS_LABELS "}"), 0.875);
     for (int version = 1; version <= LAST_VERSION; version++) {
         cr_expect_eq(success_count(version), counts[version]);
     }
@@ -202,8 +209,7 @@ Test(rollout, only_the_versions_that_changed_are_read_again)
     write_text(scratch_path("digits/brine.json~").text, TRIAL);
     write_text(scratch_path("digits/.brine.json.swp").text, TRIAL);
     write_routing(PIN(1));
-    cr_assert_eq(kill(server.process, SIGHUP), 0);
-    server_await_log("rescanned the models");
+    rescan();
     cr_expect_eq(count_in_log("version 2 gets 25% of the requests"), 1);
     cr_expect_eq(count_in_log(", at /v2/models/digits/infer"), 2);
 
@@ -243,11 +249,42 @@ Test(rollout, a_bad_file_changes_nothing_and_says_why)
     server_stop();
 }
 
+static void expect_loads(const char *model, int failure_count, bool has_failed_last)
+{
+    char series[96];
+    snprintf(series, sizeof series, "brine_load_failures_total{model=\"%s\"}", model);
+    cr_expect_eq(metric(series), failure_count);
+    snprintf(series, sizeof series, "brine_last_load_failed{model=\"%s\"}", model);
+    cr_expect_eq(metric(series), has_failed_last);
+}
+
+Test(rollout, failed_loads_are_counted_and_shown_until_one_succeeds)
+{
+    serve_two_versions(PIN(1));
+    expect_loads("digits", 0, false);
+    cr_expect_eq(reload_with(PIN(7))->status, 400);
+    rescan();
+    expect_loads("digits", 2, true);
+    write_routing(PIN(1));
+    rescan();
+    expect_loads("digits", 2, false);
+
+    cr_expect_eq(FETCH(.path = "/v2/repository/models/absent/load", .body = "")->status, 404);
+    cr_expect_null(strstr(scrape()->body, "absent"));
+    cr_assert_eq(rename(scratch_path("digits").text, scratch_path("away").text), 0);
+    rescan();
+    cr_expect_eq(metric("brine_rescan_failures_total"), 1);
+    cr_expect_eq(FETCH(.path = LOAD, .body = "")->status, 404);
+    expect_loads("digits", 3, true);
+    server_stop();
+}
+
 Test(rollout, a_broken_version_stops_neither_a_start_nor_a_rollback_that_leaves_it_out)
 {
     write_text(scratch_path("digits/3/model.pt").text, "<html>");
     serve_two_versions(PIN(2));
     cr_expect_eq(count_in_log("error digits: version 3: "), 1);
+    expect_loads("digits", 1, true);
     expect_error(reload_with(PIN(3)), 422, "invalid_checkpoint", "version 3: ");
     cr_expect_eq(answering_version(DIGITS_INFER), 2);
     route(PIN(1));

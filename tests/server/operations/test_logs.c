@@ -45,24 +45,6 @@ Test(logs, a_request_id_is_honoured_or_made)
     server_stop();
 }
 
-static double duration_after(const char *timing, const char *prefix)
-{
-    const char *start = strstr(timing, prefix);
-    cr_assert_not_null(start, "%s lacks %s", timing, prefix);
-    return strtod(start + strlen(prefix), NULL);
-}
-
-Test(logs, server_timing_has_parts_within_its_total)
-{
-    SERVE(DIGITS_FOLDER);
-    const char *timing =
-        header_of(FETCH(.path = DIGITS_INFER, .body = digit_request()), "Server-Timing");
-    cr_expect_gt(duration_after(timing, "infer;dur="), 0);
-    cr_expect_leq(duration_after(timing, "queue;dur=") + duration_after(timing, "infer;dur="),
-                  duration_after(timing, "total;dur="));
-    server_stop();
-}
-
 #define ODD_PATH "/v2/models/a%0A2026%20error%20%22b%1B%FF"
 #if MHD_VERSION < 0x01000000
 #define ODD_BREAK "\r"
@@ -118,6 +100,15 @@ Test(logs, a_failed_start_is_a_json_line_too)
         RUN("serve", "--log-format=json", "--device=cpu", scratch_path("absent.pt").text);
     const char *line = strstr(outcome->errors, "\"level\":\"error\"");
     expect_contains(line, "\"location\":\"engine/");
+    cr_expect_eq(outcome->status, 1);
+}
+
+Test(logs, a_failed_start_names_its_model)
+{
+    write_text(scratch_path("models/spam/model.pt").text, "<html>");
+    const struct outcome *outcome =
+        RUN("serve", "--port=0", "--device=cpu", DIGITS_FOLDER, scratch_path("models").text);
+    expect_contains(outcome->errors, " error spam: model.pt");
     cr_expect_eq(outcome->status, 1);
 }
 
