@@ -1,6 +1,7 @@
 #include "api/admin/metadata.h"
 
 #include "api/wire/json_value.h"
+#include "engine/prep/rows/columns.h"
 
 #include <string.h>
 
@@ -24,6 +25,18 @@ json_t *metadata_of_model(const struct model *model, const struct model_list *ve
                      numbers, "platform", "pytorch", "inputs", inputs, "outputs", outputs);
 }
 
+/* The names that a row must have, in the order of the features. */
+static json_t *list_columns(const struct columns *columns)
+{
+    json_t *names = json_array();
+    for (size_t i = 0; i < columns->count; i++) {
+        if (!columns->items[i].next_same) {
+            names = json_appended(names, json_from_text(columns->items[i].name.bytes));
+        }
+    }
+    return names;
+}
+
 json_t *metadata_of_task(const struct model *model)
 {
     /* Two towers give the same, so the one for text stands for both, unless its files bar text. */
@@ -36,10 +49,13 @@ json_t *metadata_of_task(const struct model *model)
     json_t *max_tokens =
         prep->input == TAKES_TEXT ? json_integer(prep->text.max_token_count) : json_null();
     json_t *reason = is_refused ? json_from_text(prep->refusal.message) : json_null();
-    return json_pack("{s:o, s:s?, s:s?, s:o, s:o, s:o}", "name", json_from_text(model->name),
-                     "input", takes_both ? "image_or_text" : prep_input_name(prep), "output",
-                     prep_output_name(prep), "output_size", size, "max_input_tokens", max_tokens,
-                     "reason", reason);
+    json_t *task = json_pack(
+        "{s:o, s:s?, s:s?, s:o, s:o, s:o}", "name", json_from_text(model->name), "input",
+        takes_both ? "image_or_text" : prep_input_name(prep), "output", prep_output_name(prep),
+        "output_size", size, "max_input_tokens", max_tokens, "reason", reason);
+    return prep->input == TAKES_ROWS
+               ? json_with_member(task, "columns", list_columns(prep->columns))
+               : task;
 }
 
 json_t *metadata_of_names(const struct model_list *models)

@@ -1,9 +1,10 @@
-/* TorchServe's /predictions. It takes images or texts, and answers each as the model's task does.
- */
+/* TorchServe's /predictions. It takes images, texts or rows, and answers each as the model's task
+ * does. */
 #include "api/tasks/sent_inputs.h"
 #include "api/tasks/text_json.h"
 #include "api/wire/request_options.h"
 #include "engine/core/allocate.h"
+#include "engine/prep/rows/table.h"
 
 #include <assert.h>
 
@@ -142,6 +143,15 @@ static bool add_inputs(struct answer_request *request, struct sent_inputs *sent,
     return ok;
 }
 
+/* The options come last, as they may follow the rows in the body. */
+static bool read_rows(struct answer_request *request, struct sent_inputs *sent, struct error *error)
+{
+    bool ok = sent_inputs_add_rows(sent, request->task, request->format->option_names, error);
+    request->is_list = sent->is_list;
+    request->input_count = table_row_count(request->prediction);
+    return ok && read_options(request, TAKES_ROWS, error);
+}
+
 static bool read_request(struct task_request *task, const struct prep *prep, struct error *error)
 {
     struct answer_request *request = task->settings;
@@ -154,6 +164,9 @@ static bool read_request(struct task_request *task, const struct prep *prep, str
     task->label_texts.prep = prep_for(prep, TAKES_TEXT);
     task->prediction.prep = prep = prep_for(prep, sent.kind);
     request->format = choose_format(prep, task->options);
+    if (sent.kind == TAKES_ROWS) {
+        return read_rows(request, &sent, error);
+    }
     bool ok = prep_check(prep, error) && read_options(request, sent.kind, error) &&
               sent_inputs_find_pairs(&sent, request->format, task->options, error) &&
               add_inputs(request, &sent, error);
@@ -171,11 +184,17 @@ static bool reduce_item(const struct task_request *task, struct prediction_item 
 static void write_reply(const struct task_request *task, struct json_writer *json)
 {
     const struct answer_request *request = task->settings;
+    const struct task_input row = {.kind = TAKES_ROWS, .item_count = 1};
     json_put(json, request->is_list ? "[" : "");
     for (size_t i = 0; i < request->input_count && !json->has_failed; i++) {
-        const struct task_input *input = &request->inputs[i];
         json_put(json, i > 0 ? "," : "");
-        request->format->write(request, input, task->prediction.items + input->first_item, json);
+        if (task->prediction.table) {
+            request->format->write(request, &row, table_row(&task->prediction, i), json);
+        } else {
+            const struct task_input *input = &request->inputs[i];
+            request->format->write(request, input, task->prediction.items + input->first_item,
+                                   json);
+        }
     }
     json_put(json, request->is_list ? "]" : "");
 }

@@ -1,5 +1,7 @@
 #include "api/tasks/sent_inputs.h"
 
+#include "api/tasks/rows/csv_rows.h"
+#include "api/tasks/rows/json_rows.h"
 #include "api/tasks/sent_kind.h"
 #include "api/tasks/text_json.h"
 #include "api/wire/request_options.h"
@@ -13,10 +15,14 @@
 static const char *const image_keys[] = {"inputs", "image", "images", NULL};
 static const char *const text_keys[] = {"inputs", "text", NULL};
 static const char *const image_or_text_keys[] = {"inputs", "image", "images", "text", NULL};
+static const char *const row_keys[] = {"inputs", NULL};
 static const char *const context_keys[] = {"inputs", "context", NULL};
 
 static const char *const *input_keys(enum input_kind kind, const struct prep *prep)
 {
+    if (kind == TAKES_ROWS) {
+        return row_keys;
+    }
     if (kind != TAKES_TEXT) {
         return kind == TAKES_IMAGE ? image_keys : image_or_text_keys;
     }
@@ -168,9 +174,38 @@ bool sent_inputs_find(struct sent_inputs *sent, struct task_request *request,
         return FAIL(error, ERROR_INVALID_ARGUMENT, "the request is empty: send %s as its body",
                     prep->input == TAKES_IMAGE  ? "a JPEG, PNG or WebP file"
                     : prep->input == TAKES_TEXT ? "a text"
+                    : prep->input == TAKES_ROWS ? "rows in JSON or CSV"
                                                 : "an image or a text");
     }
-    return !holds_json(&sent->uploads[0], sent->kind) || find_in_json(sent, request, prep, error);
+    return sent->kind == TAKES_ROWS || !holds_json(&sent->uploads[0], sent->kind) ||
+           find_in_json(sent, request, prep, error);
+}
+
+bool sent_inputs_add_rows(struct sent_inputs *sent, struct task_request *request,
+                          const char *const *option_names, struct error *error)
+{
+    if (sent->count > 1) {
+        return FAIL(error, ERROR_INVALID_ARGUMENT, "the form has %zu inputs: send the rows in one",
+                    sent->count);
+    }
+    const struct upload *upload = sent->uploads;
+    struct json_scanner scanner = json_scan_start(upload->content);
+    char first = json_scan_next(&scanner);
+    if ((first != '{' && first != '[') || upload_has_type(upload, "text/csv")) {
+        sent->is_list = true;
+        return csv_rows_add(&request->prediction, upload->content, error);
+    }
+    struct json_rows rows;
+    if (!json_rows_add(&request->prediction, upload->content, option_names, &rows, error)) {
+        return false;
+    }
+    sent->is_list = rows.is_list;
+    if (!rows.inside.bytes) {
+        return true;
+    }
+    request->root = text_json_parse_without(upload->content, &rows.inside, 1, error);
+    return request->root && gather_options(&request->options, request->root,
+                                           json_member(request->root, "inputs"), error);
 }
 
 bool sent_inputs_find_pairs(struct sent_inputs *sent, const struct answer_format *format,

@@ -22,6 +22,11 @@ struct sent_inputs {
 bool sent_inputs_find(struct sent_inputs *sent, struct task_request *request,
                       const struct prep *prep, struct error *error);
 
+/* For a model that takes rows, in place of the functions below: adds those that were sent to the
+ * prediction. `option_names` are the answer format's. */
+bool sent_inputs_add_rows(struct sent_inputs *sent, struct task_request *request,
+                          const char *const *option_names, struct error *error);
+
 /* Lets the option with the format's pair_key supply second texts. One text goes with each of a list
  * on the other side, and two lists go item by item. */
 bool sent_inputs_find_pairs(struct sent_inputs *sent, const struct answer_format *format,

@@ -1,6 +1,7 @@
 #include "engine/import/describe.h"
 
 #include "engine/core/text/patterns.h"
+#include "engine/import/settings/config_reader.h"
 #include "engine/import/settings/labels.h"
 
 static bool find_tensor(const struct tensor_signature *tensors, size_t count, const char *name,
@@ -54,11 +55,20 @@ static bool gives_class_map(struct importer *importer)
            (is_full_size && map[1] != image[1] && map[1] != 3);
 }
 
+void describe_row_task(struct importer *importer)
+{
+    struct model_kind *kind = &importer->definition->kind;
+    if (kind->takes == TAKES_TENSORS_ONLY && setting_option(importer, SETTING_COLUMNS).value) {
+        kind->takes = TAKES_ROWS;
+    }
+}
+
 void describe_image_task(struct importer *importer)
 {
     struct model_definition *definition = importer->definition;
     struct model_signature *signature = &definition->signature;
-    if (has_failed(importer) || choose_input(signature) != TAKES_IMAGE) {
+    if (has_failed(importer) || definition->kind.takes == TAKES_ROWS ||
+        choose_input(signature) != TAKES_IMAGE) {
         return;
     }
     size_t index = 0;

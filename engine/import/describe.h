@@ -2,6 +2,9 @@
 
 #include "engine/import/importer.h"
 
+/* A model takes rows if brine.json has columns, which engine/prep reads later. */
+void describe_row_task(struct importer *importer);
+
 /* Recognises a detector or a segmenter by its tensors. It comes before the labels are read. */
 void describe_image_task(struct importer *importer);
 

@@ -150,6 +150,7 @@ static void define_interface(struct importer *importer)
     if (!importer->definition->is_exported && !model_has_towers(importer->definition)) {
         complete_signature(importer);
     }
+    describe_row_task(importer);
     describe_image_task(importer);
     import_labels(importer); /* while the classes' axis is still the model's own */
     adopt_declared_outputs(importer, &declarations);

@@ -59,4 +59,4 @@ static bool make_part(struct prediction *prediction, struct batching batching,
     return true;
 }
 
-const struct input_adapter image_adapter = {"image", "images", load, make_part};
+const struct input_adapter image_adapter = {"image", "images", load, make_part, NULL};

@@ -1,5 +1,6 @@
 #include "engine/prep/prediction.h"
 
+#include "engine/prep/rows/table.h"
 #include "engine/prep/stages.h"
 
 #include <stdlib.h>
@@ -111,6 +112,9 @@ static bool take_row(struct prediction *prediction, const struct bundle *outputs
 bool prediction_take_part(struct prediction *prediction, const struct bundle *outputs,
                           struct error *error)
 {
+    if (prediction->prep->adapter->take_part) {
+        return prediction->prep->adapter->take_part(prediction, outputs, error);
+    }
     for (size_t row = 0; row < prediction->running_count; row++) {
         if (!take_row(prediction, outputs, row, error)) {
             return false;
@@ -127,6 +131,7 @@ void prediction_release(struct prediction *prediction)
         tensor_release(&prediction->items[i].pixels);
         bundle_release(prediction->items[i].outputs);
     }
+    table_release(prediction->table);
     region_release(&prediction->region);
     *prediction = (struct prediction){0};
 }

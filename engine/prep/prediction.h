@@ -28,7 +28,8 @@ struct prediction {
     struct region region;             /* its owner may use this too */
     struct prediction_item *items;    /* adding one may move the others */
     size_t item_count;
-    size_t token_count; /* of all the items */
+    struct table *table; /* NULL unless its one item is a table's rows: see rows/table.h */
+    size_t token_count;  /* of all the items */
     size_t truncated_count;
 
     struct prediction_item **order; /* the largest first */

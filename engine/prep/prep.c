@@ -9,6 +9,7 @@
 static const struct input_adapter *const adapters[] = {
     [TAKES_IMAGE] = &image_adapter,
     [TAKES_TEXT] = &text_adapter,
+    [TAKES_ROWS] = &row_adapter,
 };
 
 static const struct head *const heads[] = {
@@ -100,7 +101,8 @@ static bool load_stages(struct prep *prep, struct prep_source source, struct err
             error);
     }
     if (error->code == ERROR_ALLOCATION_FAILED ||
-        (!takes && model_files_setting(source.files, "preprocessing"))) {
+        (!takes &&
+         (prep->input == TAKES_ROWS || model_files_setting(source.files, "preprocessing")))) {
         return false;
     }
     prep->input = TAKES_TENSORS_ONLY;
@@ -146,7 +148,8 @@ struct prep *prep_create(const struct model_files *files, struct model_definitio
     struct error fault;
     if (!prep->adapter) {
         RAISE(&prep->refusal, ERROR_UNSUPPORTED_OPERATION,
-              "takes tensors only: its input is neither one image nor input_ids");
+              "takes tensors only: its input is neither one image nor input_ids, and brine.json "
+              "gives it no columns");
     } else if (!load_stages(prep, (struct prep_source){files, definition}, &fault)) {
         *error = fault;
         prep_destroy(prep);

@@ -18,6 +18,9 @@ struct input_adapter {
     /* Makes the model's inputs for the next items, and sets prediction->running_count. */
     bool (*make_part)(struct prediction *prediction, struct batching batching,
                       struct tensor *inputs, struct error *error);
+    /* May be NULL, if each item is one row of the part. It sets prediction->done_count. */
+    bool (*take_part)(struct prediction *prediction, const struct bundle *outputs,
+                      struct error *error);
 };
 
 struct head {
@@ -38,6 +41,7 @@ struct prediction_item *prediction_add_item(struct prediction *prediction, struc
 
 extern const struct input_adapter image_adapter;
 extern const struct input_adapter text_adapter;
+extern const struct input_adapter row_adapter;
 
 extern const struct head tensors_head;
 extern const struct head labels_head;

@@ -231,4 +231,4 @@ static bool make_part(struct prediction *prediction, struct batching batching,
     return true;
 }
 
-const struct input_adapter text_adapter = {"text", "text", load, make_part};
+const struct input_adapter text_adapter = {"text", "text", load, make_part, NULL};

@@ -15,22 +15,23 @@ enum {
     SPARE_POOL_THREADS = 1, /* so that one model's images do not hold up another's text */
 };
 
-static void log_loaded(const char *name, const struct model *model)
+static void log_loaded(const char *name, const struct model *model, bool has_url)
 {
     const struct model_definition *definition = model->definition;
     for (size_t i = 0; i < definition->note_count; i++) {
         log_info("%s: %s", name, definition->notes[i]);
     }
     struct device_id device = model_device(model);
-    log_info("%s: %s on %s:%d, version %s, at /v2/models/%s/infer", name, definition->architecture,
-             device_kind_name(device.kind), device.index, model->version, name);
+    log_info("%s: %s on %s:%d, version %s%s%s%s", name, definition->architecture,
+             device_kind_name(device.kind), device.index, model->version,
+             has_url ? ", at /v2/models/" : "", has_url ? name : "", has_url ? "/infer" : "");
 }
 
 static void log_event(enum repository_event event, const char *name, const struct model *model,
                       const struct error *error)
 {
     if (event == EVENT_LOADED) {
-        log_loaded(name, model);
+        log_loaded(name, model, true);
     } else if (event == EVENT_ROUTED) {
         log_info("%s: version %s gets %g%% of the requests that name no version", name,
                  model->version, model->traffic_percent);
@@ -40,6 +41,15 @@ static void log_event(enum repository_event event, const char *name, const struc
         log_error(&named, NULL);
     } else {
         log_info("%s: %s", name, event == EVENT_LOADING ? "loading" : "unloaded");
+    }
+}
+
+static void log_event_without_clients(enum repository_event event, const char *name,
+                                      const struct model *model, const struct error *error)
+{
+    (void)error;
+    if (event == EVENT_LOADED) {
+        log_loaded(name, model, false);
     }
 }
 
@@ -87,12 +97,13 @@ bool service_open(struct service *service, const struct options *options,
         .in_flight = IN_FLIGHT_INITIALIZER,
         .next_request_id = first_request_id,
     };
+    bool has_clients = options->command == COMMAND_SERVE;
     struct repository_options models = {.may_be_empty = options->allows_model_control,
-                                        .on_event = log_event,
+                                        .on_event =
+                                            has_clients ? log_event : log_event_without_clients,
                                         .preparation = devices_preparation(options),
-                                        .serves_only_default_version =
-                                            options->command != COMMAND_SERVE};
-    if (!keys_read(&service->keys, options, &service->region, error) ||
+                                        .serves_only_default_version = !has_clients};
+    if ((has_clients && !keys_read(&service->keys, options, &service->region, error)) ||
         !read_sources(options, &models, &service->region, error)) {
         return false;
     }

@@ -17,5 +17,8 @@ bool inspect_command(const struct options *options, struct error *error);
 /* Sets `has_passed` if it could compare, and has printed the outcome. */
 bool check_command(const struct options *options, bool *has_passed, struct error *error);
 
+/* Sets `has_passed` if every input got a result. Fails only if some got no line at all. */
+bool predict_command(const struct options *options, bool *has_passed, struct error *error);
+
 /* Fails unless the server is ready. */
 bool health_command(const struct options *options, struct error *error);

@@ -38,6 +38,8 @@ static bool run_command(const struct options *options, bool *has_passed, struct 
         return inspect_command(options, error);
     case COMMAND_CHECK:
         return check_command(options, has_passed, error);
+    case COMMAND_PREDICT:
+        return predict_command(options, has_passed, error);
     case COMMAND_HEALTH:
         return health_command(options, error);
     case COMMAND_VERSION:

@@ -13,8 +13,9 @@ enum {
     FOR_SERVE = 1 << COMMAND_SERVE,
     FOR_INSPECT = 1 << COMMAND_INSPECT,
     FOR_CHECK = 1 << COMMAND_CHECK,
+    FOR_PREDICT = 1 << COMMAND_PREDICT,
     FOR_HEALTH = 1 << COMMAND_HEALTH,
-    FOR_DEVICE = FOR_SERVE | FOR_CHECK,
+    FOR_DEVICE = FOR_SERVE | FOR_CHECK | FOR_PREDICT,
 };
 
 struct flag {
@@ -60,10 +61,12 @@ static const struct flag flags[] = {
      FIELD(avoids_self_check), "Serve from a GPU without first comparing it with the CPU"},
     {"--against", "BRINE_AGAINST", "FILE", FOR_CHECK, flag_as_text, FIELD(answers_path),
      "Inputs and PyTorch's outputs for them, from torch.save"},
+    {"--parameters", "BRINE_PARAMETERS", "JSON", FOR_PREDICT, flag_as_text, FIELD(parameters),
+     "Options for every input, such as {\"top_k\": 1}"},
     {"--kernel-cache", "BRINE_KERNEL_CACHE", "DIR", FOR_DEVICE, flag_as_text,
      FIELD(kernel_cache_folder),
      "Keeps GPU kernels, timings and verdicts (~/.cache/brine/kernels)"},
-    {"--max-body-size", "BRINE_MAX_BODY_SIZE", "SIZE", FOR_SERVE, flag_as_size,
+    {"--max-body-size", "BRINE_MAX_BODY_SIZE", "SIZE", FOR_SERVE | FOR_PREDICT, flag_as_size,
      FIELD(max_body_bytes), "The largest request body (256M)"},
     {"--max-connections", "BRINE_MAX_CONNECTIONS", "N", FOR_SERVE, flag_as_count,
      FIELD(max_connection_count),
@@ -120,6 +123,8 @@ static const struct {
                          "List a model's tensors and what would be served"},
     [COMMAND_CHECK] = {"check", 1, 1, "check PATH",
                        "Compare a model's answers with the CPU's, or with PyTorch's"},
+    [COMMAND_PREDICT] = {"predict", 2, INT32_MAX, "predict PATH INPUT...",
+                         "Answer files, folders, JSON lines or - with no server"},
     [COMMAND_HEALTH] = {"health", 0, 0, "health", "Exit with 0 if the local server is ready"},
     [COMMAND_HELP] = {"--help", 0, 0, "--help", "Print this"},
     [COMMAND_VERSION] = {"--version", 0, 0, "--version", "Print versions and back ends"},
@@ -158,7 +163,7 @@ static bool read_command(struct options *options, char ***cursor, struct error *
         return true;
     }
     return FAIL(error, ERROR_INVALID_ARGUMENT,
-                "the command must be serve, inspect, check or health, not '%s'", name);
+                "the command must be serve, inspect, check, predict or health, not '%s'", name);
 }
 
 /* Reads `--name`, `--name=value` or `--name value` from a NULL-terminated list. Leaves `cursor` at
@@ -193,7 +198,7 @@ static bool read_arguments(struct options *options, char **arguments, bool *is_g
     options->paths = arguments;
     bool may_be_flag = true;
     for (char **cursor = arguments; *cursor; cursor++) {
-        if (!may_be_flag || **cursor != '-') {
+        if (!may_be_flag || **cursor != '-' || strcmp(*cursor, "-") == 0) {
             options->paths[options->path_count++] = *cursor;
         } else if (strcmp(*cursor, "--") == 0) {
             may_be_flag = false;
@@ -259,7 +264,7 @@ bool command_line_parse(struct options *options, int argument_count, char **argu
     };
     if (argument_count < 2 || !arguments[1]) {
         return FAIL(error, ERROR_INVALID_ARGUMENT,
-                    "name a command: serve, inspect, check or health");
+                    "name a command: serve, inspect, check, predict or health");
     }
     if (has_argument(arguments, "--help") || has_argument(arguments, "-h")) {
         return true;
@@ -287,7 +292,7 @@ void command_line_print_help(void)
 {
     printf("Brine serves PyTorch models over HTTP.\n\n");
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
-        printf("  brine %-22s%s\n", commands[i].usage, commands[i].help);
+        printf("  brine %-23s%s\n", commands[i].usage, commands[i].help);
     }
     for (enum command command = 0; command < COMMAND_HELP; command++) {
         print_flags(command);

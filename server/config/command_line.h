@@ -14,6 +14,7 @@ enum command {
     COMMAND_SERVE,
     COMMAND_INSPECT,
     COMMAND_CHECK,
+    COMMAND_PREDICT,
     COMMAND_HEALTH,
     COMMAND_HELP,
     COMMAND_VERSION,
@@ -61,6 +62,7 @@ struct options {
     bool prints_json; /* set even when parsing fails */
     bool prints_stats;
     const char *answers_path; /* or NULL */
+    const char *parameters;   /* JSON, or NULL */
 };
 
 /* Reorders `arguments`. */

@@ -4,8 +4,8 @@
 #include "engine/core/allocate.h"
 #include "engine/core/text/text_buffer.h"
 #include "server/hub/hub_repository.h"
-#include "server/hub/progress_bar.h"
 #include "server/log/log.h"
+#include "server/log/progress_bar.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -94,6 +94,7 @@ static bool receive(struct download *download, struct error *error)
         bool has_ended = download->written_bytes == download->size_bytes ||
                          hub_get(repository->client, &transfer, error);
         progress_bar_clear(&download->bar);
+        download->bar.first_ns = 0; /* a pause before another try is no part of the rate */
         fruitless_count = download->written_bytes > furthest_bytes ? 0 : fruitless_count + 1;
         furthest_bytes = MAX(furthest_bytes, download->written_bytes);
         if (has_ended || !transfer.is_worth_retrying || fruitless_count == MAX_FRUITLESS_TRIES) {

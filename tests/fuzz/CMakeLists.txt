@@ -46,6 +46,7 @@ target_compile_definitions(fuzz_config_pbtxt PRIVATE SOURCE_DIR="${PROJECT_SOURC
 brine_fuzz_target(request SEEDS ${PROJECT_SOURCE_DIR}/tests/data/requests/* LIBRARIES brine_api)
 brine_fuzz_target(image SEEDS ${images}/files/* ${images}/refused/* LIBRARIES brine_prep)
 brine_fuzz_target(multipart SEEDS ${PROJECT_SOURCE_DIR}/tests/data/forms/* LIBRARIES brine_api)
+brine_fuzz_target(rows SEEDS ${PROJECT_SOURCE_DIR}/tests/data/rows/customers.* LIBRARIES brine_api)
 
 set(answers ${PROJECT_SOURCE_DIR}/tests/data/answers)
 brine_fuzz_target(image_json SEEDS ${answers}/images_seed.json LIBRARIES brine_api)

@@ -26,10 +26,13 @@ brine_test(clients
 brine_test(tasks
   SOURCES tasks/test_accounts.c tasks/test_boxes_and_masks.c tasks/test_built_in_files.c
           tasks/test_embeddings.c tasks/test_pool.c
-          tasks/test_predictions.c tasks/test_sent_images.c tasks/test_text_settings.c
+          tasks/test_predictions.c tasks/test_rows.c tasks/test_sent_images.c
+          tasks/test_text_settings.c
           tasks/test_towers.c tasks/test_text_tasks.c tasks/test_transport.c
   LIBRARIES brine_server brine_test_model_folder brine_test_server PkgConfig::GNUTLS
             PkgConfig::LIBPNG PkgConfig::ZLIB)
+
+brine_test(predict_command SOURCES cli/test_predict_command.c LIBRARIES brine_server brine_test_server)
 
 brine_test(hub
   SOURCES hub/mock_hub.c hub/test_downloads.c

@@ -3,6 +3,7 @@
 #include "api/wire/json_value.h"
 #include "api/wire/request_options.h"
 
+#include <math.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -53,6 +54,29 @@ static json_t *class_key(const struct model_definition *definition, size_t index
     return name;
 }
 
+/* A single score stands for two classes. Its complement is computed from the logit, as 1 - p would
+ * lose the digits of a small one. */
+static void write_both_sides(const struct labels_settings *settings,
+                             const struct model_definition *definition, float score,
+                             struct json_writer *json)
+{
+    float scores[] = {-score, score};
+    scores_apply(settings->score_function, scores, 2);
+    if (settings->score_function != SCORE_SIGMOID) {
+        scores[0] = settings->score_function == SCORE_EXPONENTIAL ? -expm1f(score) : 1 - score;
+    }
+    const char *labels[] = {definition->negative_label, definition->labels[0]};
+    size_t classes[2];
+    size_t count = scores_rank(scores, 2, classes, MIN(settings->top_count, 2));
+    for (size_t i = 0; i < count; i++) {
+        json_put(json, i > 0 ? "," : "{");
+        json_put_string(json, labels[classes[i]]);
+        json_put(json, ":");
+        json_put_float(json, scores[classes[i]]);
+    }
+    json_put(json, "}");
+}
+
 static void write_labels(const struct answer_request *request, const struct task_input *input,
                          const struct prediction_item *item, struct json_writer *json)
 {
@@ -60,6 +84,11 @@ static void write_labels(const struct answer_request *request, const struct task
     const struct labels_settings *settings = request->settings;
     const struct prep *prep = request->prediction->prep;
     float *scores = item_floats(item, 0);
+    if (prep->definition->negative_label && settings->score_function != SCORE_REGRESSION &&
+        settings->score_function != SCORE_SOFTMAX) {
+        write_both_sides(settings, prep->definition, scores[0], json);
+        return;
+    }
     size_t classes[MAX_CLASS_COUNT];
     size_t count = scores_rank(scores, (size_t)prep->width, classes,
                                MIN(settings->top_count, MAX_CLASS_COUNT));

@@ -128,8 +128,9 @@ void scaler_refuse(struct importer *importer, const char *name)
         REFUSE_WITH(
             importer, BY_SETTING("ignore", name), ERROR_UNSUPPORTED_OPERATION,
             "%s lies beside the weights, and Brine does not apply it, so the answers would be "
-            "wrong. Make it a layer of the model and export that. Or apply it in the client, "
-            "and put {\"ignore\": [\"%s\"]} in %s",
+            "wrong. Give it to brine.export, or make it a layer of the model and export that. Or "
+            "state it in \"columns\" or apply it in the client, and put {\"ignore\": [\"%s\"]} "
+            "in %s",
             name, name, settings_file_name(importer->files).text);
     }
 }

@@ -151,10 +151,24 @@ static void read_labels(struct importer *importer, size_t class_count)
     }
 }
 
+/* A single score is that of class 1, as with BCEWithLogitsLoss. */
+static void read_binary_labels(struct importer *importer)
+{
+    struct model_definition *definition = importer->definition;
+    read_labels(importer, 2);
+    if (definition->label_count == 2 && !has_failed(importer)) {
+        definition->negative_label = *definition->labels++;
+        definition->label_count = 1;
+    }
+}
+
 /* Classes lie along the last axis, except in a map of classes over an image. */
-static int64_t count_classes(const struct tensor_signature *output)
+static int64_t count_classes(const struct model_kind *kind, const struct tensor_signature *output)
 {
     const struct shape *shape = &output->shape;
+    if (kind->takes == TAKES_ROWS && shape->rank == 1 && shape->dims[0] == FREE_DIMENSION) {
+        return 1; /* one score for each row, with its own axis squeezed away */
+    }
     return shape->dims[shape->rank > 3 ? 1 : shape->rank - 1];
 }
 
@@ -182,15 +196,21 @@ void import_labels(struct importer *importer)
     bool has_queries = kind->gives == GIVES_BOXES || kind->gives == GIVES_SEGMENTS;
     bool has_classes = kind->gives == GIVES_LABELS || kind->gives == GIVES_ENTITIES ||
                        kind->gives == GIVES_CLASS_MAP || has_queries;
-    if (has_classes && count_classes(scores) == FREE_DIMENSION) {
+    if (has_classes && count_classes(kind, scores) == FREE_DIMENSION) {
         kind->gives = GIVES_TENSORS_ONLY;
         has_classes = false;
     }
     importer->definition->problem = read_problem(importer);
     if (has_classes && !has_failed(importer)) {
         /* A detector's last score may stand for no object. Its head checks which it is. */
-        size_t count = (size_t)count_classes(scores);
-        read_labels(importer, count - (has_queries && count_stated_labels(importer) + 1 == count));
+        size_t count = (size_t)count_classes(kind, scores);
+        if (count == 1 && kind->gives == GIVES_LABELS && count_stated_labels(importer) == 2 &&
+            importer->definition->problem == PROBLEM_SINGLE_LABEL) {
+            read_binary_labels(importer);
+        } else {
+            read_labels(importer,
+                        count - (has_queries && count_stated_labels(importer) + 1 == count));
+        }
     } else if (importer->files->labels_text || importer->files->class_names) {
         add_note(importer, "passed over %.200s: the model has no classification head",
                  importer->files->labels_name);

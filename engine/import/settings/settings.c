@@ -61,6 +61,11 @@ static bool is_name_list(const json_t *value)
     return true;
 }
 
+static bool is_filled_list(const json_t *value)
+{
+    return json_array_size(value) > 0;
+}
+
 static bool is_batching(const json_t *value)
 {
     return json_is_false(value) || json_is_object(value);
@@ -139,6 +144,7 @@ static const struct rule rules[SETTING_COUNT] = {
     [SETTING_PREPROCESSING] = {"preprocessing", is_recipe,
                                "an object such as {\"size\": [28, 28], \"mean\": 0, \"std\": 1}, "
                                "or \"imagenet\""},
+    [SETTING_COLUMNS] = {"columns", is_filled_list, "a list such as [\"age\", \"income\"]"},
     [SETTING_IGNORE] = {"ignore", is_name_list, "a list of different file names"},
     [SETTING_DEFAULT_VERSION] = {"default_version", is_version, "a version folder's number"},
     [SETTING_TRAFFIC] = {"traffic", is_traffic,

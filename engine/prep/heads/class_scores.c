@@ -81,7 +81,15 @@ static const char *load_labels(struct prep *prep, struct prep_source source, str
     return descriptions[prep->score_function];
 }
 
-const struct head labels_head = {.name = "labels", .reads_vectors = true, .load = load_labels};
+/* A tabular model is as often a regressor, whose values a softmax or a sigmoid would spoil. */
+static bool gives_scores(const struct prep *prep)
+{
+    return prep->input != TAKES_ROWS || prep->definition->label_count > 0 ||
+           score_function_of(prep->definition) != SCORE_SOFTMAX;
+}
+
+const struct head labels_head = {
+    .name = "labels", .reads_vectors = true, .applies = gives_scores, .load = load_labels};
 
 static void apply_softmax(float *scores, size_t count)
 {

@@ -2,6 +2,7 @@
 #include "engine/serving/repository/repository_state.h"
 
 #include "engine/graph/shape_walk.h"
+#include "engine/prep/rows/columns.h"
 #include "engine/serving/signature_check.h"
 
 #include <string.h>
@@ -16,10 +17,17 @@ static bool check_prep(const struct prep *old, const struct prep *next, struct e
         return true;
     }
     next = prep_for(next, old->input);
-    const char *input = old->input == TAKES_IMAGE ? "images" : "text";
+    const char *input = old->input == TAKES_IMAGE ? "images" : prep_input_name(old);
     if (next->input != old->input) {
         return FAIL(error, ERROR_INVALID_ARGUMENT, "that takes %s, and the new one %.700s", input,
                     next->input == TAKES_TENSORS_ONLY ? next->refusal.message : "does not");
+    }
+    for (size_t i = 0; next->columns && i < next->columns->count; i++) {
+        struct span name = next->columns->items[i].name;
+        if (!columns_find(old->columns, name)) {
+            return FAIL(error, ERROR_INVALID_ARGUMENT, "the new one needs another column, '%.100s'",
+                        name.bytes);
+        }
     }
     if (prep_embeds_text(old) && !prep_embeds_text(next)) {
         return FAIL(error, ERROR_INVALID_ARGUMENT, "that embeds text, and the new one does not");

@@ -2,10 +2,12 @@
 
 import sys
 
+import tabular_recipes
 import trainer_recipes
 from tasks.task_checks import Check, run
 
 CHECKS: dict[str, Check] = {
+    **tabular_recipes.CHECKS,
     **trainer_recipes.CHECKS,
 }
 

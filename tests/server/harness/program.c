@@ -44,7 +44,12 @@ static pid_t spawn(const char *const *first, const char *const *rest, int output
     return process;
 }
 
-static int await_status(pid_t process)
+pid_t program_start(const char *const *arguments, int output, int errors)
+{
+    return spawn(ARGUMENTS(BRINE_PROGRAM), arguments, output, errors);
+}
+
+int program_await_status(pid_t process)
 {
     int status;
     cr_assert_eq(waitpid(process, &status, 0), process);
@@ -58,7 +63,7 @@ const struct outcome *program_run(const char *const *arguments)
     struct path errors = scratch_path("errors.txt");
     pid_t process = spawn(ARGUMENTS(BRINE_PROGRAM), arguments, creat(output.text, 0600),
                           creat(errors.text, 0600));
-    outcome.status = await_status(process);
+    outcome.status = program_await_status(process);
     free(outcome.output);
     free(outcome.errors);
     outcome.output = read_file(output.text, NULL);
@@ -116,7 +121,7 @@ int server_await_status(void)
     fclose(server.log);
     cr_assert(!strstr(server.seen, "Sanitizer") && !strstr(server.seen, "runtime error"), "%s",
               server.seen);
-    return await_status(server.process);
+    return program_await_status(server.process);
 }
 
 void server_await_exit(void)

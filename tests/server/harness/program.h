@@ -20,6 +20,12 @@ struct outcome {
 #define RUN(...) program_run(ARGUMENTS(__VA_ARGS__))
 const struct outcome *program_run(const char *const *arguments);
 
+/* Starts brine with this process's standard input, and takes over both descriptors. */
+pid_t program_start(const char *const *arguments, int output, int errors);
+
+/* The exit status, or 128 and the number of a signal. */
+int program_await_status(pid_t process);
+
 struct server {
     pid_t process;
     int port;

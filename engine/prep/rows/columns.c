@@ -1,0 +1,163 @@
+/* From cells to features. Like scikit-learn, this computes in doubles and rounds once. */
+#include "engine/prep/rows/columns.h"
+
+#include "engine/core/text/utf8.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+enum {
+    MAX_QUOTED_BYTES = 60,
+    MAX_LISTED_CATEGORIES = 8,
+};
+
+static int compare_spans(struct span left, struct span right)
+{
+    size_t size_bytes = MIN(left.size_bytes, right.size_bytes);
+    int order = size_bytes ? memcmp(left.bytes, right.bytes, size_bytes) : 0;
+    return order ? order : (left.size_bytes > size_bytes) - (right.size_bytes > size_bytes);
+}
+
+int compare_column_names(const void *left, const void *right)
+{
+    return compare_spans((*(const struct column *const *)left)->name,
+                         (*(const struct column *const *)right)->name);
+}
+
+int compare_category_texts(const void *left, const void *right)
+{
+    return compare_spans(((const struct category *)left)->text,
+                         ((const struct category *)right)->text);
+}
+
+int compare_category_numbers(const void *left, const void *right)
+{
+    double first = ((const struct category *)left)->number;
+    double second = ((const struct category *)right)->number;
+    return (first > second) - (first < second);
+}
+
+const struct column *columns_find(const struct columns *columns, struct span name)
+{
+    const struct column *wanted = &(struct column){.name = name};
+    const struct column *const *found = bsearch(&wanted, columns->named, columns->named_count,
+                                                sizeof *columns->named, compare_column_names);
+    return found ? *found : NULL;
+}
+
+static const struct category *find_text(const struct column *column, struct span text)
+{
+    return bsearch(&(struct category){.text = text}, column->texts, column->text_count,
+                   sizeof *column->texts, compare_category_texts);
+}
+
+static const struct category *find_category(const struct column *column, struct cell cell)
+{
+    const struct category *found = cell.text.bytes ? find_text(column, cell.text) : NULL;
+    if (!found && !isnan(cell.number)) {
+        found = bsearch(&(struct category){.number = cell.number}, column->numbers,
+                        column->number_count, sizeof *column->numbers, compare_category_numbers);
+    }
+    return found || !cell.text.bytes ? found : find_text(column, span_trim(cell.text, " \t"));
+}
+
+static bool refuse_cell(struct cell cell, const char *problem, struct error *error)
+{
+    struct span start = span_first(cell.text, MAX_QUOTED_BYTES);
+    return FAIL(error, ERROR_INVALID_ARGUMENT, "'%.*s%s' %s", (int)start.size_bytes, start.bytes,
+                start.size_bytes < cell.text.size_bytes ? "..." : "", problem);
+}
+
+static bool refuse_category(const struct column *column, struct cell cell, struct error *error)
+{
+    refuse_cell(cell, "is none of its categories:", error);
+    size_t count = column->text_count + column->number_count;
+    for (size_t i = 0; i < MIN(count, MAX_LISTED_CATEGORIES); i++) {
+        error_append(error, "%s", i > 0 ? "," : "");
+        if (i < column->text_count) {
+            error_append(error, " '%.*s'", MAX_QUOTED_BYTES, column->texts[i].text.bytes);
+        } else {
+            error_append(error, " %.15g", column->numbers[i - column->text_count].number);
+        }
+    }
+    if (count > MAX_LISTED_CATEGORIES) {
+        error_append(error, " and %zu more", count - MAX_LISTED_CATEGORIES);
+    }
+    return false;
+}
+
+static double scale_feature(const struct column *column, size_t feature, double value)
+{
+    double scaled = (value - column->centers[feature]) / column->scales[feature];
+    return scaled < column->least ? column->least : MIN(scaled, column->most);
+}
+
+static bool check_number(const struct column *column, struct cell cell, struct error *error)
+{
+    if (!isfinite(cell.number)) {
+        return refuse_cell(cell, isnan(cell.number) ? "is not a number" : "is not finite", error);
+    }
+    double scaled = scale_feature(column, 0, cell.number);
+    if (dtype_is_float(column->dtype)) {
+        return isfinite(dtype_round_float(column->dtype, (float)scaled)) ||
+               refuse_cell(cell, "is too large for the model", error);
+    }
+    /* Past 2^53, a double no longer tells neighbouring integers apart. */
+    double bound = column->dtype == DTYPE_INT32 ? 0x1p31 : 0x1p53;
+    return (scaled == floor(scaled) || refuse_cell(cell, "is not a whole number", error)) &&
+           (fabs(scaled) < bound || refuse_cell(cell, "is too large for the model", error));
+}
+
+bool column_read_cell(const struct column *column, struct cell cell, double *value,
+                      struct error *error)
+{
+    const struct category *category = column->category_count ? find_category(column, cell) : NULL;
+    if (category) {
+        *value = category->value;
+        return true;
+    }
+    if (cell.is_missing) {
+        *value = column->missing_value;
+        return !isnan(*value) ||
+               FAIL(error, ERROR_INVALID_ARGUMENT,
+                    "the value is missing, and brine.json gives the column no 'missing' one");
+    }
+    if (column->category_count == 0) {
+        *value = cell.number;
+        return check_number(column, cell, error);
+    }
+    if (utf8_valid_bytes(cell.text) < cell.text.size_bytes) {
+        return refuse_cell(cell, "is not UTF-8: in Excel, save as \"CSV UTF-8\"", error);
+    }
+    *value = column->unknown_value;
+    return !isnan(*value) || refuse_category(column, cell, error);
+}
+
+static char *write_feature(enum dtype dtype, double number, char *element)
+{
+    if (dtype == DTYPE_FP64) {
+        return mempcpy(element, &number, sizeof number);
+    }
+    if (dtype_is_float(dtype)) {
+        dtype_write_float(dtype, element, (float)number);
+        return element + dtype_size_bytes(dtype);
+    }
+    int64_t integer = (int64_t)number;
+    return mempcpy(element, &integer, dtype_size_bytes(dtype));
+}
+
+char *column_write_features(const struct column *column, double value, char *features)
+{
+    if (!column->is_one_hot) {
+        return write_feature(column->dtype, scale_feature(column, 0, value), features);
+    }
+    size_t feature = 0;
+    for (size_t place = 0; place < column->category_count; place++) {
+        if ((double)place != column->dropped_value) {
+            double scaled = scale_feature(column, feature++, (double)place == value);
+            features = write_feature(column->dtype, scaled, features);
+        }
+    }
+    return features;
+}
