@@ -169,6 +169,26 @@ Test(repository, a_rescan_notices_the_side_files_of_a_bare_file)
     model_release(model);
 }
 
+Test(repository, the_default_version_can_be_served_alone)
+{
+    rig_put("m/1", ECHO_FIXTURE);
+    rig_put("m/2", ECHO_FIXTURE);
+    write_text(scratch_path("models/m/brine.json").text, "{\"traffic\": {\"1\": 60, \"2\": 40}}");
+    RIG_START(0);
+    struct path folder = scratch_path("models");
+    struct repository_options options = {&(struct source){.path = folder.text}, .source_count = 1,
+                                         .serves_only_default_version = true};
+    struct repository *repository = repository_create(rig.scheduler, &options, &error);
+    cr_assert(repository && repository_start_next(repository, &error), "%s", error.message);
+    for (int i = 0; i < 5; i++) {
+        struct model *model = repository_route(repository, "m", &(uint64_t){0}, &error);
+        cr_expect_str_eq(model->version, "1");
+        model_release(model);
+    }
+    cr_expect_null(repository_acquire(repository, "m", "2", &error));
+    repository_destroy(repository);
+}
+
 Test(repository, readiness_does_not_depend_on_later_loads)
 {
     rig_put("first", ECHO_FIXTURE);
