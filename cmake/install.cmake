@@ -11,6 +11,8 @@ add_custom_command(OUTPUT brine.1
   DEPENDS brine packaging/make-man-page packaging/brine.1.in
   VERBATIM)
 add_custom_target(man_page ALL DEPENDS brine.1)
+add_custom_target(installed_files)
+add_dependencies(installed_files man_page)
 
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME server)
 install(TARGETS brine DESTINATION bin)
@@ -24,8 +26,30 @@ install(FILES examples/README.md DESTINATION share/doc/brine/examples)
 install(DIRECTORY docs DESTINATION share/doc/brine)
 
 if(BRINE_HAS_CUDA)
-  set_target_properties(brine_cuda PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON
-                                              BUILD_WITH_INSTALL_RPATH ON)
+  # Where pip puts NVIDIA's libraries, which PyTorch brings. Its cuDNN has one folder for all
+  # versions of CUDA, so the path to that goes through a folder that only this version has.
+  if(CUDAToolkit_VERSION_MAJOR EQUAL 12)
+    set(nvrtc_package cuda_nvrtc)
+    set(nvidia_packages cublas cuda_nvrtc cublas/../cudnn)
+  else()
+    set(nvrtc_package cu${CUDAToolkit_VERSION_MAJOR})
+    set(nvidia_packages ${nvrtc_package} ${nvrtc_package}/../cudnn)
+  endif()
+  get_filename_component(cudnn_folder ${CUDNN_LIBRARY} DIRECTORY)
+  set(module_search_path ${CUDAToolkit_LIBRARY_DIR} ${cudnn_folder})
+  foreach(minor RANGE 10 16)
+    set(nvidia_folder python3.${minor}/site-packages/nvidia)
+    foreach(package ${nvidia_packages})
+      list(APPEND module_search_path "$ORIGIN/../${nvidia_folder}/${package}/lib")
+    endforeach()
+    # NVRTC opens its built-ins by name, and only the program's RPATH reaches that far.
+    set_property(TARGET brine APPEND PROPERTY INSTALL_RPATH
+                 "$ORIGIN/../lib/${nvidia_folder}/${nvrtc_package}/lib")
+  endforeach()
+
+  set_target_properties(brine_cuda PROPERTIES INSTALL_RPATH "${module_search_path}"
+                        INSTALL_RPATH_USE_LINK_PATH ON BUILD_WITH_INSTALL_RPATH ON)
+  add_dependencies(installed_files brine_cuda)
   install(TARGETS brine_cuda DESTINATION ${private_library_folder} COMPONENT cuda)
 
   # The module holds the CUDA runtime. A toolkit comes from NVIDIA's installer, as wheels, or as

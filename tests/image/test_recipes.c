@@ -63,6 +63,8 @@ Test(recipes, each_source_outranks_the_last_and_is_noted)
     expect_note(folder, "follow config.json: resize the short side to 235 (bicubic)");
     update_json(folder, "brine.json", "{'preprocessing': {'size': [8, 9], " PLAIN "}}");
     expect_note(folder, "brine.json: resize to 8x9 (bilinear), no crop");
+    update_json(folder, "brine.json", "{'preprocessing': {'size': false, 'crop': 8, " PLAIN "}}");
+    expect_note(folder, "brine.json: no resizing, crop 8x8");
 }
 
 Test(recipes, a_scaled_default_says_so)

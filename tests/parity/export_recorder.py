@@ -1,10 +1,12 @@
 """Exports models, and keeps PyTorch's results beside the archives."""
 
+import contextlib
 import subprocess
 import sys
 import warnings
 from pathlib import Path
 
+import brine
 import torch
 import transformers
 from export_subjects import SETS, Inputs, Subject
@@ -55,6 +57,11 @@ def record(subject: Subject, folder: Path) -> None:
     shapes = free_axes(requests[0], requests[2])
     program = torch.export.export(model, (), requests[0], dynamic_shapes=shapes)
     folder.mkdir(parents=True, exist_ok=True)
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            brine.export(model, requests[0], folder / "folder")
+    except brine.ExportError as refusal:
+        print(f"{folder.name}: {refusal}", file=sys.stderr)
     torch.export.save(program, folder / "default.pt2")
     torch.export.save(program.run_decompositions(), folder / "decomposed.pt2")
     save_file(recorded, folder / "expected.safetensors")

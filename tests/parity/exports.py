@@ -1,4 +1,5 @@
-"""Serves exported models, by default and decomposed, and compares every output with PyTorch's."""
+"""Serves models from brine.export, and from torch.export both by default and decomposed, and
+compares every output with PyTorch's."""
 
 import argparse
 import math
@@ -11,7 +12,7 @@ from client import Array, serve
 from safetensors.numpy import load_file
 
 TOLERANCE = 1e-4
-FORMS = ("default", "decomposed")
+FORMS = {"brine.export": "folder", "Default export": "default.pt2", "Decomposed": "decomposed.pt2"}
 
 
 def relative_error(actual: Array, expected: Array) -> float:
@@ -66,14 +67,17 @@ def judge(program: Path, archive: Path, recorded: dict[str, Array]) -> tuple[boo
 
 
 def compare_all(program: Path, cache: Path, only: str) -> bool:
-    print("| Model | Default export | Decomposed |\n|---|---|---|")
+    forms = dict(FORMS)
+    if cache.name == "operators":  # its cases choose their own dynamic shapes
+        del forms["brine.export"]
+    print("| Model |", " | ".join(forms), "|\n|---|" + "---|" * len(forms))
     passes = []
     for path in sorted(cache.glob(f"*{only}*/expected.safetensors" if only else "*/*.safetensors")):
         recorded = load_file(path)
-        verdicts = [judge(program, path.with_name(f"{form}.pt2"), recorded) for form in FORMS]
+        verdicts = [judge(program, path.with_name(name), recorded) for name in forms.values()]
         print("|", " | ".join([path.parent.name] + [cell for _, cell in verdicts]), "|", flush=True)
         passes.append([has_passed for has_passed, _ in verdicts])
-    for form, column in zip(FORMS, zip(*passes, strict=True), strict=False):
+    for form, column in zip(forms, zip(*passes, strict=True), strict=False):
         print(f"{form}: {sum(column)} of {len(column)} are within {TOLERANCE:g}", file=sys.stderr)
     return bool(passes) and all(map(all, passes))
 

@@ -1,15 +1,18 @@
 """Posts photographs to Brine, and compares its top five with the Python pipeline's."""
 
 import argparse
+import contextlib
 import io
 import json
 import sys
+import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
+import brine
 import timm
 import torch
 import transformers
@@ -37,6 +40,8 @@ class Pipeline:
     name: str
     labels: list[str]
     logits_of: Callable[[Image.Image], Any]
+    model: Any
+    prepare: Any
 
 
 def saved(image: Image.Image, kind: str, orientation: int = 1, **options: Any) -> bytes:
@@ -67,7 +72,7 @@ def timm_pipelines(repository: str) -> list[Pipeline]:
     model = timm.create_model(f"hf-hub:{repository}", pretrained=True).eval()
     prepare = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
     labels = [str(index) for index in range(model.num_classes)]
-    return [Pipeline("timm", labels, lambda image: model(prepare(image)[None]))]
+    return [Pipeline("timm", labels, lambda image: model(prepare(image)[None]), model, prepare)]
 
 
 def transformers_pipelines(repository: str) -> list[Pipeline]:
@@ -80,6 +85,8 @@ def transformers_pipelines(repository: str) -> list[Pipeline]:
             f"transformers, `{backend}` back end",
             labels,
             lambda image: model(**prepare(image, return_tensors="pt")).logits,
+            model,
+            prepare,
         )
 
     return [pipeline("pil"), pipeline("torchvision")]
@@ -122,15 +129,25 @@ def worst_difference(top: dict[str, float], pipeline: Pipeline, file: bytes) -> 
     return max(abs(actual - expected) for actual, expected in pairs)
 
 
+def answer_all(program: Path, folder: str, bodies: list[bytes]) -> dict[bytes, dict[str, float]]:
+    with serve(program, f"model={folder}") as server:
+        return {body: predict(server, body) for body in bodies}
+
+
 def compare(program: Path, repository: str, bodies: list[bytes]) -> float:
     """Print the model's rows of the table, and return its worst difference."""
     folder = snapshot_download(repository, allow_patterns=["*config.json", "model.safetensors"])
-    with serve(program, f"model={folder}") as server:
-        answers = {body: predict(server, body) for body in bodies}
+    pipelines = MODELS[repository](repository)
+    answers = answer_all(program, folder, bodies)
+    rows = [(pipeline.name, pipeline, answers) for pipeline in pipelines]
+    with tempfile.TemporaryDirectory() as exported, contextlib.redirect_stdout(sys.stderr):
+        last, picture = pipelines[-1], Image.open(io.BytesIO(bodies[0]))
+        brine.export(last.model, picture, exported, transform=last.prepare)
+        rows.append((f"{last.name}, exported", last, answer_all(program, exported, bodies)))
     worst = []
-    for pipeline in MODELS[repository](repository):
+    for name, pipeline, answers in rows:
         worst.append(max(worst_difference(top, pipeline, body) for body, top in answers.items()))
-        print(f"| {repository} | {pipeline.name} | {len(answers)} | {worst[-1]:.1e} |", flush=True)
+        print(f"| {repository} | {name} | {len(answers)} | {worst[-1]:.1e} |", flush=True)
     return max(worst)
 
 

@@ -1,11 +1,13 @@
 """Compares Brine with PyTorch over HTTP, and prints the worst relative L2 error of each model."""
 
 import argparse
+import contextlib
 import math
 import sys
 import tempfile
 from pathlib import Path
 
+import brine
 import numpy as np
 import torch
 import transformers
@@ -30,6 +32,19 @@ def relative_error(actual: Array, expected: Array, inputs: Inputs) -> float:
         actual, expected = actual[is_token], expected[is_token]
     error = float(np.linalg.norm(actual.astype(np.float64) - expected) / np.linalg.norm(expected))
     return error if math.isfinite(error) else math.inf
+
+
+def export(subject: Subject, folder: Path) -> None:
+    """Adds the folder that brine.export writes. Unlike a family, it needs each of its inputs."""
+    example = subject.requests[0]
+    if "input" in example:  # a family's name for it, whatever forward() calls it
+        (folder / "brine.json").write_text('{"input_names": ["input"]}')
+    with contextlib.redirect_stdout(sys.stderr):
+        brine.export(subject.model, example.get("input", example), folder)
+    for inputs in subject.requests:
+        if "attention_mask" in example:
+            inputs.setdefault("attention_mask", torch.ones_like(inputs["input_ids"]))
+    subject.paths["brine.export"] = folder
 
 
 def compare(program: Path, name: str, subject: Subject) -> float:
@@ -61,6 +76,7 @@ def main() -> int:
         help="compare large models with random weights instead",
     )
     parser.add_argument("--only", default="", help="only the models whose names contain this")
+    parser.add_argument("--no-export", action="store_true", help="leave out brine.export")
     arguments = parser.parse_args()
     loaders = RANDOM if arguments.random else PRETRAINED
     names = [name for name in loaders if arguments.only in name]
@@ -73,8 +89,11 @@ def main() -> int:
     failures = []
     for name in names:
         torch.manual_seed(0)
-        with tempfile.TemporaryDirectory() as folder:
-            if compare(arguments.program, name, loaders[name](name, Path(folder))) > TOLERANCE:
+        with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as exported:
+            subject = loaders[name](name, Path(folder))
+            if not arguments.no_export:
+                export(subject, Path(exported))
+            if compare(arguments.program, name, subject) > TOLERANCE:
                 failures.append(name)
     if failures:
         print(f"Above {TOLERANCE:g}: {', '.join(failures)}", file=sys.stderr)

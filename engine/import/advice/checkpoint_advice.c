@@ -176,6 +176,7 @@ void script_load_state(struct script *script)
 
 void script_export_batches(struct script *script)
 {
+    script_offer_export(script);
     say(script,
         "free = [{0: torch.export.Dim.AUTO}]\n"
         "program = torch.export.export(model.float().eval(), (example,), dynamic_shapes=free)\n");

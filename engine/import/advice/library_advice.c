@@ -256,8 +256,9 @@ void advise_transformers(struct script *script)
         say(script, "    inputs[\"decoder_input_ids\"] = torch.full((size, 2 * size + 1), 3)\n");
     }
     say(script, "    return inputs\n"
-                "example, other = make_inputs(2), make_inputs(3)\n"
-                "free = {name: [torch.export.Dim.AUTO if a != b else None for a, b in zip(x.shape, "
+                "example, other = make_inputs(2), make_inputs(3)\n");
+    script_offer_export(script);
+    say(script, "free = {name: [torch.export.Dim.AUTO if a != b else None for a, b in zip(x.shape, "
                 "other[name].shape)]\n"
                 "        for name, x in example.items()}\n"
                 "program = torch.export.export(model.eval(), (), example, dynamic_shapes=free)\n");

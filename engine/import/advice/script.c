@@ -147,6 +147,14 @@ void script_end_python(struct script *script)
     say(script, "' && ");
 }
 
+void script_offer_export(struct script *script)
+{
+    say(script,
+        "# With the wheel installed, brine.export(model, example, \"%s\") does the rest,\n"
+        "# checks the result, and can save labels and preprocessing too.\n",
+        script->name.text);
+}
+
 static struct word program_path(struct script *script)
 {
     const char *path = script->weights_path.text;

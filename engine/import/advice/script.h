@@ -64,6 +64,9 @@ void script_serve(struct script *script, const char *path);
 void script_begin_python(struct script *script);
 void script_end_python(struct script *script);
 
+/* A comment for those who have the wheel. It goes where `model` and `example` are ready. */
+void script_offer_export(struct script *script);
+
 /* Ends the Python by saving `program`, and serves that. */
 void script_save_program(struct script *script);
 

@@ -89,6 +89,11 @@ static bool is_image_size(const json_t *value)
                                is_count(json_array_get(value, 1)));
 }
 
+static bool is_resize(const json_t *value)
+{
+    return is_image_size(value) || json_is_false(value);
+}
+
 static bool is_per_channel(const json_t *value)
 {
     for (size_t i = 0; i < json_array_size(value); i++) {
@@ -159,7 +164,7 @@ static const struct rule batching_rules[] = {
 };
 
 static const struct rule preprocessing_rules[] = {
-    {"size", is_image_size, "the short side in pixels, or [height, width]"},
+    {"size", is_resize, "the short side in pixels, [height, width], or false"},
     {"crop", is_image_size, "a side in pixels, or [height, width]"},
     {"interpolation", is_text, "a string"},
     {"mean", is_per_channel, "a number, or one for each channel"},

@@ -5,6 +5,7 @@ Only DETR's weights are pretrained. The other models are of full size, with rand
 """
 
 import base64
+import contextlib
 import io
 import json
 import math
@@ -17,6 +18,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 
+import brine
 import numpy as np
 import torch
 import transformers
@@ -103,10 +105,8 @@ def random_rt_detr(model_class: Any, **options: Any) -> Callable[[Path], Subject
 
 def exported(model: Any, processor: Any, task: str, folder: Path, **options: Any) -> Subject:
     example = dict(processor(Image.new("RGB", (64, 64)), return_tensors="pt"))
-    program = torch.export.export(model, (), example)
-    torch.export.save(program, folder / "model.pt2")
-    model.config.save_pretrained(folder)
-    processor.save_pretrained(folder)
+    with contextlib.redirect_stdout(sys.stderr):
+        brine.export(model, example, folder, transform=processor)
     return Subject(folder, model, processor, task, options)
 
 

@@ -141,6 +141,7 @@ Test(downloads, a_scaler_is_noticed_and_the_advice_leaves_the_cache_alone)
     const char *output = RUN("inspect", TINY)->output;
     expect_contains(hub.requests, "scaler.json");
     expect_contains(output, SNAPSHOT ". tiny-copy &&");
+    expect_contains(output, "brine.export(model, example, \"tiny\")");
     expect_contains(output, "torch.export.save(program, \"tiny-copy/model.pt2\")");
 }
 

@@ -130,7 +130,11 @@ static void read_settings(struct image_recipe *recipe, struct json_field object)
                      .centring = CENTRE_AS_TORCHVISION,
                      .scale = UNIT_SCALE,
                  });
-    recipe_read_extent(size, &recipe->size);
+    if (json_is_false(size.value)) {
+        recipe->rule = RESIZE_NONE;
+    } else {
+        recipe_read_extent(size, &recipe->size);
+    }
     recipe_read_extent(json_get(object, "crop"), &recipe->crop);
     recipe_read_filter(recipe, object);
     recipe_read_statistics(recipe, object, "mean", "std");
