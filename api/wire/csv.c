@@ -1,5 +1,11 @@
 #include "api/wire/csv.h"
 
+#include <sys/param.h>
+
+enum {
+    MAX_QUICK_LINE_BYTES = 16 * 1024 /* a text whose lines end with CR has no LF to find */
+};
+
 static bool is_line_break(char byte)
 {
     return byte == '\n' || byte == '\r';
@@ -68,6 +74,15 @@ struct csv_field csv_take_field(struct csv_reader *reader)
 
 enum csv_ending csv_skip_record(struct csv_reader *reader)
 {
+    /* Most records are one line with no quote, whose end memchr() finds many times faster. */
+    const char *start = reader->rest.bytes;
+    const char *line_feed = memchr(start, '\n', MIN(reader->rest.size_bytes, MAX_QUICK_LINE_BYTES));
+    size_t size_bytes = line_feed ? (size_t)(line_feed - start) : 0;
+    if (size_bytes > 0 && !memchr(start, '"', size_bytes) && !memchr(start, '\r', size_bytes - 1)) {
+        reader->rest = span_after(reader->rest, size_bytes + 1);
+        reader->line++;
+        return CSV_LINE_BREAK;
+    }
     enum csv_ending ending;
     do {
         ending = csv_take_field(reader).ending;

@@ -2,6 +2,7 @@
 
 #include "api/wire/csv.h"
 #include "api/wire/error_body.h"
+#include "api/wire/number_text.h"
 #include "engine/json/json_scanner.h"
 
 #include <limits.h>
@@ -22,11 +23,11 @@ static void begin_job(struct answer_lines *lines, const struct job *job, struct 
 static void begin_line(struct answer_lines *lines, const struct input_name *name, size_t line)
 {
     lines->count++;
-    if (line > 0) {
-        printf("{\"input\":\"%s:%zu\",", name->text, line);
-    } else {
-        printf("{\"input\":\"%s\",", name->text);
-    }
+    char rest[NUMBER_TEXT_MAX_BYTES + sizeof ":\","] = ":";
+    stpcpy(line > 0 ? number_write_unsigned(rest + 1, line) : rest, "\",");
+    fputs_unlocked("{\"input\":\"", stdout);
+    fputs_unlocked(name->text, stdout);
+    fputs_unlocked(rest, stdout);
 }
 
 static void end_job(struct answer_lines *lines, const struct job *job)
@@ -37,9 +38,9 @@ static void end_job(struct answer_lines *lines, const struct job *job)
 
 static void print_result(struct span result)
 {
-    fputs("\"result\":", stdout);
-    fwrite(result.bytes, 1, result.size_bytes, stdout);
-    fputs("}\n", stdout);
+    fputs_unlocked("\"result\":", stdout);
+    fwrite_unlocked(result.bytes, 1, result.size_bytes, stdout);
+    fputs_unlocked("}\n", stdout);
 }
 
 /* Takes the bracket or comma before an answer, and then the answer: an object or a list. */

@@ -1,4 +1,5 @@
-/* What `brine predict` prints: a line of JSON for each input, and a progress bar. */
+/* What `brine predict` prints: a line of JSON for each input, and a progress bar. Only one thread
+ * may use standard output meanwhile. */
 #pragma once
 
 #include "server/log/progress_bar.h"

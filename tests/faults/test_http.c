@@ -190,6 +190,18 @@ Test(http, reload)
     server_stop();
 }
 
+Test(http, rows)
+{
+    server_stop();
+    SERVE(scratch_path("models").text, source_path("tests/data/rows/models/embeddings").text);
+    SWEEP(expect_usual_body, .path = "/predictions/embeddings",
+          .body = "city,plan,spend €/month\n\"The \"\"Hub\"\"\",pro,80\n,basic,90\n");
+    SWEEP(expect_usual_body, .path = "/predictions/embeddings",
+          .body =
+              "{\"inputs\": {\"city\": \"Krak\\u00f3w\", \"plan\": null, \"spend €/month\": 80}}");
+    server_stop();
+}
+
 Test(http, documents)
 {
     const char *const paths[] = {"/v2", "/v2/health/ready", "/v2/models/m", "/v2/models/m/config",

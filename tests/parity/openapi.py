@@ -8,7 +8,8 @@ from pathlib import Path
 
 from client import HOST, serve
 
-MODELS = Path(__file__).parents[1] / "data" / "tasks" / "models"
+DATA = Path(__file__).parents[1] / "data"
+MODELS = DATA / "tasks" / "models"
 
 # The other checks expect a schema to decide whether a request is good. Here the model has a say.
 CHECKS = [
@@ -26,6 +27,7 @@ RUNS = {
     "birds": ["--include-path-regex", r"^/predictions/\{name\}$"],
     "moods": ["--include-path-regex", r"^/predictions/\{name\}$"],
     "embedder": ["--include-path-regex", r"^/predictions/\{name\}$"],
+    "regressor": ["--include-path-regex", r"^/predictions/\{name\}$|/task$"],
     "stars": ["--include-path-regex", "unload"],
 }
 
@@ -38,7 +40,10 @@ def main() -> int:
 
     statuses = []
     for name, selection in RUNS.items():
-        folders = [str(MODELS / model) for model in {name, "embedder", "ranker"}]
+        folders = [
+            str(DATA / "rows" / "models" / model if model == "regressor" else MODELS / model)
+            for model in {name, "embedder", "ranker"}
+        ]
         with (
             serve(arguments.program, "--model-control", *folders) as server,
             tempfile.TemporaryDirectory() as folder,

@@ -22,6 +22,7 @@ OTHER_MODELS = [
     *(DATA / "answers" / "models" / name for name in ("reader", "inference", "encoder", "splade")),
     DATA / "towers" / "models" / "siglip",
     DATA / "regions" / "models",
+    *(DATA / "rows" / "models" / name for name in ("column_transformer", "regressor")),
 ]
 KEY = "secret"
 MARKUP_NAME = "<img src=x onerror=alert(1)> it's"
@@ -127,6 +128,20 @@ def check_other_text_models(page: Page) -> None:
     expect(page.locator(".vector")).to_contain_text(f"[{case['reply'][0]:.4f}, ")
 
 
+def check_rows(page: Page) -> None:
+    button_of(page, "regressor").click()
+    expect(page.locator("#text")).to_have_value("age,bmi,bp,s5\n")
+    _, reply = run_text(page, "regressor", '{"age": 50, "bmi": 26, "bp": 90, "s5": 4}')
+    expect(page.locator(".vector")).to_have_text(f"output (1): [{reply['output'][0]:.4f}]")
+
+    table = (DATA / "rows" / "customers.csv").read_text(encoding="utf-8")
+    _, reply = run_text(page, "column_transformer", table)
+    expect_scores(page, [pair for scores in reply for pair in scores.items()])
+    expect(page.locator("#result")).to_contain_text("Row 5 of 5")
+    button_of(page, "moods").click()
+    expect(page.locator("#text")).to_have_value("")
+
+
 def check_images(page: Page) -> None:
     picture = TASKS / "picture.png"
     button_of(page, "birds").click()
@@ -222,6 +237,7 @@ def check_page(page: Page, program: Path) -> None:
             check_other_text_models(page)
             check_images(page)
             check_text_tasks(page)
+            check_rows(page)
             check_two_towers(page)
             check_boxes_and_masks(page)
             # Chromium logs refusals, and this check's own reads of the canvas.

@@ -8,6 +8,7 @@ enum {
     MAX_FIELD_COUNT = 100 * 1000,
     MAX_NAME_BYTES = 1024, /* of one that has a quote in it */
     MAX_LISTED_NAMES = 5,
+    MAX_QUOTED_BYTES = 100,
 };
 
 /* Where several would do, as for a single column, the first is taken. */
@@ -127,8 +128,11 @@ bool csv_header_read(struct span text, const struct columns *columns, struct reg
         return true;
     }
     struct span names = span_between(reader.rest.bytes, header->rows.rest.bytes);
-    if (error->code == ERROR_INVALID_ARGUMENT && utf8_valid_bytes(names) < names.size_bytes) {
-        error_append(error, ". It is not UTF-8");
+    if (error->code == ERROR_INVALID_ARGUMENT) {
+        struct span start = span_trim(span_first(names, MAX_QUOTED_BYTES), "\r\n");
+        error_append(error, ". It %sbegins '%.*s'",
+                     utf8_valid_bytes(names) < names.size_bytes ? "is not UTF-8, and " : "",
+                     (int)start.size_bytes, start.bytes);
     }
     return false;
 }
@@ -151,6 +155,17 @@ static bool set_cell(struct prediction *prediction, const struct column *column,
     return ok;
 }
 
+enum {
+    MARKS_WITH_POINT = 1,
+    MARKS_WITH_COMMA = 2
+};
+
+static unsigned find_decimal_mark(struct span text)
+{
+    return (span_contains(text, SPAN(".")) ? MARKS_WITH_POINT : 0) |
+           (span_contains(text, SPAN(",")) ? MARKS_WITH_COMMA : 0);
+}
+
 /* Takes the whole record, after a failure too. A fault in its form outranks one in a cell, which
  * may then lie under the wrong name. */
 static bool add_record(struct prediction *prediction, const struct csv_header *header,
@@ -159,12 +174,18 @@ static bool add_record(struct prediction *prediction, const struct csv_header *h
     bool ok = true;
     size_t count = 0;
     size_t stray_number = 0;
+    unsigned marks = 0;
+    bool is_empty = true;
     struct csv_field field;
     do {
         field = csv_take_field(reader);
         const struct column *column = count < header->field_count ? header->columns[count] : NULL;
         count++;
         stray_number = field.has_stray_text ? count : stray_number;
+        is_empty &= field.text.size_bytes == 0;
+        if (reader->separator == ';' && column && column->category_count == 0) {
+            marks |= find_decimal_mark(field.text);
+        }
         ok = ok && (!column || set_cell(prediction, column, field, reader->separator, error));
     } while (field.ending == CSV_SEPARATOR);
     if (field.ending == CSV_OPEN_QUOTE) {
@@ -175,6 +196,14 @@ static bool add_record(struct prediction *prediction, const struct csv_header *h
         return FAIL(error, ERROR_INVALID_ARGUMENT,
                     "field %zu goes on after its closing quote: write a quote inside as two",
                     stray_number);
+    }
+    if (ok && marks == (MARKS_WITH_POINT | MARKS_WITH_COMMA)) {
+        return FAIL(error, ERROR_INVALID_ARGUMENT,
+                    "the row's numbers have both points and commas, so one may group thousands: "
+                    "save them without that");
+    }
+    if (!ok && is_empty && count > 1) {
+        return FAIL(error, ERROR_INVALID_ARGUMENT, "all the row's fields are empty: delete it");
     }
     return count == header->field_count
                ? ok

@@ -1,15 +1,18 @@
 /* From cells to features. Like scikit-learn, this computes in doubles and rounds once. */
 #include "engine/prep/rows/columns.h"
 
+#include "engine/core/allocate.h"
 #include "engine/core/text/utf8.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <sys/param.h>
+#include <utf8proc.h>
 
 enum {
     MAX_QUOTED_BYTES = 60,
     MAX_LISTED_CATEGORIES = 8,
+    MAX_COMPOSED_BYTES = 1024, /* putting marks in order takes time by the square of their count */
 };
 
 static int compare_spans(struct span left, struct span right)
@@ -109,6 +112,32 @@ static bool check_number(const struct column *column, struct cell cell, struct e
            (fabs(scaled) < bound || refuse_cell(cell, "is too large for the model", error));
 }
 
+/* A category in another encoding, or with its accents as marks of their own, must not pass for an
+ * unknown one. */
+static bool read_unlisted(const struct column *column, struct cell cell, double *value,
+                          struct error *error)
+{
+    struct span text = span_trim(cell.text, " \t");
+    if (utf8_valid_bytes(text) < text.size_bytes) {
+        return refuse_cell(cell, "is not UTF-8: in Excel, save as \"CSV UTF-8\"", error);
+    }
+    const struct category *category = NULL;
+    if (utf8_count(text) < text.size_bytes && text.size_bytes <= MAX_COMPOSED_BYTES) {
+        uint8_t *composed;
+        ssize_t size_bytes = utf8proc_map(span_unsigned(text), (ssize_t)text.size_bytes, &composed,
+                                          UTF8PROC_COMPOSE);
+        if (size_bytes < 0) {
+            raise_allocation_failure(error, HERE, (struct device_id){DEVICE_CPU, 0},
+                                     text.size_bytes, "a category");
+            return false;
+        }
+        category = find_text(column, span_at(composed, (size_t)size_bytes));
+        free(composed);
+    }
+    *value = category ? category->value : column->unknown_value;
+    return !isnan(*value) || refuse_category(column, cell, error);
+}
+
 bool column_read_cell(const struct column *column, struct cell cell, double *value,
                       struct error *error)
 {
@@ -127,11 +156,7 @@ bool column_read_cell(const struct column *column, struct cell cell, double *val
         *value = cell.number;
         return check_number(column, cell, error);
     }
-    if (utf8_valid_bytes(cell.text) < cell.text.size_bytes) {
-        return refuse_cell(cell, "is not UTF-8: in Excel, save as \"CSV UTF-8\"", error);
-    }
-    *value = column->unknown_value;
-    return !isnan(*value) || refuse_category(column, cell, error);
+    return read_unlisted(column, cell, value, error);
 }
 
 static char *write_feature(enum dtype dtype, double number, char *element)

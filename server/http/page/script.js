@@ -2,6 +2,7 @@
 
 const REFRESH_MS = 2000;
 const SHOWN_NUMBER_COUNT = 8;
+const SHOWN_ROW_COUNT = 20;
 const CANVAS_SIDE = 1280; // a picture is drawn with its longer side this long
 
 const byId = (id) => document.getElementById(id);
@@ -12,6 +13,7 @@ let chosenName = null;
 let shownSignature = ""; // of the details on show, so that a refresh leaves a result alone
 let latestRun = 0;
 let chosenFile = null;
+let holdsRows = false; // the text field
 
 function element(tag, className, ...children) {
   const made = document.createElement(tag);
@@ -121,6 +123,7 @@ function curlLine({ name, task }) {
   const post = (path, fields) => command(path, "-d", JSON.stringify({ model: name, ...fields }));
   if (!task.input) return command(`${modelPath(name)}/infer`, "--data-binary", "@request.json");
   if (task.input === "image") return command(predictionPath(name), "-T", "cat.jpg");
+  if (task.input === "rows") return command(predictionPath(name), "-T", "rows.csv");
   if (takes(task, "image")) {
     return command(`${predictionPath(name)}?candidate_labels=cat,dog`, "-T", "cat.jpg");
   }
@@ -135,10 +138,14 @@ function curlLine({ name, task }) {
 function summaryOf({ state, reason, version, task }) {
   if (!task) return reason || state.toLowerCase();
   if (!task.input) return `Version ${version} ${task.reason}`;
-  const inputs = { image: "an image", text: `up to ${task.max_input_tokens} tokens of text` };
+  const inputs = {
+    image: "an image",
+    text: `up to ${task.max_input_tokens} tokens of text`,
+    rows: `rows of ${task.columns?.length} columns`,
+  };
   const input = task.input.split("_or_").map((kind) => inputs[kind]).join(" or ");
   const outputs = {
-    labels: canRerank(task) ? "one score" : `scores for ${task.output_size} classes`,
+    labels: task.output_size === 1 ? "one score" : `scores for ${task.output_size} classes`,
     entities: "entities",
     embedding: `a vector of ${task.output_size} numbers`,
     sparse_embedding: `a sparse vector of ${task.output_size} numbers`,
@@ -158,6 +165,8 @@ function tensorRows({ inputs, outputs }) {
   return [...inputs.map(row("input")), ...outputs.map(row("output"))];
 }
 
+const csvField = (name) => (/[",\r\n]/.test(name) ? `"${name.replaceAll('"', '""')}"` : name);
+
 // A field is hidden unless it has a placeholder, which says what it is for.
 function showFields(task) {
   const ranks = canRerank(task) || embedsText(task);
@@ -174,6 +183,13 @@ function showFields(task) {
     Object.assign(byId(id), { hidden: !placeholder, placeholder });
     if (id !== "text") byId(id).value = "";
   }
+  if (task.input === "rows") {
+    byId("text").placeholder = "Rows in CSV, under a line that names the columns, or in JSON";
+    byId("text").value = `${task.columns.map(csvField).join(",")}\n`;
+  } else if (holdsRows) {
+    byId("text").value = "";
+  }
+  holdsRows = task.input === "rows";
 }
 
 function showDetails() {
@@ -189,7 +205,7 @@ function showDetails() {
   byId("name").textContent = model.name;
   byId("summary").textContent = summaryOf(model);
   byId("drop").hidden = !takes(task, "image");
-  byId("text-form").hidden = !takes(task, "text");
+  byId("text-form").hidden = !takes(task, "text") && !takes(task, "rows");
   byId("labels").hidden = true;
   byId("preview").hidden = true;
   byId("result").replaceChildren();
@@ -383,10 +399,22 @@ function rank(query, texts) {
   );
 }
 
+function tableRows(reply, output) {
+  const answers = Array.isArray(reply) && typeof reply[0] === "object" ? reply : [reply];
+  return answers
+    .slice(0, SHOWN_ROW_COUNT)
+    .flatMap((answer, index) => [
+      element("p", "note", `Row ${index + 1} of ${answers.length}`),
+      ...resultRows[output](answer),
+    ]);
+}
+
 function runText() {
   const [text, query, pair] = ["text", "query", "pair"].map((id) => byId(id).value);
   const plain = { body: text, type: "text/plain" };
-  if (chosenTask().output === "answers") return predict(asJson({ question: query, context: text }));
+  const { input, output } = chosenTask();
+  if (input === "rows") return run(predictionPath(chosenName), plain, (json) => tableRows(json, output));
+  if (output === "answers") return predict(asJson({ question: query, context: text }));
   if (query) return rank(query, text.split("\n").filter((line) => line.trim()));
   if (classifiesText(chosenTask()) && byId("labels").value) {
     return classify(plain, ({ labels, scores }) => labels.map((name, i) => scoreRow(name, scores[i])));

@@ -23,6 +23,7 @@ static json_t *lines;
 static void enter_scratch(void)
 {
     cr_assert_eq(chdir(scratch_path("%s", "").text), 0);
+    setenv("BRINE_THREADS", "1", true); /* for ThreadSanitizer */
 }
 
 static void clean_up(void)

@@ -114,6 +114,18 @@ Test(rows, give_one_answer_however_they_are_written)
     server_stop();
 }
 
+Test(rows, a_category_in_another_spelling_is_not_an_unknown_one)
+{
+    SERVE(MODEL("embeddings"));
+    json_t *answers = answer_to(SHOP, "city,plan,spend €/month\nKraków,pro,80\n Kraków ,pro,80\n"
+                                      "Krako\xcc\x81w,pro,80\nŁódź,pro,80\n");
+    expect_close_json(json_array_get(answers, 1), json_array_get(answers, 0));
+    expect_close_json(json_array_get(answers, 2), json_array_get(answers, 0));
+    cr_expect_not(json_equal(json_array_get(answers, 3), json_array_get(answers, 0)));
+    json_decref(answers);
+    server_stop();
+}
+
 Test(rows, a_fault_names_its_row_and_column)
 {
     SERVE(MODELS);
@@ -131,6 +143,9 @@ Test(rows, a_fault_names_its_row_and_column)
          "row 0, on line 2: column 'bmi': the value is missing"},
         {REGRESSOR, HEADER "1,\"2,500\",3,4\n", NULL, "'2,500' is not a number"},
         {REGRESSOR, "age;bmi;bp;s5\n1;2.500,5;3;4\n", NULL, "'2.500,5' is not a number"},
+        {REGRESSOR, "age;bmi;bp;s5\n1;2.500;3;4,5\n", NULL, "both points and commas"},
+        {REGRESSOR, HEADER "1,2,3,4\n,,,\n", NULL, "line 3: all the row's fields are empty"},
+        {REGRESSOR, "Patients\r\n" HEADER, NULL, "It begins 'Patients'"},
         {REGRESSOR, HEADER "1,inf,3,4\n", NULL, "'inf' is not finite"},
         {REGRESSOR, HEADER "1,1e60,3,4\n", NULL, "'1e60' is too large"},
         {REGRESSOR, HEADER "1,2,3\n", NULL, "the row has 3 fields, and the header 4"},
