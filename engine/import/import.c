@@ -1,5 +1,6 @@
 #include "engine/import/import.h"
 
+#include "engine/import/adapters/adapter_layers.h"
 #include "engine/import/advice/advice.h"
 #include "engine/import/describe.h"
 #include "engine/import/exported/exported.h"
@@ -52,6 +53,9 @@ static void refuse_unused_weights(struct importer *importer, const struct weight
 static void refuse_unused_settings(struct importer *importer)
 {
     importer->is_setting_used[SETTING_IGNORE] = true;
+    /* Versions share a brine.json, though only some may be adapters. */
+    importer->is_setting_used[SETTING_BASE] =
+        importer->files->base || importer->files->location.has_version_folder;
     importer->is_setting_used[SETTING_DEFAULT_VERSION] = true;
     importer->is_setting_used[SETTING_TRAFFIC] = true;
     /* engine/prep reads this setting later. */
@@ -172,13 +176,16 @@ static void build_from_export(struct importer *importer)
 static void build_from_weights(struct importer *importer)
 {
     struct candidate candidate;
-    adapter_apply(importer);
     if (importer->files->sentence.is_static) {
+        refuse_adapter(importer, "a static embedding");
         build_static_embedding(importer);
         refuse_unused_weights(importer, &importer->weights);
     } else if (!has_failed(importer) && choose_candidate(importer, &candidate) &&
                widen_weights(importer, candidate.prefix)) {
-        build_candidate(importer, &candidate);
+        adapter_apply(importer, &candidate);
+        if (!has_failed(importer)) {
+            build_candidate(importer, &candidate);
+        }
     }
 }
 
@@ -190,6 +197,9 @@ static void (*const importers[])(struct importer *importer) = {
 static void define_model(struct importer *importer)
 {
     const struct checkpoint *checkpoint = importer->files->checkpoint;
+    for (size_t i = 0; i < importer->files->note_count; i++) {
+        add_note(importer, "%s", importer->files->notes[i]);
+    }
     if (build_check(&importer->builder,
                     weights_index(&importer->weights, checkpoint, &importer->scratch,
                                   importer->builder.error))) {

@@ -12,6 +12,12 @@ struct model_files;
 /* Borrows the location's strings. This and import_model() give a refusal its `advice`. */
 struct model_files *model_files_open(const struct model_location *location, struct error *error);
 
+/* Sets `address` to the hf:// address of an adapter's base that is not on this machine, or else to
+ * NULL. It lives in `region`. Fails only for lack of memory, as the load reports any other fault.
+ */
+bool model_find_absent_base(const struct model_location *location, const char **address,
+                            struct region *region, struct error *error);
+
 /* Accepts NULL. */
 void model_files_destroy(struct model_files *files);
 

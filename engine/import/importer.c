@@ -1,6 +1,8 @@
 #include "engine/import/importer.h"
 
 #include "engine/core/text/patterns.h"
+#include "engine/import/adapters/adapter_layers.h"
+#include "engine/import/adapters/weight_update.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -94,6 +96,9 @@ static struct weight *find_checked(struct importer *importer, const char *name, 
 {
     struct weight *weight = weights_find(&importer->weights, name);
     if (!weight) {
+        if (importer->files->adapter.checkpoint) {
+            refuse_unsaved_weight(importer, name);
+        }
         REFUSE(importer, ERROR_INVALID_CHECKPOINT,
                "the weight %s is missing, so the file is incomplete or is a variant of %s that "
                "Brine does not run",
@@ -121,8 +126,8 @@ struct value *take_weight(struct importer *importer, const char *name, int rank)
         return NULL;
     }
     weight->is_accounted_for = true;
-    return weight->update.down ? build_updated_weight(importer, weight)
-                               : build_weight(&importer->builder, weight->tensor);
+    return weight->update ? build_updated_weight(importer, weight)
+                          : build_weight(&importer->builder, weight->tensor);
 }
 
 void pass_over(struct importer *importer, const char *const *patterns, const char *what)

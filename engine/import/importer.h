@@ -19,6 +19,7 @@ struct importer {
     const struct family *family;
     const char *backbone; /* what a head puts before its backbone's names: "bert.", or "" */
     const struct submodules *submodules;
+    const char *trained_class; /* the ending of the class that an adapter was trained in, or NULL */
     bool is_setting_used[SETTING_COUNT];
 };
 

@@ -7,10 +7,7 @@ struct weight {
     const char *name;
     const struct tensor *tensor;
     enum dtype saved_dtype;
-    struct {
-        const struct tensor *down;
-        const struct tensor *up;
-    } update; /* an adapter's two factors, or NULL */
+    const struct weight_update *update; /* an adapter's, or NULL */
     bool is_accounted_for;
 };
 

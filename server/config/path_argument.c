@@ -1,7 +1,7 @@
 #include "server/config/path_argument.h"
 
+#include "engine/import/hub/hub_address.h"
 #include "server/hub/hub.h"
-#include "server/hub/hub_address.h"
 
 #include <limits.h>
 #include <string.h>
@@ -24,6 +24,8 @@ bool path_argument_read(const char *argument, const struct options *options, str
             return false;
         }
     }
-    return !is_hub_address(source->path) ||
-           hub_fetch(source->path, options->log_format == LOG_TEXT, source, region, error);
+    bool may_show_progress = options->log_format == LOG_TEXT;
+    return (!is_hub_address(source->path) ||
+            hub_fetch(source->path, may_show_progress, source, region, error)) &&
+           hub_fetch_bases(source, may_show_progress, error);
 }

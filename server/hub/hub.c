@@ -1,19 +1,11 @@
 #include "server/hub/hub.h"
 
 #include "engine/import/files/folder.h"
+#include "engine/import/importer.h"
 #include "server/hub/hub_repository.h"
 #include "server/log/log.h"
 
 #include <unistd.h>
-
-static const char *name_folder(const struct hub_address *address, struct region *region,
-                               struct error *error)
-{
-    int owner_length = (int)(address->name - address->id) - 1;
-    return owner_length < 0 ? region_format(region, error, "models--%s", address->name)
-                            : region_format(region, error, "models--%.*s--%s", owner_length,
-                                            address->id, address->name);
-}
 
 /* The revision moves only once its files are there, so a failed update leaves the old copy. */
 static bool update(struct hub_repository *repository, const char **weights_file,
@@ -80,7 +72,8 @@ static bool update_or_use_cache(struct hub_repository *repository, const char **
 static bool get_snapshot(struct hub_repository *repository, const char **weights_file,
                          struct error *error)
 {
-    if (!cache_find_commit(repository, error)) {
+    if (!hub_find_commit(repository->settings->cache_folder, &repository->address,
+                         &repository->commit, repository->region, error)) {
         return false;
     }
     if (!repository->settings->is_offline) {
@@ -118,7 +111,7 @@ bool hub_fetch(const char *address, bool may_show_progress, struct source *sourc
     }
     repository.shows_progress =
         may_show_progress && !settings.hides_progress && isatty(STDERR_FILENO);
-    repository.folder_name = name_folder(&repository.address, region, error);
+    repository.folder_name = hub_folder_name(&repository.address, region, error);
     bool is_fetched = repository.folder_name &&
                       get_snapshot(&repository, &source->origin.weights_file, error) &&
                       describe(&repository, source, error);
@@ -127,4 +120,34 @@ bool hub_fetch(const char *address, bool may_show_progress, struct source *sourc
         error_add_context(error, "%s", address);
     }
     return is_fetched;
+}
+
+/* A base that cannot be had is left to the load, whose refusal says how to name another. */
+static bool fetch_base(const struct model_location *location, bool may_show_progress,
+                       struct region *region, struct error *error)
+{
+    const char *address;
+    if (!model_find_absent_base(location, &address, region, error)) {
+        return false;
+    }
+    if (!address || hub_fetch(address, may_show_progress, &(struct source){0}, region, error)) {
+        return true;
+    }
+    log_info("%s: cannot get the adapter's base: %s", location->name, error->message);
+    return !stop_is_asked();
+}
+
+bool hub_fetch_bases(const struct source *source, bool may_show_progress, struct error *error)
+{
+    struct model_locations found = {0};
+    struct error cause = {0};
+    bool is_done = source_discover(source, &found, &cause) || had_memory(&cause, error);
+    for (size_t i = 0; is_done && i < found.count; i++) {
+        /* The models inside a folder of models have longer paths than the source's. */
+        if (strlen(found.items[i].path) <= strlen(source->path)) {
+            is_done = fetch_base(&found.items[i], may_show_progress, &found.region, error);
+        }
+    }
+    region_release(&found.region);
+    return is_done;
 }

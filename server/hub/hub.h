@@ -7,3 +7,7 @@
  * fails. Fills `source`, but keeps its name if it has one. The strings live in `region`. */
 bool hub_fetch(const char *address, bool may_show_progress, struct source *source,
                struct region *region, struct error *error);
+
+/* If the source is one model, downloads the base of each of its adapters that this machine lacks.
+ */
+bool hub_fetch_bases(const struct source *source, bool may_show_progress, struct error *error);

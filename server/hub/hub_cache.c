@@ -1,5 +1,4 @@
 #include "engine/import/files/folder.h"
-#include "engine/import/files/side_file.h"
 #include "server/hub/hub_repository.h"
 
 #include <errno.h>
@@ -68,20 +67,4 @@ bool cache_write_text(const char *path, const char *text, struct error *error)
         unlink(draft_path);
     }
     return is_written;
-}
-
-bool cache_find_commit(struct hub_repository *repository, struct error *error)
-{
-    const char *revision = repository->address.revision;
-    repository->commit = is_hash(revision, SHA1_DIGITS) ? revision : NULL;
-    const char *path = cache_path(repository, error, "refs/%s", revision);
-    if (!path || repository->commit || !is_file(path)) {
-        return path != NULL;
-    }
-    char *text = side_file_read_text(path, repository->region, error);
-    if (text) {
-        text[strcspn(text, ASCII_WHITESPACE)] = '\0';
-        repository->commit = is_hash(text, SHA1_DIGITS) ? text : NULL;
-    }
-    return text != NULL;
 }

@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "server/hub/hub_address.h"
+#include "engine/import/hub/hub_address.h"
 #include "server/hub/hub_client.h"
 
 #include <jansson.h>
@@ -40,9 +40,6 @@ bool fail_to_write_cache(const char *path, struct error *error);
 
 /* Readers see the old text or the new, never a part. */
 bool cache_write_text(const char *path, const char *text, struct error *error);
-
-/* Sets `commit` from the revision, or from refs/. It stays NULL if neither tells. */
-bool cache_find_commit(struct hub_repository *repository, struct error *error);
 
 /* hub_listing.c */
 

@@ -1,6 +1,5 @@
 #include "server/hub/hub_settings.h"
 
-#include "engine/core/text/patterns.h"
 #include "engine/core/text/span.h"
 #include "engine/import/files/folder.h"
 #include "server/config/flag_values.h"
@@ -14,54 +13,10 @@ enum {
     DEFAULT_STALL_SECONDS = 30
 };
 
-const char *variable_if_set(const char *name)
-{
-    const char *value = getenv(name);
-    return value && *value ? value : NULL;
-}
-
-/* The second name is an older one, which huggingface_hub still reads. */
-static const char *either_variable(const char *name, const char *older_name)
-{
-    const char *value = variable_if_set(name);
-    return value ? value : variable_if_set(older_name);
-}
-
 static bool is_true(const char *value)
 {
     return value && (strcmp(value, "1") == 0 || strcasecmp(value, "on") == 0 ||
                      strcasecmp(value, "yes") == 0 || strcasecmp(value, "true") == 0);
-}
-
-/* A unit file or a Dockerfile leaves a "~" as it is. */
-static const char *expand(const char *path, const char *ending, struct region *region,
-                          struct error *error)
-{
-    const char *home = variable_if_set("HOME");
-    bool is_in_home = home && starts_with(path, "~/");
-    return region_format(region, error, "%s%s%s", is_in_home ? home : "", path + is_in_home,
-                         ending);
-}
-
-/* Sets `path` to `named`, or else to a place in HF_HOME, or to NULL if there is no home. */
-static bool find_path(const char *named, const char *name_in_home, const char **path,
-                      struct region *region, struct error *error)
-{
-    static const char *const homes[][2] = {
-        {"HF_HOME", ""}, {"XDG_CACHE_HOME", "/huggingface"}, {"HOME", "/.cache/huggingface"}};
-    if (named) {
-        *path = expand(named, "", region, error);
-        return *path != NULL;
-    }
-    for (size_t i = 0; i < sizeof homes / sizeof *homes; i++) {
-        if (variable_if_set(homes[i][0])) {
-            const char *home = expand(variable_if_set(homes[i][0]), homes[i][1], region, error);
-            *path = home ? region_format(region, error, "%s/%s", home, name_in_home) : NULL;
-            return *path != NULL;
-        }
-    }
-    *path = NULL;
-    return true;
 }
 
 static bool keep_token(struct hub_settings *settings, const char *text, struct region *region,
@@ -92,7 +47,7 @@ static bool read_token(struct hub_settings *settings, struct region *region, str
         return keep_token(settings, given, region, error);
     }
     const char *path;
-    if (!find_path(variable_if_set("HF_TOKEN_PATH"), "token", &path, region, error)) {
+    if (!hub_find_token_file(&path, region, error)) {
         return false;
     }
     if (!path || !is_file(path)) {
@@ -139,8 +94,7 @@ bool hub_settings_read(struct hub_settings *settings, struct region *region, str
     };
     return read_endpoint(settings, region, error) && read_stall_time(settings, error) &&
            (settings->is_offline || read_token(settings, region, error)) &&
-           find_path(either_variable("HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"), "hub",
-                     &settings->cache_folder, region, error) &&
+           hub_find_cache(&settings->cache_folder, region, error) &&
            (settings->cache_folder ||
             FAIL(error, ERROR_INVALID_ARGUMENT,
                  "there is no HOME to keep downloads in: set HF_HOME to a folder"));

@@ -1,7 +1,7 @@
 /* The environment variables that huggingface_hub reads, with its defaults. */
 #pragma once
 
-#include "engine/core/region.h"
+#include "engine/import/hub/hub_home.h"
 
 struct hub_settings {
     const char *endpoint; /* with no slash at its end */
@@ -14,6 +14,3 @@ struct hub_settings {
 
 /* The strings live in `region`, or in the environment. */
 bool hub_settings_read(struct hub_settings *settings, struct region *region, struct error *error);
-
-/* NULL if the variable is unset or empty. */
-const char *variable_if_set(const char *name);

@@ -10,6 +10,8 @@
 #include <string.h>
 #include <zip.h>
 
+#define TUNED_PREFIX "lora_"
+
 static struct subject current;
 
 static void read_numbers(const json_t *array, float *values)
@@ -73,12 +75,31 @@ static json_t *describe_input(const char *name, const struct tensor *tensor)
                      data);
 }
 
+/* A Trainer's output_dir with an adapter, whose base lies at the path that it records. */
+static void put_adapter_run(const char *name)
+{
+    static const char *const file_names[][2] = {{"adapter_config.json", "config.json"},
+                                                {"adapter_model.safetensors", "model.safetensors"}};
+    for (size_t i = 0; i < 2; i++) {
+        copy_file(source_path("tests/data/models/tuned/%s/%s", name, file_names[i][0]).text,
+                  scratch_path("models/m/checkpoint-2/%s", file_names[i][0]).text);
+        copy_file(
+            source_path("tests/data/models/served/bert_pretraining/%s", file_names[i][1]).text,
+            scratch_path("served/bert_pretraining/%s", file_names[i][1]).text);
+    }
+    write_text(scratch_path("models/m/checkpoint-2/trainer_state.json").text, "{}");
+}
+
 /* Of the outputs, only a pooler's may come besides the first. */
 static json_t *put_fixture(const char *name)
 {
     static const char input_prefix[] = "0.input.";
     static const char output_prefix[] = "0.output.";
-    rig_put("m", name);
+    if (strstr(name, TUNED_PREFIX) == name) {
+        put_adapter_run(name + strlen(TUNED_PREFIX));
+    } else {
+        rig_put("m", name);
+    }
     struct checkpoint *recorded = fixture_read_recording(name);
     json_t *inputs = json_array();
     for (size_t i = 0; i < recorded->tensor_count; i++) {

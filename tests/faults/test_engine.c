@@ -162,6 +162,7 @@ Test(engine, reload_a_resnet) { sweep_reload("resnet_basic", false); }
 Test(engine, reload_a_pickled_sequential) { sweep_reload(DIGITS, false); }
 Test(engine, reload_a_pickled_text_model) { sweep_reload("xlm_roberta_pickled", false); }
 Test(engine, reload_with_an_adapter) { sweep_reload("adapter_vit", false); }
+Test(engine, reload_a_run_of_adapters) { sweep_reload("lora_patterns", false); }
 Test(engine, reload_shards) { sweep_reload("bert_sharded", false); }
 Test(engine, reload_a_deflated_archive) { sweep_reload(DEFLATED_DIGITS, false); }
 Test(engine, reload_a_triton_model) { sweep_reload(TRITON_DIGITS, false); }

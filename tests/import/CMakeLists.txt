@@ -11,6 +11,10 @@ brine_test(import
           test_neighbours.c test_versions.c
   LIBRARIES brine_test_model_folder brine_serving PkgConfig::JANSSON)
 
+brine_test(adapters
+  SOURCES test_adapters.c
+  LIBRARIES brine_test_fixtures brine_test_model_folder)
+
 brine_test(triton_serving
   SOURCES test_triton_serving.c
   LIBRARIES brine_test_model_folder brine_test_server)

@@ -184,22 +184,6 @@ Test(neighbours, code_that_a_server_would_run_is_named)
     expect_handler(folder, "custom_pipelines");
 }
 
-static void expect_adapter_refusal(const char *changes, const char *words)
-{
-    struct path folder = copy_fixture("adapter_bert");
-    update_json(folder, "adapter_config.json", changes);
-    expect_refusal(folder, UNSUPPORTED, words);
-}
-
-Test(neighbours, an_adapter_that_is_not_plain_lora_is_refused)
-{
-    expect_adapter_refusal("{'peft_type': 'IA3'}", "\"IA3\"");
-    expect_adapter_refusal("{'use_dora': true}", "\"use_dora\"");
-    expect_adapter_refusal("{'alpha_pattern': {'query': 1}}", "\"alpha_pattern\"");
-    expect_adapter_refusal("{'init_lora_weights': 'pissa'}", "\"init_lora_weights\"");
-    expect_adapter_refusal("{'a_later_option': 2}", "\"a_later_option\"");
-}
-
 static struct path with_adapter(const char *fixture)
 {
     struct path folder = copy_fixture(fixture);
@@ -212,13 +196,8 @@ static struct path with_adapter(const char *fixture)
 
 Test(neighbours, an_adapter_is_never_left_out_unasked)
 {
-    expect_refusal(with_adapter("distilbert_bare"), UNSUPPORTED, "fits no linear layer");
+    expect_refusal(with_adapter("distilbert_bare"), UNSUPPORTED, "fits no layer");
     expect_refusal(with_adapter("exported_fixed"), UNSUPPORTED, "beside an exported program");
-    expect_refusal(with_text("bert_bare", "tuned/adapter_config.json", "{}"), UNSUPPORTED,
-                   "the folder tuned holds an adapter");
-    expect_refusal(
-        path_in(with_text("bert_bare", "all/a/adapter_config.json", "{}"), "model.safetensors"),
-        UNSUPPORTED, "the folder all/a holds an adapter");
 
     struct path folder = copy_fixture("adapter_bert");
     remove(path_in(folder, "adapter_config.json").text);
@@ -230,5 +209,13 @@ Test(neighbours, an_adapter_is_never_left_out_unasked)
 
     folder = copy_fixture("adapter_bert");
     remove(path_in(folder, "model.safetensors").text);
-    expect_refusal(folder, ERROR_INVALID_CHECKPOINT, "needs its base model's files");
+    expect_refusal(folder, ERROR_INVALID_CHECKPOINT, "needs its base model");
+}
+
+Test(neighbours, an_adapter_in_a_subfolder_is_passed_over_as_by_the_libraries)
+{
+    struct model_definition *base =
+        must_import(with_text("bert_bare", "lora/adapter_config.json", "{}"));
+    cr_expect(has_note(base, "passed over the adapter in lora"));
+    model_definition_destroy(base);
 }

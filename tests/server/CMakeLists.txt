@@ -35,7 +35,7 @@ brine_test(tasks
 brine_test(predict_command SOURCES cli/test_predict_command.c LIBRARIES brine_server brine_test_server)
 
 brine_test(hub
-  SOURCES hub/mock_hub.c hub/test_downloads.c
+  SOURCES hub/mock_hub.c hub/test_downloads.c hub/test_trainer_runs.c
   LIBRARIES brine_test_model_folder brine_test_server PkgConfig::MICROHTTPD)
 
 # These two mostly wait, so each runs beside a busy test instead of beside the other.

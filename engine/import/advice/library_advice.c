@@ -345,7 +345,9 @@ static void load_base(struct script *script, const json_t *adapter)
 static void name_base(struct script *script, const json_t *adapter, const char *merged)
 {
     const char *named = json_string_value(json_member(adapter, "base_model_name_or_path"));
-    if (script->files->weights_path && script->files->config) {
+    if (script->files->base) {
+        say(script, "base = %s\n", python_text(script, script->files->base->location.path).text);
+    } else if (script->files->weights_path && script->files->config) {
         say(script,
             "base = shutil.copytree(adapter, %s, ignore=shutil.ignore_patterns(\"adapter_*\", "
             "\"checkpoint-*\", %s))\n",
@@ -363,7 +365,8 @@ void advise_adapter(struct script *script)
     if (!adapter) {
         return;
     }
-    bool has_own_base = script->files->weights_path && script->files->config;
+    bool has_own_base =
+        !script->files->base && script->files->weights_path && script->files->config;
     struct word merged = word_of(script, "%s-merged", script->name.text);
     script_begin_python(script);
     say(script, "import peft, shutil, transformers\nadapter = %s\n",
@@ -378,8 +381,10 @@ void advise_adapter(struct script *script)
         "adapter).merge_and_unload().save_pretrained(\"%s\")\n",
         merged.text);
     if (!has_own_base) {
-        bool has_processor = *find_side_file(script, "tokenizer_config.json").text ||
-                             *find_side_file(script, "preprocessor_config.json").text;
+        const char *own = script->files->adapter.folder;
+        bool has_processor =
+            own && (is_file(word_of(script, "%stokenizer_config.json", own).text) ||
+                    is_file(word_of(script, "%spreprocessor_config.json", own).text));
         say(script, "transformers.AutoProcessor.from_pretrained(%s).save_pretrained(\"%s\")\n",
             has_processor ? "adapter" : "base", merged.text);
     }

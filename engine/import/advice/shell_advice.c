@@ -8,7 +8,7 @@
 
 #include <stdlib.h>
 
-static const char *const string_keys[] = {"architecture", "hidden_act", "weights", NULL};
+static const char *const string_keys[] = {"architecture", "base", "hidden_act", "weights", NULL};
 
 static struct word find_settings_path(struct script *script)
 {

@@ -60,7 +60,9 @@ struct family {
 
     /* These may be NULL. */
     const struct composite_class *composite_classes; /* ends with a zeroed entry */
-    struct name (*saved_name)(const char *name);     /* what it calls a weight that peft renames */
+    /* Pairs of a part of a name and its replacement, which make the names of transformers 4 and 5
+     * alike. An adapter may have other ones than its base. */
+    const char *const *renames;
 };
 
 /* Ends with NULL. */

@@ -162,6 +162,24 @@ static void read_saved_class(struct importer *importer, struct model_class *chos
         chosen->type ? (struct model_class){chosen->family, chosen->type, saved.ending} : saved;
 }
 
+/* config.json is the base model's, and an adapter may have been trained under another head. */
+static void read_trained_class(struct importer *importer, struct model_class *chosen)
+{
+    const char *ending = importer->trained_class;
+    const struct family *family = chosen->family ? chosen->family : importer->family;
+    if (chosen->ending || !ending) {
+        return;
+    }
+    if (matches_any(ending, family->class_endings)) {
+        chosen->ending = ending;
+    } else if (importer->files->adapter.is_class_stated) {
+        REFUSE_WITH(importer, BY(REMEDY_MERGING), ERROR_UNSUPPORTED_OPERATION,
+                    "the adapter was trained in a class whose name ends in %.100s, and Brine does "
+                    "not run that head on %s",
+                    ending, family->name);
+    }
+}
+
 /* A head's prefix tells families with the same weights apart. But users' own classes put any of
  * them under the best-known name, so the weights' marks must agree with the prefix. */
 static const struct family *infer_family(struct importer *importer)
@@ -201,8 +219,7 @@ struct model_class choose_model_class(struct importer *importer)
         return (struct model_class){importer->family, importer->family->types, NULL};
     }
     struct model_class chosen = read_stated_type(importer);
-    /* config.json is the base model's, and an adapter may have brought another head. */
-    chosen.ending = chosen.ending ? chosen.ending : importer->files->adapter.head;
+    read_trained_class(importer, &chosen);
     read_saved_class(importer, &chosen);
     if (!chosen.type) {
         chosen.family = infer_family(importer);

@@ -49,10 +49,8 @@ static void survey_subfolder(struct importer *importer, const char *prefix, cons
     for (size_t i = 0; i < folder.other_count && !has_failed(importer); i++) {
         const char *file_name = folder.others[i];
         if (strcmp(file_name, "adapter_config.json") == 0) {
-            REFUSE_WITH(importer, BY_SETTING("ignore", name), ERROR_UNSUPPORTED_OPERATION,
-                        "the folder %s holds an adapter. To apply it, move its files beside the "
-                        "weights. To leave it out, put {\"ignore\": [\"%s\"]} in brine.json",
-                        name, name);
+            add_note(importer, "passed over the adapter in %s: to apply it, serve that folder",
+                     name);
         } else if (folder.weights_count == 0 && scaler_has_data_extension(file_name) &&
                    scaler_is_in_file(importer->definition,
                                      scratch_text(importer, "%s%s", path, file_name), false)) {
@@ -136,5 +134,8 @@ void account_for_companions(struct importer *importer)
     survey_folder(importer, prefixes->general);
     if (prefixes->version && is_folder(prefixes->version)) {
         survey_folder(importer, prefixes->version);
+    }
+    if (prefixes->checkpoint) {
+        survey_folder(importer, prefixes->checkpoint);
     }
 }

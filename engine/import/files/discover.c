@@ -2,6 +2,7 @@
 
 #include "engine/checkpoint/io/byte_range.h"
 #include "engine/import/files/folder.h"
+#include "engine/import/files/trainer_run.h"
 #include "engine/import/files/versions.h"
 
 #include <errno.h>
@@ -206,11 +207,14 @@ static bool search_folder(struct model_locations *found, const char *path,
             return false;
         }
     }
-    if (self->parent || found->count > count_before) {
+    if (found->count > count_before) {
         return true;
     }
-    folder_adopt_data_files(&folder);
-    return folder.weights_count == 0 || add_location(found, location, error);
+    if (!self->parent) {
+        folder_adopt_data_files(&folder);
+    }
+    return folder_holds_model(&folder, &is_one_model, region, error) &&
+           (!is_one_model || add_location(found, location, error));
 }
 
 static bool search(struct model_locations *found, const char *path, const struct ancestor *parent,

@@ -73,6 +73,16 @@ bool stem_is_generic(const char *stem)
     return matches_any(stem, generic_stems);
 }
 
+struct span recorded_name(const char *path)
+{
+    struct span whole = span_trim(span_of(path), "/\\");
+    size_t start = whole.size_bytes;
+    while (start > 0 && !strchr("/\\", whole.bytes[start - 1])) {
+        start--;
+    }
+    return span_at(whole.bytes + start, whole.size_bytes - start);
+}
+
 bool path_exists(const char *path)
 {
     struct stat status;
@@ -121,6 +131,7 @@ const struct file_format *weights_format(const char *file_name)
 static void add_file(struct folder *folder, struct weights_file file)
 {
     folder->has_description |= matches_any(file.name, descriptions);
+    folder->has_adapter |= strcmp(file.name, ADAPTER_CONFIG_FILE) == 0;
     if (file.format && file.format->is_usually_data && stem_is_generic(file.stem)) {
         folder->stand_ins[folder->stand_in_count++] = file;
     }
@@ -131,6 +142,12 @@ static void add_file(struct folder *folder, struct weights_file file)
     } else {
         folder->weights[folder->weights_count++] = file;
     }
+}
+
+static bool is_checkpoint_name(const char *name)
+{
+    const char *step = starts_with(name, "checkpoint-") ? name + strlen("checkpoint-") : "";
+    return *step && !step[strspn(step, "0123456789")];
 }
 
 static bool add_entry(struct folder *folder, const char *name, struct region *region,
@@ -145,6 +162,8 @@ static bool add_entry(struct folder *folder, const char *name, struct region *re
     if (!is_folder(path)) {
         add_file(folder, (struct weights_file){last_component(path), stem,
                                                file_format_by_name(name, NULL)});
+    } else if (is_checkpoint_name(name)) {
+        folder->checkpoints[folder->checkpoint_count++] = last_component(path);
     } else if (!matches_any(name, clutter_folders)) {
         folder->has_description |= matches_any(name, first_module_folders);
         folder->subfolders[folder->subfolder_count++] = last_component(path);
@@ -163,6 +182,11 @@ static int compare_stems(const void *left, const void *right)
     const struct weights_file *second = right;
     int order = strcmp(first->stem, second->stem);
     return order ? order : strcmp(first->name, second->name);
+}
+
+static int compare_steps(const void *left, const void *right)
+{
+    return strverscmp(*(const char *const *)left, *(const char *const *)right);
 }
 
 bool folder_read(struct folder *folder, const char *path, struct region *region,
@@ -186,13 +210,17 @@ bool folder_read(struct folder *folder, const char *path, struct region *region,
     folder->stand_ins = REGION_NEW(region, struct weights_file, room, error);
     folder->others = REGION_NEW(region, const char *, room, error);
     folder->subfolders = REGION_NEW(region, const char *, room, error);
-    bool succeeded = folder->weights && folder->stand_ins && folder->others && folder->subfolders;
+    folder->checkpoints = REGION_NEW(region, const char *, room, error);
+    bool succeeded = folder->weights && folder->stand_ins && folder->others && folder->subfolders &&
+                     folder->checkpoints;
     for (int i = 0; i < entry_count; i++) {
         succeeded = succeeded && add_entry(folder, entries[i]->d_name, region, error);
         free(entries[i]);
     }
     free(entries);
-    if (folder->weights) {
+    if (succeeded) {
+        qsort(folder->checkpoints, folder->checkpoint_count, sizeof *folder->checkpoints,
+              compare_steps);
         qsort(folder->weights, folder->weights_count, sizeof *folder->weights, compare_stems);
     }
     return succeeded;

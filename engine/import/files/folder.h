@@ -2,6 +2,7 @@
 #pragma once
 
 #include "engine/checkpoint/file_formats.h"
+#include "engine/core/text/span.h"
 
 /* Earlier versions of sentence-transformers saved the weights and side files of a model's first
  * module in one of these subfolders. The list ends with NULL. */
@@ -13,7 +14,7 @@ struct weights_file {
     const struct file_format *format;
 };
 
-/* The lists are sorted: the weights by stem. Dot names and the folders that trainers leave are in
+/* The lists are sorted: the weights by stem. Dot names and the folders of other formats are in
  * none. */
 struct folder {
     const char *path;
@@ -23,11 +24,14 @@ struct folder {
     size_t other_count;
     const char **subfolders;
     size_t subfolder_count;
+    const char **checkpoints; /* a Trainer's checkpoint-N folders, in the order of N */
+    size_t checkpoint_count;
     /* The files among the others that may be weights after all, such as model.npz. */
     struct weights_file *stand_ins;
     size_t stand_in_count;
     bool has_description; /* a file such as config.json or brine.json, or such a subfolder */
-    bool has_shards;      /* shards are not listed in `weights`: their index stands for them */
+    bool has_adapter;
+    bool has_shards; /* shards are not listed in `weights`: their index stands for them */
 };
 
 /* Everything in `folder` lives in `region`. */
@@ -66,6 +70,9 @@ bool have_one_stem(const char *file_name, const char *other);
 
 /* True for the stems that say nothing about a model, such as "pytorch_model". */
 bool stem_is_generic(const char *stem);
+
+/* The last part of a path that some program wrote down, perhaps on Windows. */
+struct span recorded_name(const char *path);
 
 /* True for a dangling link too, so that opening it reports the fault. */
 bool path_exists(const char *path);

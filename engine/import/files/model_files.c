@@ -2,10 +2,12 @@
 
 #include "engine/checkpoint/io/byte_range.h"
 #include "engine/core/allocate.h"
+#include "engine/import/adapters/base_model.h"
 #include "engine/import/advice/advice.h"
 #include "engine/import/files/folder.h"
 #include "engine/import/files/neighbours.h"
 #include "engine/import/files/side_file.h"
+#include "engine/import/files/trainer_run.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -21,13 +23,15 @@ bool model_files_ignore(const struct model_files *files, const char *name)
     return false;
 }
 
-bool model_files_find(const struct model_files *files, const char *name, struct region *region,
-                      const char **path, struct error *error)
+/* Adds to `distance` one for each place that lacks the file. */
+static bool find_side_file(const struct model_files *files, const char *name, struct region *region,
+                           const char **path, size_t *distance, struct error *error)
 {
     const struct side_prefixes *prefixes = &files->prefixes;
     bool is_ignored = model_files_ignore(files, name);
     const char *const places[] = {
         prefixes->own,
+        is_ignored ? NULL : prefixes->checkpoint,
         is_ignored ? NULL : prefixes->version,
         is_ignored || !prefixes->uses_general ? NULL : prefixes->general,
     };
@@ -38,21 +42,29 @@ bool model_files_find(const struct model_files *files, const char *name, struct 
             return false;
         }
         *path = path_exists(place) ? place : NULL;
+        *distance += !*path;
     }
-    return true;
+    return *path || is_ignored || !files->base || !base_model_lends(files, name) ||
+           find_side_file(files->base, name, region, path, distance, error);
 }
 
-/* The more specific a place is, the longer its prefix. */
+bool model_files_find(const struct model_files *files, const char *name, struct region *region,
+                      const char **path, struct error *error)
+{
+    return find_side_file(files, name, region, path, &(size_t){0}, error);
+}
+
 bool model_files_is_nearer(const struct model_files *files, const char *name, const char *other,
                            bool *is_nearer, struct error *error)
 {
     struct region region = {0};
     const char *path = NULL;
     const char *other_path = NULL;
-    bool is_looked_for = model_files_find(files, name, &region, &path, error) &&
-                         model_files_find(files, other, &region, &other_path, error);
-    *is_nearer =
-        path && other_path && strlen(path) - strlen(name) > strlen(other_path) - strlen(other);
+    size_t distance = 0;
+    size_t other_distance = 0;
+    bool is_looked_for = find_side_file(files, name, &region, &path, &distance, error) &&
+                         find_side_file(files, other, &region, &other_path, &other_distance, error);
+    *is_nearer = path && other_path && distance < other_distance;
     region_release(&region);
     return is_looked_for;
 }
@@ -120,6 +132,36 @@ static bool choose_weights_folder(struct model_files *files, const struct model_
     return true;
 }
 
+static bool keep_note(struct model_files *files, const char *note, struct error *error)
+{
+    if (!REGION_GROW(&files->region, files->notes, files->note_count, error)) {
+        return false;
+    }
+    files->notes[files->note_count++] = note;
+    return true;
+}
+
+/* If `folder` is a Trainer's output_dir, moves it and its prefix on to the chosen checkpoint. */
+static bool enter_checkpoint(struct model_files *files, struct folder *folder, const char **prefix,
+                             struct error *error)
+{
+    struct region *region = &files->region;
+    struct run_choice choice;
+    if (!choose_run_checkpoint(folder, &choice, region, error)) {
+        return false;
+    }
+    if (!choice.name) {
+        return true;
+    }
+    const char *outer = files->weights_folder;
+    files->weights_folder =
+        region_format(region, error, "%s%s%s", outer ? outer : "", outer ? "/" : "", choice.name);
+    *prefix = files->prefixes.checkpoint =
+        region_format(region, error, "%s%s/", *prefix, choice.name);
+    return files->weights_folder && *prefix && keep_note(files, choice.note, error) &&
+           folder_read_if_able(folder, *prefix, region, error);
+}
+
 static bool locate_in_folder(struct model_files *files, const struct model_location *location,
                              struct side_prefixes *prefixes, struct error *error)
 {
@@ -138,7 +180,12 @@ static bool locate_in_folder(struct model_files *files, const struct model_locat
         !folder_read_if_able(&folder, place, region, error)) {
         return false;
     }
+    if (folder.weights_count == 0 && !folder.has_adapter &&
+        !enter_checkpoint(files, &folder, &place, error)) {
+        return false;
+    }
     size_t count = folder.weights_count;
+    files->has_weights = count > 0 || folder.has_shards;
     if (count == 0 || strcmp(folder.weights[0].stem, folder.weights[count - 1].stem) != 0) {
         return true;
     }
@@ -205,10 +252,7 @@ static const char *find_weights_in_folder(struct model_files *files,
                 break;
             }
         }
-        if (files->adapter.checkpoint || files->side_file_error.remedy.kind == REMEDY_MERGING) {
-            error_append(error, ". An adapter needs its base model's files beside it");
-            error->remedy = BY(REMEDY_MERGING);
-        } else if (files->triton && !location->has_version_folder) {
+        if (files->triton && !location->has_version_folder) {
             error_append(error, ", in a version folder such as 1 (with no leading 0)");
         }
         return NULL;
@@ -322,45 +366,146 @@ static bool read_config(struct model_files *files, const char **weights_file, st
     return true;
 }
 
-static bool read_files(struct model_files *files, const struct model_location *location,
-                       struct error *error)
+static bool read_files(struct model_files *files, struct error *error);
+
+/* An adapter's base lies in its folder, or in the model's if the adapter is a version, unless
+ * brine.json says otherwise. */
+static bool needs_base(struct model_files *files, bool *is_needed, struct error *error)
 {
-    files->location = *location;
-    bool is_bare_file = !is_folder(location->path);
-    if (!(is_bare_file ? locate_beside_file(files, location->path, &files->prefixes, error)
-                       : locate_in_folder(files, location, &files->prefixes, error))) {
+    *is_needed = files->adapter.config && !files->is_base;
+    if (!*is_needed || files->settings.values[SETTING_BASE]) {
+        return true;
+    }
+    *is_needed = !files->bare_name && !files->has_weights;
+    struct folder top;
+    if (!*is_needed || !files->weights_folder) {
+        return true;
+    }
+    if (!folder_read_if_able(&top, files->location.path, &files->region, error)) {
         return false;
     }
+    *is_needed = top.weights_count == 0;
+    files->weights_folder = *is_needed ? files->weights_folder : NULL;
+    return true;
+}
+
+static bool read_base(struct model_files *base, const char *path, struct error *error)
+{
+    base->is_base = true;
+    base->location = (struct model_location){last_component(path), "1", .path = path};
+    if (!base_model_choose_weights(path, &base->location.origin.weights_file, &base->region,
+                                   error) ||
+        !read_files(base, error)) {
+        return false;
+    }
+    if (base->adapter.config) {
+        return FAIL(error, ERROR_UNSUPPORTED_OPERATION,
+                    "its folder has an adapter of its own, and Brine merges only one");
+    }
+    *error = base->side_file_error.code == ERROR_NONE ? *error : base->side_file_error;
+    return base->side_file_error.code == ERROR_NONE;
+}
+
+static bool open_base(struct model_files *files, struct error *error)
+{
+    struct base_place place;
+    const char *tokenizer = NULL;
+    const char *modules;
+    const char *config;
+    if (!base_model_find(files, &place, error) ||
+        !model_files_find_tokenizer(files, &files->region, &tokenizer, error) ||
+        !model_files_find(files, "modules.json", &files->region, &modules, error) ||
+        !model_files_find(files, "config.json", &files->region, &config, error)) {
+        return false;
+    }
+    if (!place.path) {
+        base_model_raise_missing(files, &place, error);
+        return false;
+    }
+    files->has_own_tokenizer = tokenizer != NULL;
+    files->has_own_modules = modules != NULL;
+    files->has_own_config = config != NULL;
+    files->base = ALLOCATE(struct model_files, 1, error);
+    if (!files->base || !read_base(files->base, place.path, error)) {
+        error_add_context(error, "the adapter's base");
+        error->remedy = BY(REMEDY_NONE);
+        return false;
+    }
+    files->checkpoint = files->base->checkpoint;
+    files->base->checkpoint = NULL;
+    files->weights_path = files->base->weights_path;
+    return keep_note(files, place.note, error) && base_model_lend_settings(files, error);
+}
+
+static bool open_weights(struct model_files *files, const char *file_name, struct error *error)
+{
+    const struct model_location *location = &files->location;
+    file_name = file_name ? file_name : location->origin.weights_file;
+    /* A file named on the command line outranks one named in brine.json. */
+    files->weights_path = files->bare_name
+                              ? location->path
+                              : find_weights_in_folder(files, location, file_name, error);
+    if (files->side_file_error.code == ERROR_NONE && files->weights_path && !files->prefixes.own) {
+        check_side_files_have_plain_names(files, files->weights_path, &files->side_file_error);
+    }
+    files->weights_name = files->bare_name ? files->bare_name : file_name;
+    files->checkpoint = files->weights_path ? checkpoint_open(files->weights_path, error) : NULL;
+    return files->checkpoint != NULL;
+}
+
+static bool locate(struct model_files *files, struct error *error)
+{
+    const struct model_location *location = &files->location;
+    return is_folder(location->path)
+               ? locate_in_folder(files, location, &files->prefixes, error)
+               : locate_beside_file(files, location->path, &files->prefixes, error);
+}
+
+/* Reads the side files that say where the weights are. A fault goes to side_file_error. */
+static bool read_choice(struct model_files *files, const char **file_name)
+{
+    const struct model_location *location = &files->location;
     struct error *fault = &files->side_file_error;
     if (location->failure) {
         *fault = *location->failure;
+        return false;
     }
+    return read_settings(files, file_name, fault) &&
+           (files->bare_name || read_triton_config(files, location, file_name, fault)) &&
+           adapter_read(&files->adapter, files, fault);
+}
+
+static bool read_files(struct model_files *files, struct error *error)
+{
+    struct error *fault = &files->side_file_error;
     const char *file_name = NULL;
-    bool is_choice_sound = !location->failure && read_settings(files, &file_name, fault) &&
-                           (is_bare_file || read_triton_config(files, location, &file_name, fault));
-    bool is_sound = is_choice_sound && check_no_side_file_is_in_doubt(files, fault) &&
-                    read_labels(files, fault) && read_config(files, &file_name, fault) &&
-                    adapter_read(&files->adapter, files, fault);
-    file_name = file_name ? file_name : location->origin.weights_file;
-    /* A file named on the command line outranks one named in brine.json. */
-    const char *weights_path =
-        is_bare_file ? location->path : find_weights_in_folder(files, location, file_name, error);
-    if (is_sound && weights_path && !files->prefixes.own) {
-        check_side_files_have_plain_names(files, weights_path, fault);
+    bool has_base;
+    if (!locate(files, error)) {
+        return false;
     }
-    files->weights_path = weights_path;
-    files->weights_name = is_bare_file ? files->bare_name : file_name;
-    files->checkpoint = weights_path ? checkpoint_open(weights_path, error) : NULL;
-    if (!files->checkpoint && !is_choice_sound) {
+    bool is_choice_sound = read_choice(files, &file_name) && adapter_open(&files->adapter, fault);
+    bool is_open = needs_base(files, &has_base, error) && (!has_base || open_base(files, error));
+    /* The advice for a refused adapter depends on config.json. */
+    struct error *next_fault = is_choice_sound ? fault : &(struct error){0};
+    if (is_open && (is_choice_sound || files->adapter.config) &&
+        check_no_side_file_is_in_doubt(files, next_fault) && read_labels(files, next_fault)) {
+        read_config(files, &file_name, next_fault);
+    }
+    is_open = is_open && (has_base || open_weights(files, file_name, error));
+    if (!is_open && !is_choice_sound) {
         *error = *fault; /* the broken file may have named other weights */
     }
-    return files->checkpoint && sentence_settings_read(&files->sentence, files, error);
+    return is_open && sentence_settings_read(&files->sentence, files, error);
 }
 
 struct model_files *model_files_open(const struct model_location *location, struct error *error)
 {
     struct model_files *files = ALLOCATE(struct model_files, 1, error);
-    if (files && !read_files(files, location, error)) {
+    if (!files) {
+        return NULL;
+    }
+    files->location = *location;
+    if (!read_files(files, error)) {
         advise(files, error);
         model_files_destroy(files);
         return NULL;
@@ -368,12 +513,37 @@ struct model_files *model_files_open(const struct model_location *location, stru
     return files;
 }
 
+bool model_find_absent_base(const struct model_location *location, const char **address,
+                            struct region *region, struct error *error)
+{
+    *address = NULL;
+    struct model_files *files = ALLOCATE(struct model_files, 1, error);
+    if (!files) {
+        return false;
+    }
+    files->location = *location;
+    struct error *cause = &files->side_file_error;
+    struct base_place place;
+    bool has_base;
+    const char *config;
+    if (locate(files, cause) &&
+        model_files_find(files, ADAPTER_CONFIG_FILE, &files->region, &config, cause) && config &&
+        read_choice(files, &(const char *){NULL}) && needs_base(files, &has_base, cause) &&
+        has_base && base_model_find(files, &place, cause) && !place.path && place.address) {
+        *address = region_format(region, cause, "%s", place.address);
+    }
+    bool had_room = had_memory(cause, error);
+    model_files_destroy(files);
+    return had_room;
+}
+
 void model_files_destroy(struct model_files *files)
 {
     if (!files) {
         return;
     }
-    checkpoint_destroy(files->adapter.checkpoint);
+    model_files_destroy(files->base);
+    adapter_release(&files->adapter);
     json_decref(files->class_names);
     checkpoint_destroy(files->checkpoint);
     settings_release(&files->settings);

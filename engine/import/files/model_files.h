@@ -1,7 +1,7 @@
 /* The inside of import.h's model_files, for this layer alone. */
 #pragma once
 
-#include "engine/import/adapter.h"
+#include "engine/import/adapters/adapter.h"
 #include "engine/import/import.h"
 #include "engine/import/settings/sentence_settings.h"
 #include "engine/import/settings/settings.h"
@@ -9,10 +9,11 @@
 
 /* Where config.json and its like are looked for: a file's name is appended to each in turn. */
 struct side_prefixes {
-    const char *own;     /* "folder/stem."; NULL for a folder of weights with several stems */
-    const char *version; /* "folder/2/", or that of weights_folder; NULL for a bare file */
-    const char *general; /* "folder/"; NULL for files that were made in memory */
-    bool uses_general;   /* the files under `general` are this model's, and no other's */
+    const char *own;        /* "folder/stem."; NULL for a folder of weights with several stems */
+    const char *checkpoint; /* "folder/checkpoint-500/", in a Trainer's output_dir; or NULL */
+    const char *version;    /* "folder/2/", or that of weights_folder; NULL for a bare file */
+    const char *general;    /* "folder/"; NULL for files that were made in memory */
+    bool uses_general;      /* the files under `general` are this model's, and no other's */
 };
 
 struct model_files {
@@ -20,11 +21,20 @@ struct model_files {
     struct model_location location; /* its strings are borrowed */
     const char *weights_path;       /* NULL if none were found */
     struct side_prefixes prefixes;
-    const char *bare_name;    /* the name of a file that is served by itself; NULL for a folder */
-    const char *weights_name; /* that, or the name that a side file gives; or NULL */
-    const char
-        *weights_folder; /* the subfolder with the weights: a version, or a module; or NULL */
+    const char *bare_name;      /* the name of a file that is served by itself; NULL for a folder */
+    const char *weights_name;   /* that, or the name that a side file gives; or NULL */
+    const char *weights_folder; /* a version's, a module's or a checkpoint's subfolder; or NULL */
+    bool has_weights;           /* in that folder, or else in the model's */
     struct adapter adapter;
+    /* An adapter's base, if it lies elsewhere. It lends side files, and has given up its tensors.
+     */
+    struct model_files *base;
+    bool is_base;
+    bool has_own_tokenizer; /* these three are set only where there is a base */
+    bool has_own_modules;
+    bool has_own_config;
+    const char **notes; /* how the files were chosen, for the log */
+    size_t note_count;
     struct checkpoint *checkpoint;
     struct settings settings;
     struct sentence_settings sentence;

@@ -2,6 +2,7 @@
 
 #include "engine/core/hash.h"
 #include "engine/import/files/model_files.h"
+#include "engine/import/files/trainer_run.h"
 #include "engine/json/json_memory.h"
 #include "engine/json/json_reader.h"
 
@@ -51,10 +52,12 @@ static bool list_versions(const struct folder *folder, bool needs_weights, struc
         if (!is_version_name(name)) {
             continue;
         }
-        if (needs_weights && !folder_read_child(folder, name, &subfolder, region, error)) {
+        bool holds_model = true;
+        if (needs_weights && !(folder_read_child(folder, name, &subfolder, region, error) &&
+                               folder_holds_model(&subfolder, &holds_model, region, error))) {
             return false;
         }
-        if (!needs_weights || subfolder.weights_count > 0) {
+        if (holds_model) {
             all->items[all->count++].name = name;
         }
     }

@@ -133,6 +133,7 @@ struct rule {
 static const struct rule rules[SETTING_COUNT] = {
     [SETTING_ARCHITECTURE] = {"architecture", is_text, "a string"},
     [SETTING_WEIGHTS] = {"weights", is_text, "a string"},
+    [SETTING_BASE] = {"base", is_text, "a path, or a model's name on the hub"},
     [SETTING_INPUT_SHAPE] = {"input_shape", is_shape,
                              "a list of sizes, with -1 for a free one, such as [-1, 3, 224, 224]"},
     [SETTING_INPUT_NAMES] = {"input_names", is_name_list, "a list of different names"},

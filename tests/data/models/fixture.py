@@ -53,8 +53,8 @@ def run(model: nn.Module, request: Request) -> dict[str, Tensor]:
         return {key: value for key, value in model(**request).items() if torch.is_tensor(value)}
 
 
-def record(name: str, model: nn.Module, requests: Iterable[Request], **settings: Any) -> Path:
-    """Save the model's results as CASE.input.NAME and CASE.output.NAME; return its new folder."""
+def save_results(name: str, model: nn.Module, requests: Iterable[Request]) -> None:
+    """Save the model's results as CASE.input.NAME and CASE.output.NAME."""
     recorded = {}
     for case, request in enumerate(requests):
         for role, values in (("input", request), ("output", run(model.eval(), request))):
@@ -62,6 +62,11 @@ def record(name: str, model: nn.Module, requests: Iterable[Request], **settings:
                 assert value.isfinite().all(), f"{name}: {key} is not finite"
                 recorded[f"{case}.{role}.{key}"] = value.contiguous().clone()
     save_file(recorded, EXPECTED / f"{name}.safetensors")
+
+
+def record(name: str, model: nn.Module, requests: Iterable[Request], **settings: Any) -> Path:
+    """Save the model's results, and return its new folder."""
+    save_results(name, model, requests)
     folder = SERVED / name
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()

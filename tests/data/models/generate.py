@@ -4,6 +4,7 @@
 
 served/NAME/ is a model folder, expected/NAME.safetensors holds its inputs and outputs, and
 refused/ holds files that Brine must not serve. exported.py makes those named exported_*.
+tuned/NAME/ is an adapter of a served model, with its results in expected/lora_NAME.safetensors.
 A GROUP is a function in some module's GROUPS. Naming any makes only their models.
 """
 
@@ -15,6 +16,7 @@ import checkpoints
 import convolutional
 import detection
 import embeddings
+import lora_variants
 import modern_text
 import sequential
 import swin
@@ -48,6 +50,7 @@ def main() -> None:
         towers,
         swin,
         detection,
+        lora_variants,  # its bases are the models above
     )
     groups = [group for module in modules for group in module.GROUPS]
     names = set(sys.argv[1:])

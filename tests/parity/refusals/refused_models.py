@@ -166,18 +166,30 @@ def remote_code() -> Case:
     return Case("mine", request, model(**request)["last_hidden_state"])
 
 
-def adapter(name: str, is_beside_base: bool, **options: Any) -> Case:
+def adapter(name: str, is_beside_base: bool, is_lora: bool = True) -> Case:
     """The base was saved with no classifier, which the adapter brings."""
     build(f"{name}Model", **TEXT).save_pretrained("base")
     transformers.TokenizersBackend(tokenizer_file=str(TOKENIZER)).save_pretrained("base")
     base = transformers.AutoModelForSequenceClassification.from_pretrained("base", num_labels=3)
-    config = peft.LoraConfig(
-        task_type="SEQ_CLS", target_modules=["query"], init_lora_weights=False, **options
+    options = {"task_type": "SEQ_CLS", "target_modules": ["query"]}
+    config = (
+        peft.LoraConfig(init_lora_weights=False, **options)
+        if is_lora
+        else peft.IA3Config(init_ia3_weights=False, feedforward_modules=[], **options)
     )
     model = peft.get_peft_model(base, config).eval()
     model.save_pretrained("base" if is_beside_base else "mine")
     request = tokens(True)
     return Case("base" if is_beside_base else "mine", request, model(**request).logits)
+
+
+def adapter_of_moved_base() -> Case:
+    case = adapter("Bert", False)
+    path = Path(case.path, "adapter_config.json")
+    config = json.loads(path.read_text()) | {"base_model_name_or_path": "/gone/first"}
+    path.write_text(json.dumps(config))
+    case.answers = ["../base"]
+    return case
 
 
 def settle(model: nn.Module, request: Tensor) -> nn.Module:
@@ -367,8 +379,9 @@ CASES: dict[str, Callable[[], Case]] = {
         transformers.WhisperFeatureExtractor(),
     ),
     "remote_code": remote_code,
-    "adapter_alone": partial(adapter, "Bert", False),
-    "dora_beside_base": partial(adapter, "Bert", True, use_dora=True),
+    "adapter_of_moved_base": adapter_of_moved_base,
+    "ia3_alone": partial(adapter, "Bert", False, is_lora=False),
+    "ia3_beside_base": partial(adapter, "Bert", True, is_lora=False),
     "adapter_of_albert": partial(adapter, "Albert", False),
     "timm_folder": timm_folder,
     "timm_state_dict": partial(

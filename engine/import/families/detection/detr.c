@@ -173,6 +173,8 @@ const struct family detr_family = {
     .backbone = "detr.model.", /* the longer one must be tried first */
     .other_backbone = "model.",
     .inner_model = "backbone.",
+    .renames = STRINGS("backbone.conv_encoder.", "backbone.", ".out_proj", ".o_proj", "_linear.",
+                       "_proj.", ".mlp.fc", ".fc"),
     .weightless_submodules = STRINGS(DETECTOR_SUBMODULES),
     .types =
         (const struct model_type[]){{"detr", "Detr", "DETR", .processor = "DetrImageProcessor"},

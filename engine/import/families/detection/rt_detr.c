@@ -279,6 +279,8 @@ const struct family rt_detr_family = {
     .telling_names = {"enc_score_head.weight", "encoder_input_proj.0.0.weight"},
     .backbone = "model.",
     .inner_model = "backbone.",
+    .renames =
+        STRINGS("encoder.encoder.", "encoder.aifi.", ".out_proj", ".o_proj", ".mlp.fc", ".fc"),
     .weightless_submodules = STRINGS(DETECTOR_SUBMODULES, "*.conv3", "*.encoder_attn.attn",
                                      "encoder.aifi*", "encoder.encoder*"),
     .types =

@@ -1,12 +1,9 @@
 /* The ViT of the transformers library. save_pretrained() writes version 4's names for the layers,
  * while state_dict() and peft write version 5's. */
-#include "engine/core/allocate.h"
 #include "engine/core/text/patterns.h"
 #include "engine/import/families/sentence/sentence_modules.h"
 #include "engine/import/families/transformer/patch_encoder.h"
 #include "engine/import/signature.h"
-
-#include <string.h>
 
 static const struct transformer_layout layout_4 = {
     .layers = "encoder.layer.",
@@ -37,27 +34,21 @@ static const struct transformer_config config = {
     .standard_sizes = patch_encoder_sizes,
 };
 
-static struct name name_in_version_4(const char *name)
-{
-    const char *const renames[][2] = {
-        {layout_5.attention.projections[0], layout_4.attention.projections[0]},
-        {layout_5.attention.projections[1], layout_4.attention.projections[1]},
-        {layout_5.attention.projections[2], layout_4.attention.projections[2]},
-        {layout_5.attention.output, layout_4.attention.output},
-        {layout_5.mlp.input, layout_4.mlp.input},
-        {layout_5.mlp.output, layout_4.mlp.output},
-        {"layernorm", "layernorm"},
-    };
-    const char *number = starts_with(name, layout_5.layers) ? name + strlen(layout_5.layers) : "";
-    const char *dot = strchr(number, '.');
-    for (size_t i = 0; dot && i < COUNT_OF(renames); i++) {
-        if (starts_with(dot + 1, renames[i][0])) {
-            return name_of("%s%.*s.%s%s", layout_4.layers, (int)(dot - number), number,
-                           renames[i][1], dot + 1 + strlen(renames[i][0]));
-        }
-    }
-    return name_of("%s", name);
-}
+static const char *const renames[] = {"encoder.layer.",
+                                      "layers.",
+                                      "attention.query",
+                                      "q_proj",
+                                      "attention.key",
+                                      "k_proj",
+                                      "attention.value",
+                                      "v_proj",
+                                      "attention.output.dense",
+                                      "attention.o_proj",
+                                      "intermediate.dense",
+                                      "mlp.fc1",
+                                      "output.dense",
+                                      "mlp.fc2",
+                                      NULL};
 
 static void build_bare(const struct patch_model *model, struct value *tokens)
 {
@@ -99,7 +90,7 @@ static const struct model_type types[] = {{"vit", "ViT", "ViT", .processor = "Vi
                                           {0}};
 
 #define VIT_FAMILY(version_layout)                                                            \
-    .name = "ViT", .build = build, .backbone = "vit.", .types = types,                        \
+    .name = "ViT", .build = build, .backbone = "vit.", .renames = renames, .types = types,    \
     .weightless_submodules = STRINGS(USUAL_SUBMODULES, "decoder*"),                           \
     .class_endings = STRINGS("Model", "ForImageClassification", "ForMaskedImageModeling"),    \
     .config_keys = STRINGS("image_size", "patch_size", "qkv_bias", "head_dim", "pooler_act",  \
@@ -116,7 +107,6 @@ static const struct model_type types[] = {{"vit", "ViT", "ViT", .processor = "Vi
 const struct family transformers_vit_family = {
     VIT_FAMILY(&layout_4),
     .telling_names = {"embeddings.cls_token", "encoder.layer.0.attention.attention.query.weight"},
-    .saved_name = name_in_version_4,
 };
 
 const struct family transformers_5_vit_family = {

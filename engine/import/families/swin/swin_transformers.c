@@ -41,6 +41,22 @@ static const struct swin_names names_5 = {
     .bias_table = "attention.relative_position_bias.relative_position_bias_table",
 };
 
+static const char *const renames[] = {"self.query",
+                                      "q_proj",
+                                      "self.key",
+                                      "k_proj",
+                                      "self.value",
+                                      "v_proj",
+                                      "self.relative_position_bias_",
+                                      "relative_position_bias.relative_position_bias_",
+                                      "attention.output.dense",
+                                      "attention.o_proj",
+                                      "intermediate.dense",
+                                      "mlp.fc1",
+                                      "output.dense",
+                                      "mlp.fc2",
+                                      NULL};
+
 static int64_t read_image_side(struct importer *importer, int axis)
 {
     struct json_field size = config_option(importer, "image_size");
@@ -161,7 +177,7 @@ static void build(struct importer *importer)
 #define FIRST_LAYER "encoder.layers.0.blocks.0."
 
 #define SWIN_FAMILY(type, class_prefix, title)                                                     \
-    .name = (title), .build = build, .is_traced = true, .backbone = type ".",                      \
+    .name = (title), .build = build, .is_traced = true, .renames = renames, .backbone = type ".",  \
     .types =                                                                                       \
         (const struct model_type[]){{type, class_prefix, title, .processor = "ViTImageProcessor"}, \
                                     {0}},                                                          \

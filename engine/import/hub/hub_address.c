@@ -1,4 +1,4 @@
-#include "server/hub/hub_address.h"
+#include "engine/import/hub/hub_address.h"
 
 #include "engine/core/text/patterns.h"
 
