@@ -28,6 +28,9 @@ class Axis:
     def is_batch(self) -> bool:
         return self.name == "the batch"
 
+    def is_side_of_image(self, example: Tensors) -> bool:
+        return any(index > 0 and example[name].dim() >= 4 for name, index in self.places)
+
 
 def resize(tensor: Tensor, axis: int, size: int) -> Tensor:
     """Stretches the values, so that ids stay valid and padding stays at its end."""

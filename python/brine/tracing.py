@@ -4,8 +4,8 @@ import contextlib
 import inspect
 import io
 import operator
+import time
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 from unittest import mock
 
@@ -18,6 +18,30 @@ from brine.example import Call, Tensors
 from brine.folder import PROGRAM_NAME, Stage
 from brine.model import fresh_copy
 from brine.report import ExportError, summary_of
+
+# PyTorch's algebra on a free height and width can grow with each layer, and never end for a Swin.
+MOST_IMAGE_TRACING_SECONDS = 60
+
+
+class AxesError(ExportError):
+    """The program is not right with these axes free."""
+
+    def __init__(self, reason: str, axes: list[Axis]) -> None:
+        super().__init__(reason)
+        self.axes = axes
+
+
+def limit_tracing_time(module: nn.Module, image_axes: list[Axis]) -> None:
+    """Counts processor time, so that a busy machine makes the same program."""
+    deadline = time.thread_time() + MOST_IMAGE_TRACING_SECONDS
+
+    def check_deadline(*_: Any) -> None:
+        if time.thread_time() > deadline:
+            reason = f"torch.export takes over {MOST_IMAGE_TRACING_SECONDS} s with it free"
+            raise AxesError(reason, image_axes)
+
+    for part in module.modules():
+        part.register_forward_pre_hook(check_deadline)
 
 
 def trace(model: nn.Module, call: Call, axes: list[Axis]) -> Any:
@@ -33,6 +57,9 @@ def trace(model: nn.Module, call: Call, axes: list[Axis]) -> Any:
     parameters = [inspect.Parameter(name, kind) for name in call.tensors]
     vars(forward)["__signature__"] = inspect.Signature(parameters)
     module.forward = forward
+    sides = [axis for axis in axes if axis.is_side_of_image(call.tensors)]
+    if sides:
+        limit_tracing_time(module, sides)
     grown = {axis: 2 if axis.is_batch else axis.other_sizes[0] for axis in axes if axis.size == 1}
     tensors = resized(call.tensors, grown)
     shapes: dict[str, dict[int, Any]] = {name: {} for name in tensors}
@@ -56,14 +83,6 @@ def input_shapes(program: Any, call: Call) -> dict[str, list[int]]:
         name: [int(str(size)) if str(size).isdigit() else -1 for size in values[key].shape]
         for name, key in zip(call.tensors, program.graph_signature.user_inputs, strict=True)
     }
-
-
-class AxesError(ExportError):
-    """The program is not right with these axes free."""
-
-    def __init__(self, reason: str, axes: list[Axis]) -> None:
-        super().__init__(reason)
-        self.axes = axes
 
 
 @dataclass
@@ -103,7 +122,7 @@ class Exporter:
             program = trace(self.model, self.call, self.axes)
             self.save(program)
         except Exception as failure:
-            if isinstance(failure, OSError):
+            if isinstance(failure, AxesError | OSError):
                 raise
             reason = f"torch.export fails ({summary_of(failure)})"
             if "DataDependent" in type(failure).__name__:
@@ -181,8 +200,11 @@ class Exporter:
             outputs = self.call.run(self.model, tensors)
         except Exception as failure:
             raise command.Refusal(f"the model fails at {shapes} ({summary_of(failure)})") from None
-        answers: Path = self.stage.scratch / "answers.pt"
-        torch.save({"inputs": tensors, "outputs": outputs}, answers)
+        # A side file may rename the inputs. If none does, Brine puts a pixel_mask last.
+        is_reordered = "pixel_mask" in tensors and "input_names" not in self.stage.settings
+        inputs = tensors if is_reordered else list(tensors.values())
+        answers = self.stage.scratch / "answers.pt"
+        torch.save({"inputs": inputs, "outputs": outputs}, answers)
         result = command.check(self.stage.view(), answers)
         if not result["passed"]:
             worst = max(result["outputs"], key=lambda output: float(output["error"] or "inf"))

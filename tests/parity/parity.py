@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import copy
 import math
 import sys
 import tempfile
@@ -34,17 +35,22 @@ def relative_error(actual: Array, expected: Array, inputs: Inputs) -> float:
     return error if math.isfinite(error) else math.inf
 
 
-def export(subject: Subject, folder: Path) -> None:
-    """Adds the folder that brine.export writes. Unlike a family, it needs each of its inputs."""
+def exported(subject: Subject, folder: Path) -> Subject:
+    """The folder that brine.export writes, and the requests that fit the axes that it freed."""
     example = subject.requests[0]
     if "input" in example:  # a family's name for it, whatever forward() calls it
         (folder / "brine.json").write_text('{"input_names": ["input"]}')
     with contextlib.redirect_stdout(sys.stderr):
-        brine.export(subject.model, example.get("input", example), folder)
+        report = brine.export(subject.model, example.get("input", example), folder)
+    declared = next(iter(report.shapes.values()))
+    requests = []
     for inputs in subject.requests:
-        if "attention_mask" in example:
-            inputs.setdefault("attention_mask", torch.ones_like(inputs["input_ids"]))
-    subject.paths["brine.export"] = folder
+        first = next(iter(inputs.values()))
+        if all(size in (-1, actual) for size, actual in zip(declared, first.shape, strict=True)):
+            if "attention_mask" in example:  # only a family may go without it
+                inputs.setdefault("attention_mask", torch.ones_like(first))
+            requests.append(inputs)
+    return Subject(subject.model, {"brine.export": folder}, requests)
 
 
 def compare(program: Path, name: str, subject: Subject) -> float:
@@ -89,11 +95,11 @@ def main() -> int:
     failures = []
     for name in names:
         torch.manual_seed(0)
-        with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as exported:
-            subject = loaders[name](name, Path(folder))
+        with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as other:
+            subjects = [loaders[name](name, Path(folder))]
             if not arguments.no_export:
-                export(subject, Path(exported))
-            if compare(arguments.program, name, subject) > TOLERANCE:
+                subjects.append(exported(copy.deepcopy(subjects[0]), Path(other)))
+            if max(compare(arguments.program, name, subject) for subject in subjects) > TOLERANCE:
                 failures.append(name)
     if failures:
         print(f"Above {TOLERANCE:g}: {', '.join(failures)}", file=sys.stderr)

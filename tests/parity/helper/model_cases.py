@@ -157,11 +157,11 @@ def beside_checkpoints(folder: Path) -> Prepared:
     model = mlp().eval()
     for name in ("epoch1.pth", "epoch2.pth"):
         torch.save(model.state_dict(), folder / name)
-    (folder / "brine.json").write_text('\ufeff{"weights": "epoch1.pth", "output_names": ["y"]}')
+    (folder / "brine.json").write_text('\ufeff{"weights": "epoch1.pth", "input_names": ["x"]}')
     export(model, torch.randn(2, 4), folder)
     assert len(list(folder.iterdir())) == 4
     x = torch.randn(1, 4)
-    return folder, [inference({"input": x}, {"y": model(x)})]
+    return folder, [inference({"x": x}, {"output": model(x)})]
 
 
 WRAPPERS: dict[str, Callable[[nn.Module], nn.Module]] = {
