@@ -12,7 +12,8 @@
 #include <unistd.h>
 
 enum {
-    MOST_LISTED_NAMES = 256 * 1024
+    MOST_LISTED_NAMES = 256 * 1024,
+    OUTPUT_BUFFER_BYTES = 64 * 1024,
 };
 
 struct input_size {
@@ -55,6 +56,10 @@ static struct answer_lines set_up_lines(const struct options *options)
 {
     struct answer_lines lines = {.bar.is_shown = isatty(STDERR_FILENO),
                                  .shares_terminal = isatty(STDOUT_FILENO)};
+    if (!lines.shares_terminal) {
+        static char buffer[OUTPUT_BUFFER_BYTES];
+        setvbuf(stdout, buffer, _IOFBF, sizeof buffer);
+    }
     if (lines.bar.is_shown) {
         struct input_size size = {0};
         walk_inputs(options, (struct file_walk){add_size, .context = &size});

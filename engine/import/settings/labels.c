@@ -156,7 +156,7 @@ static void read_binary_labels(struct importer *importer)
 {
     struct model_definition *definition = importer->definition;
     read_labels(importer, 2);
-    if (definition->label_count == 2 && !has_failed(importer)) {
+    if (definition->labels && !has_failed(importer)) {
         definition->negative_label = *definition->labels++;
         definition->label_count = 1;
     }
