@@ -15,6 +15,7 @@ enum {
 struct export_advice {
     const char *to_free_batch; /* NULL unless the model is an exported program */
     const char *to_free_all_axes;
+    unsigned pinned_axes; /* a bit for each that was exported as free, but that the code fixed */
 };
 
 struct tensor_signature {

@@ -1,10 +1,12 @@
 #include "engine/model/size_rules.h"
 
 #include <inttypes.h>
+#include <string.h>
 #include <sys/param.h>
 
 enum {
-    MAX_LISTED_AXES = 4
+    MAX_LISTED_AXES = 4,
+    MAX_READABLE_GUARD_BYTES = 64,
 };
 
 struct size_check {
@@ -12,7 +14,8 @@ struct size_check {
     const struct model_signature *signature;
     struct shape shapes[MAX_MODEL_INPUTS];
     int64_t symbols[MAX_FREE_AXES];
-    struct error *error;
+    size_t work;
+    struct error *error; /* NULL if no message is wanted */
 };
 
 /* The axes that an expression depends on, as far as they fit. */
@@ -74,8 +77,9 @@ static void append_axes_of(const struct size_check *check, const struct expressi
 static bool check_range(const struct size_check *check, const struct free_axis *axis)
 {
     int64_t size = size_at(check->shapes, axis->place);
-    if (size >= axis->least && size <= axis->most) {
-        return true;
+    bool fits = size >= axis->least && size <= axis->most;
+    if (fits || !check->error) {
+        return fits;
     }
     bool is_low = size < axis->least;
     raise_for_axis(check, axis->place);
@@ -100,8 +104,9 @@ static bool solve(struct linear_form form, int64_t size, int64_t *symbol)
 static bool solve_symbol(struct size_check *check, const struct free_axis *source)
 {
     struct linear_form form = source->form;
-    if (solve(form, size_at(check->shapes, source->place), &check->symbols[form.symbol])) {
-        return true;
+    bool fits = solve(form, size_at(check->shapes, source->place), &check->symbols[form.symbol]);
+    if (fits || !check->error) {
+        return fits;
     }
     raise_for_axis(check, source->place);
     error_append(check->error, "a multiple of %" PRId64, form.scale);
@@ -118,8 +123,9 @@ static bool check_tie(const struct size_check *check, const struct free_axis *ax
     struct number expected = {0};
     bool is_whole = expression_evaluate(axis->size, check->shapes, check->symbols, &expected) &&
                     !expected.is_real;
-    if (is_whole && expected.integer == size_at(check->shapes, axis->place)) {
-        return true;
+    bool fits = is_whole && expected.integer == size_at(check->shapes, axis->place);
+    if (fits || !check->error) {
+        return fits;
     }
     raise_for_axis(check, axis->place);
     if (is_whole) {
@@ -131,16 +137,24 @@ static bool check_tie(const struct size_check *check, const struct free_axis *ax
     return false;
 }
 
-static bool check_guard(const struct size_check *check, const struct guard *guard)
+static bool check_guard(struct size_check *check, const struct guard *guard)
 {
     struct number holds;
-    if (expression_evaluate(guard->condition, check->shapes, check->symbols, &holds) &&
-        number_is_true(holds)) {
-        return true;
+    check->work += guard->work;
+    bool fits = expression_evaluate(guard->condition, check->shapes, check->symbols, &holds) &&
+                number_is_true(holds);
+    if (fits || !check->error) {
+        return fits;
     }
     RAISE(check->error, ERROR_INVALID_DIMENSION, "%s", "");
     append_axes_of(check, guard->condition);
-    error_append(check->error, ", but the model was exported for shapes with %s", guard->text);
+    /* What PyTorch has divided, as at each stride, means nothing to a reader. */
+    if (strlen(guard->text) <= MAX_READABLE_GUARD_BYTES && !strstr(guard->text, "//") &&
+        !strstr(guard->text, "(-")) {
+        error_append(check->error, ", but the model was exported for shapes with %s", guard->text);
+    } else {
+        error_append(check->error, ", but the model was exported for other sizes");
+    }
     return false;
 }
 
@@ -163,8 +177,8 @@ static bool check_all(struct size_check *check)
     return ok;
 }
 
-bool size_rules_check(const struct model_definition *definition, const struct shape *shapes,
-                      struct error *error)
+static bool check_shapes(const struct model_definition *definition, const struct shape *shapes,
+                         size_t *work, struct error *error)
 {
     const struct size_rules *rules = definition->size_rules;
     if (!rules) {
@@ -177,7 +191,49 @@ bool size_rules_check(const struct model_definition *definition, const struct sh
             check.shapes[i].dims[0] = shapes[i].dims[0];
         }
     }
-    return check_all(&check);
+    bool hold = check_all(&check);
+    if (work) {
+        *work += check.work;
+    }
+    return hold;
+}
+
+bool size_rules_check(const struct model_definition *definition, const struct shape *shapes,
+                      struct error *error)
+{
+    return check_shapes(definition, shapes, NULL, error);
+}
+
+bool size_rules_hold(const struct model_definition *definition, const struct shape *shapes,
+                     size_t *work)
+{
+    return check_shapes(definition, shapes, work, NULL);
+}
+
+bool size_rules_derive(const struct model_definition *definition, struct shape *shapes,
+                       size_t *work)
+{
+    const struct size_rules *rules = definition->size_rules;
+    int64_t symbols[MAX_FREE_AXES];
+    *work += rules->axis_work;
+    for (size_t i = 0; i < rules->symbol_count; i++) {
+        const struct free_axis *source = rules->sources[i];
+        if (source && !solve(source->form, size_at(shapes, source->place), &symbols[i])) {
+            return false;
+        }
+    }
+    for (const struct free_axis *axis = rules->axes; axis < rules->axes + rules->axis_count;
+         axis++) {
+        struct number size;
+        if (!axis->size) {
+            continue;
+        }
+        if (!expression_evaluate(axis->size, shapes, symbols, &size) || size.is_real) {
+            return false;
+        }
+        shapes[axis->place.input].dims[axis->place.axis] = size.integer;
+    }
+    return true;
 }
 
 int64_t size_rules_most_rows(const struct model_definition *definition)

@@ -20,11 +20,13 @@ struct free_axis {
 struct guard {
     const struct expression *condition;
     const char *text; /* for messages */
+    size_t work;      /* of checking it, measured by its length in the archive */
 };
 
 struct size_rules {
     struct free_axis axes[MAX_FREE_AXES];
     size_t axis_count;
+    size_t axis_work; /* of checking them all, as for a guard */
     /* For each symbol, the axis that gives its value, or NULL. */
     const struct free_axis *sources[MAX_FREE_AXES];
     size_t symbol_count;
@@ -39,6 +41,14 @@ struct size_rules {
  * the bound. A model that was not exported has no rules. */
 bool size_rules_check(const struct model_definition *definition, const struct shape *shapes,
                       struct error *error);
+
+/* The same test without a message. It adds what it cost to `work`, which may be NULL. */
+bool size_rules_hold(const struct model_definition *definition, const struct shape *shapes,
+                     size_t *work);
+
+/* Gives each axis that follows from others its size. False if they allow it none. */
+bool size_rules_derive(const struct model_definition *definition, struct shape *shapes,
+                       size_t *work);
 
 /* Returns the most rows that the ranges allow on every input's axis 0; INT64_MAX if there is no
  * limit. */

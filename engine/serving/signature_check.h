@@ -16,3 +16,7 @@ bool signature_check_sizes(const struct model_definition *definition, const stru
 /* True if signature_check_sizes() would pass with `row_count` on every input's axis 0. */
 bool signature_allows_rows(const struct model_definition *definition, const struct tensor *inputs,
                            int64_t row_count);
+
+/* Adds the sizes that work to the error of a run whose shapes did not fit the graph. */
+void signature_advise_after_run(const struct model_definition *definition,
+                                const struct tensor *inputs, struct error *error);

@@ -3,6 +3,7 @@
 #include "engine/serving/signature_check.h"
 #include "tests/serving/rig.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -38,7 +39,24 @@ static bool is_admitted(struct test_request *request)
             return false;
         }
     }
-    return scheduler_submit(rig.scheduler, inference) && await(request);
+    return scheduler_submit(rig.scheduler, inference) && await(request)->inference.outputs;
+}
+
+static void expect_offered_shapes_run(struct model *model, struct shape *shapes,
+                                      const char *message)
+{
+    const char *offer = strstr(message, "It would take ");
+    cr_assert(offer, "%s", message);
+    for (size_t i = 0; i < model->definition->signature.input_count; i++) {
+        char words[64];
+        snprintf(words, sizeof words, "'%s' as ", model->definition->signature.inputs[i].name);
+        char *at = strstr(offer, words);
+        at = at ? at + strlen(words) : NULL;
+        for (int axis = 0; at && axis < shapes[i].rank; axis++) {
+            shapes[i].dims[axis] = strtol(at + 1, &at, 10);
+        }
+    }
+    cr_expect(is_admitted(request_of_shapes(model, shapes[0], shapes[1])), "%s", message);
 }
 
 /* Each line has 1 if PyTorch ran the program, and then the inputs' sizes. */
@@ -55,8 +73,11 @@ static void expect_pytorchs_verdicts(const char *name)
                 shapes[i].dims[axis] = strtol(at, &at, 10);
             }
         }
-        cr_expect_eq(is_admitted(request_of_shapes(model, shapes[0], shapes[1])), runs, "%s: %.*s",
-                     name, (int)(at - line), line);
+        struct test_request *request = request_of_shapes(model, shapes[0], shapes[1]);
+        cr_expect_eq(is_admitted(request), runs, "%s: %.*s", name, (int)(at - line), line);
+        if (!runs) {
+            expect_offered_shapes_run(model, shapes, request->inference.error.message);
+        }
     }
     free(text);
 }
@@ -67,6 +88,7 @@ Test(size_rules, shapes_are_taken_when_pytorch_takes_them)
     expect_pytorchs_verdicts("exported_guards");
     expect_pytorchs_verdicts("exported_guards_strict");
     expect_pytorchs_verdicts("exported_variadic");
+    expect_pytorchs_verdicts("exported_skip_connection");
 }
 
 static void expect_words(struct model *model, struct shape x, struct shape y, const char *words)
@@ -91,6 +113,33 @@ Test(size_rules, a_refusal_names_the_input_the_axis_and_the_bound)
                  "'y' is 6, but the model was exported for 5 there when axis 0 of input 'x' is 8");
     expect_words(load("exported_not_four"), SHAPE(4, 3), SHAPE(4, 3),
                  "'x' is 4, but the model was exported for shapes with x.size()[0] != 4");
+}
+
+Test(size_rules, a_refusal_says_which_sizes_work)
+{
+    struct model *model = load("exported_skip_connection");
+    expect_words(model, SHAPE(1, 1, 21, 12), SHAPE(2),
+                 "for axis 2 of 'x' include every multiple of 4 from 8 to at least 532. It would "
+                 "take 'x' as [1, 1, 20, 12]. If the model itself takes other sizes, export it "
+                 "again from an example that has them: brine.export(");
+    expect_words(model, SHAPE(1, 1, 10, 10), SHAPE(2), "; for axis 3 of 'x', every multiple of 4");
+    expect_words(load("exported_derived"), SHAPE(100, 2), SHAPE(7, 2),
+                 "axis 0 of 'x' include 6, 8, 10 and 12. It would take 'x' as [12, 2]. If");
+    expect_words(load("exported_not_four"), SHAPE(4, 3), SHAPE(4, 3),
+                 "include 1 to 3 and 5 to at least 516");
+}
+
+Test(size_rules, so_does_a_condition_that_only_the_graph_holds)
+{
+    struct model *model = load("exported_deferred_guards");
+    expect_words(model, SHAPE(2, 23), SHAPE(3), "axis 1 of 'x' include every multiple of 5");
+    expect_words(model, SHAPE(2, 23), SHAPE(3), "It would take 'x' as [2, 25]");
+}
+
+Test(size_rules, a_size_that_the_code_fixed_gets_no_line_to_free_it)
+{
+    expect_words(load("exported_skip_connection"), SHAPE(1, 1, 8, 8), SHAPE(4),
+                 "It takes only 2 on axis 0. PyTorch could not free that size");
 }
 
 Test(size_rules, a_size_fixed_at_export_comes_with_the_line_that_frees_it)

@@ -206,6 +206,21 @@ static const char *keep_guard_text(struct importer *importer, const char *code)
     return keep_text(importer, "%.*s%s", (int)length, text, *code ? "..." : "");
 }
 
+/* A guard such as `x.size()[2] == 224` on a fixed axis shows that export tried to free it. */
+static void note_pinned_axes(struct model_signature *signature, const struct expression *expression)
+{
+    if (!expression) {
+        return;
+    }
+    if (expression->kind == EXPRESSION_SIZE) {
+        struct tensor_signature *input = &signature->inputs[expression->size.input];
+        bool is_fixed = input->shape.dims[expression->size.axis] != FREE_DIMENSION;
+        input->export_advice.pinned_axes |= (unsigned)is_fixed << expression->size.axis;
+    }
+    note_pinned_axes(signature, expression->left);
+    note_pinned_axes(signature, expression->right);
+}
+
 static void read_guard(struct constraint_reader *reader, const char *code)
 {
     struct importer *importer = reader->program->importer;
@@ -214,10 +229,11 @@ static void read_guard(struct constraint_reader *reader, const char *code)
     if (!condition) {
         return;
     }
+    note_pinned_axes(&importer->definition->signature, condition);
     if (build_check(&importer->builder, REGION_GROW(&importer->definition->region, rules->guards,
                                                     rules->guard_count, importer->builder.error))) {
         rules->guards[rules->guard_count++] =
-            (struct guard){condition, keep_guard_text(importer, code)};
+            (struct guard){condition, keep_guard_text(importer, code), strlen(code)};
     }
 }
 
@@ -260,6 +276,7 @@ void exported_read_constraints(struct program_reader *program)
     }
     definition->size_rules = reader.rules;
     read_axes(&reader);
+    reader.rules->axis_work = reader.expression_bytes;
     JSON_FOR_EACH (range,
                    json_required(json_get(program->root, "range_constraints"), JSON_OBJECT)) {
         read_range(&reader, range);

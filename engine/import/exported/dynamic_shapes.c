@@ -131,6 +131,7 @@ void exported_advise_dynamic_shapes(struct program_reader *program, const struct
         .to_free_all_axes = write_line(program, arguments, positional_count, true),
     };
     for (size_t i = 0; i < signature->input_count; i++) {
+        advice.pinned_axes = signature->inputs[i].export_advice.pinned_axes;
         signature->inputs[i].export_advice = advice;
     }
 }

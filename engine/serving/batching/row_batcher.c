@@ -117,6 +117,7 @@ static bool run_alone(struct batch_run *run)
                               shape_text(&inference->inputs[i].shape).text,
                               shape_text(&signature->inputs[i].shape).text);
         }
+        signature_advise_after_run(inference->model->definition, inference->inputs, run->error);
     }
     return inference->outputs != NULL;
 }

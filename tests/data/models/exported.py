@@ -209,6 +209,26 @@ def guards() -> None:
     record_verdicts("variadic", pairs(*[((x,), (y,)) for x in (1, 5, 6) for y in (1, 5, 6)]))
 
 
+def skip_connection(x: Tensor, y: Tensor) -> Tensor:
+    coarse = nn.functional.max_pool2d(x, 4)
+    return torch.cat([x, nn.functional.interpolate(coarse, scale_factor=4)], 1) + y @ torch.ones(2)
+
+
+def sizes_that_work() -> None:
+    """A U-Net's sides, a length that the code fixes, and a condition that only the graph holds."""
+    requests = pairs(((2, 1, 16, 16), (2,)), ((1, 1, 12, 8), (2,)))
+    shapes = ({0: Dim.AUTO, 2: Dim.AUTO, 3: Dim.AUTO}, [Dim.AUTO])
+    record_function("skip_connection", Function(skip_connection), "output", requests, shapes)
+    grid = [((1, 1, height, width), (2,)) for height in range(3, 18) for width in (4, 9, 12)]
+    record_verdicts("skip_connection", pairs(*grid))
+
+    requests = pairs(((2, 20), (3,)), ((1, 35), (3,)))
+    model = Function(lambda x, y: x.reshape(x.shape[0], -1, 5).sum(2) + y.sum())
+    free = ([Dim.AUTO] * 2, [Dim.AUTO])
+    deferred = {"prefer_deferred_runtime_asserts_over_guards": True}
+    record_function("deferred_guards", model, "output", requests, free, **deferred)
+
+
 def batches() -> None:
     requests = pairs(((2, 3), (2, 3)), ((1, 3), (1, 3)), ((17, 3), (17, 3)))
     rows = {0: Dim("rows", max=17)}
@@ -308,7 +328,7 @@ def refused() -> None:
 def main() -> None:
     groups: list[Callable[[], None]] = [this_release]
     if "--release-only" not in sys.argv:
-        groups += [derived_sizes, guards, batches, other_types, changed_input]
+        groups += [derived_sizes, guards, sizes_that_work, batches, other_types, changed_input]
         groups += [no_zeros, required_mask, converted_torchscript, torchvision_classifier, refused]
     for group in groups:
         torch.manual_seed(0)

@@ -2,6 +2,7 @@
 #include "engine/core/allocate.h"
 #include "engine/core/text/text_buffer.h"
 #include "engine/model/size_rules.h"
+#include "engine/model/working_sizes.h"
 #include "engine/prep/image/recipes/recipe_fields.h"
 
 #include <inttypes.h>
@@ -242,6 +243,7 @@ static bool check_fits_model(const struct image_recipe *recipe, const char *sour
     }
     const struct shape inputs[] = {made, model_absent_mask_shape(definition, &made)};
     if (made.dims[HEIGHT] != FREE_DIMENSION && !size_rules_check(definition, inputs, error)) {
+        advise_working_sizes(definition, inputs, JUDGED_BY_RULES, error);
         error->code = ERROR_INVALID_ARGUMENT;
         error_add_context(error, "%s makes images of %s", source, shape_text(&made).text);
         return false;
