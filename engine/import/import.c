@@ -13,6 +13,7 @@
 #include "engine/import/files/versions.h"
 #include "engine/import/modules/module_tree.h"
 #include "engine/import/modules/pickled_config.h"
+#include "engine/import/own_heads/wrappers.h"
 #include "engine/import/settings/batching.h"
 #include "engine/import/settings/labels.h"
 #include "engine/import/signature.h"
@@ -90,13 +91,26 @@ static void build_family(struct importer *importer, const struct candidate *cand
     importer->backbone = candidate->backbone;
     importer->definition->architecture = candidate->family->name;
 
+    importer->own_head = read_own_head(importer);
+    if (!importer->own_head) {
+        return;
+    }
     struct submodules submodules = find_submodules(importer, candidate);
     importer->submodules = &submodules;
+    importer->own_head->copy = candidate->pickled_head;
+    struct wrapper wrapper = {candidate, .all = all};
+    separate_backbone(importer, &wrapper);
     run_family(importer);
     pass_over(importer, bookkeeping_buffers, NULL);
     pass_over(importer, loss_buffers, "the loss function's buffers");
-    refuse_unused_weights(importer, &own);
-    refuse_stray_weight(importer, candidate); /* first, as the stray's submodule is unknown too */
+    refuse_leftover_head(importer, &wrapper);
+    refuse_unused_weights(importer, &importer->weights);
+    if (build_wrappers_head(importer, &wrapper)) {
+        refuse_unused_weights(importer, &wrapper.outside);
+    } else {
+        refuse_unused_weights(importer, &own);
+        refuse_stray_weight(importer, candidate); /* first, as its submodule is unknown too */
+    }
     refuse_unknown_submodules(importer);
     importer->submodules = NULL;
 }
@@ -106,6 +120,7 @@ static void build_family(struct importer *importer, const struct candidate *cand
 static void build_candidate(struct importer *importer, const struct candidate *candidate)
 {
     const struct object *module = candidate->module;
+    const json_t *const *settings = importer->files->settings.values;
     if (!module) {
         build_family(importer, candidate);
     } else if (candidate->family && is_transformers_module(module)) {
@@ -113,7 +128,8 @@ static void build_candidate(struct importer *importer, const struct candidate *c
         importer->config = pickled_config_read(module, importer->builder.error);
         importer->builder.failed = !importer->config;
         build_family(importer, candidate);
-    } else if (candidate->family && importer->files->settings.values[SETTING_ARCHITECTURE]) {
+    } else if (candidate->family && (settings[SETTING_ARCHITECTURE] ||
+                                     (settings[SETTING_HEAD] && !module_class_is_known(module)))) {
         build_family(importer, candidate);
         add_note(importer, "only the weights of the pickled %.200s are used",
                  object_class_name(module));
@@ -121,8 +137,9 @@ static void build_candidate(struct importer *importer, const struct candidate *c
         REFUSE_WITH(
             importer, BY(REMEDY_OWN_CLASS), ERROR_UNSUPPORTED_OPERATION,
             "the file is a pickled %.100s, whose forward() is not in it. Its weights are those "
-            "of %s: if it computes just that, save model.state_dict() instead, or give its "
-            "\"architecture\" in brine.json. Otherwise export it where its class is defined, "
+            "of %s: if it computes just that, or that and a chain of layers, save "
+            "model.state_dict() instead, or give its \"architecture\" in brine.json. Otherwise "
+            "export it where its class is defined, "
             "and serve model.pt2",
             object_class_name(module), candidate->family->name);
     } else {

@@ -15,10 +15,12 @@ struct importer {
     struct region scratch;  /* lasts until the import ends */
     json_t *config;         /* config.json, or a pickled module's own configuration, or NULL */
     struct weights weights; /* the model's, without the wrappers' prefixes */
-    /* These three are set while a family is built. */
+    /* These four are set while a family is built. */
     const struct family *family;
     const char *backbone; /* what a head puts before its backbone's names: "bert.", or "" */
     const struct submodules *submodules;
+    struct own_head *own_head;
+    const char *model_prefix; /* before the names of the model's weights, once it is chosen */
     const char *trained_class; /* the ending of the class that an adapter was trained in, or NULL */
     bool is_setting_used[SETTING_COUNT];
 };

@@ -158,7 +158,7 @@ static void sweep_reload(const char *name, bool keeps_failing)
 /* clang-format off */
 Test(engine, reload_a_text_model) { sweep_reload("bert_sequence", false); }
 Test(engine, reload_two_towers) { sweep_reload("siglip", false); }
-Test(engine, reload_a_resnet) { sweep_reload("resnet_basic", false); }
+Test(engine, reload_a_resnet_and_its_head) { sweep_reload("head_lightning", false); }
 Test(engine, reload_a_pickled_sequential) { sweep_reload(DIGITS, false); }
 Test(engine, reload_a_pickled_text_model) { sweep_reload("xlm_roberta_pickled", false); }
 Test(engine, reload_with_an_adapter) { sweep_reload("adapter_vit", false); }

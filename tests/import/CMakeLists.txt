@@ -8,7 +8,7 @@ brine_test(import
           test_definitions.c test_discover.c test_exported.c test_expression.c
           test_dual_encoders.c test_embeddings.c test_proto.c test_refusals.c
           test_side_files.c test_text_families.c test_triton_config.c test_triton_tensors.c
-          test_neighbours.c test_versions.c
+          test_carried_labels.c test_own_heads.c test_neighbours.c test_versions.c
   LIBRARIES brine_test_model_folder brine_serving PkgConfig::JANSSON)
 
 brine_test(adapters

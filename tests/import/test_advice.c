@@ -113,6 +113,21 @@ Test(advice, a_setting_is_asked_for_and_joins_the_others)
     free(text);
 }
 
+Test(advice, a_head_is_written_out_and_served_once_it_has_no_blank)
+{
+    struct path folder = copy_fixture("head_fc");
+    write_text(path_in(folder, "brine.json").text, "{\"batching\": false}");
+    cr_expect_neq(follow(advice_for(folder), ""), 0);
+    char *text = read_file(path_in(folder, "brine.json").text, NULL);
+    cr_expect_str_eq(text,
+                     "{\"batching\": false, \"head\": [\"Linear\", \"?\", \"?\", \"Linear\"]}\n");
+    free(text);
+
+    folder = copy_fixture("head_lightning");
+    unlink(path_in(folder, "brine.json").text);
+    cr_expect_eq(follow(advice_for(folder), ""), 0);
+}
+
 Test(advice, a_scaler_is_ignored_only_on_the_users_word)
 {
     struct path folder = copy_model(DIGITS_FOLDER, "digits");

@@ -70,6 +70,14 @@ Test(cpu_models, a_wrong_activation_shows)
     expect_mismatch("resnet_transformers_v1", "config.json", "{'hidden_act': 'relu'}");
 }
 
+Test(cpu_models, a_wrong_layer_in_a_head_shows)
+{
+    expect_mismatch("head_fc", "brine.json", "{'head': ['Linear', 'ELU', 'Dropout', 'Linear']}");
+    expect_mismatch("head_own_pool", "brine.json",
+                    "{'head': ['ReLU', 'AdaptiveMaxPool2d', 'Flatten', 'BatchNorm1d', 'Linear']}");
+    expect_mismatch("head_first_token", "brine.json", "{'head': ['pooler_output', 'Linear']}");
+}
+
 Test(cpu_models, a_wrong_stride_shows)
 {
     expect_mismatch("resnet_bottleneck", "brine.json", "{'downsample_in_bottleneck': true}");

@@ -47,7 +47,7 @@ static bool decode_latin1(const struct object *string, uint8_t *bytes, size_t si
     return rest.size_bytes == 0;
 }
 
-static bool decode_bytes(const struct object *data, uint8_t *bytes, size_t size_bytes)
+bool numpy_decode_bytes(const struct object *data, uint8_t *bytes, size_t size_bytes)
 {
     /* Protocol 2 has no opcode for bytes, so Python 3 writes _codecs.encode(text, "latin1"). */
     if (is_instance_of(data, "_codecs.encode")) {
@@ -72,7 +72,7 @@ bool numpy_decode_scalar(const char *function, const struct object *arguments,
     enum dtype dtype;
     uint8_t bytes[sizeof(int64_t)];
     if (!decode_dtype(object_item(arguments, 0), &dtype) ||
-        !decode_bytes(object_item(arguments, 1), bytes, dtype_size_bytes(dtype))) {
+        !numpy_decode_bytes(object_item(arguments, 1), bytes, dtype_size_bytes(dtype))) {
         return false;
     }
     if (dtype_is_float(dtype)) {

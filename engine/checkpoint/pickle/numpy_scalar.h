@@ -10,3 +10,6 @@ bool numpy_decode_scalar(const char *function, const struct object *arguments,
 
 /* `code` is a kind and a size in bytes, such as "f4". False for a dtype that Brine lacks. */
 bool numpy_dtype_of_code(const char *code, enum dtype *dtype);
+
+/* Copies an array's or a scalar's data. False unless it has that size. */
+bool numpy_decode_bytes(const struct object *data, uint8_t *bytes, size_t size_bytes);

@@ -4,6 +4,7 @@
 #include "engine/import/advice/script.h"
 #include "engine/import/files/neighbours.h"
 #include "engine/json/json_memory.h"
+#include "engine/json/json_parser.h"
 #include "engine/json/json_reader.h"
 
 #include <stdlib.h>
@@ -30,6 +31,11 @@ static struct word keep_settings(struct script *script)
         json_t *names = json_incref(json_member(settings, "ignore"));
         names = json_appended(names ? names : json_array(), json_string(remedy->value));
         settings = json_with_member(settings, "ignore", names);
+    } else if (strcmp(remedy->keys[0], "head") == 0) {
+        struct error ignored;
+        json_t *layers =
+            json_parse(span_of(remedy->value), &(struct json_parse_options){0}, &ignored);
+        settings = json_with_member(settings, "head", layers);
     } else if (*remedy->value) {
         settings = json_with_member(settings, remedy->keys[0], json_string(remedy->value));
     }
@@ -76,6 +82,14 @@ void advise_setting(struct script *script)
             "printf 'Type yes if its answers are right without %%s: ' %s && read -r answer &&\n"
             "[ \"$answer\" = yes ] &&\n",
             shell_word(script, remedy->value).text);
+    }
+    if (strcmp(remedy->keys[0], "head") == 0) {
+        say(script,
+            strchr(remedy->value, '?')
+                ? "# First replace each ? with the layer that print(model) or forward() has "
+                  "there, such as ReLU.\n"
+                : "# First add any function that forward() calls between or after these, "
+                  "such as ReLU.\n");
     }
     if (*remedy->value) {
         script_copy_snapshot(script);

@@ -51,6 +51,10 @@ struct family {
     const char *inner_model;
     /* Its library's submodules that have no weights, and heads whose weights users delete. */
     const char *const *weightless_submodules;
+    /* What children() gives before the classifier, if a Sequential of them computes the features.
+     * The second order is tried if weights lie where the first has its pool. Or NULL. */
+    const char *const *children;
+    const char *const *other_children;
 
     /* These are for a family of the transformers library. */
     const struct model_type *types;   /* ends with a zeroed entry */

@@ -1,5 +1,6 @@
 #include "engine/import/families/layers.h"
 
+#include "engine/import/own_heads/own_head.h"
 #include "engine/import/signature.h"
 
 struct name in_backbone(const struct importer *importer, const char *name)
@@ -29,8 +30,14 @@ struct value *build_linear_layer(struct importer *importer, struct value *x, con
 void declare_scores_or_features(struct importer *importer, struct value *features,
                                 const char *layer)
 {
+    if (is_own_head(importer, layer)) {
+        declare_class_scores(importer, "output", build_own_head(importer, features, layer));
+        return;
+    }
     if (!has_layer(importer, layer)) {
-        add_note(importer, "there is no %s layer, so the output is the features", layer);
+        if (!importer->own_head->is_beside_backbone) {
+            add_note(importer, "there is no %s layer, so the output is the features", layer);
+        }
         declare_output(importer, "output", features);
         return;
     }

@@ -2,6 +2,7 @@
 
 #include "engine/core/allocate.h"
 #include "engine/core/text/patterns.h"
+#include "engine/import/own_heads/own_head.h"
 
 #include <string.h>
 
@@ -47,19 +48,27 @@ bool has_submodule(const struct submodules *submodules, const char *name)
     return object_get(submodules->names, name_of("%s%s", submodules->prefix, name).text) != NULL;
 }
 
+bool submodule_is_idle(const char *name)
+{
+    return matches_any(name, idle_submodules) && !matches_any(name, evaluation_submodules);
+}
+
 static bool is_unknown(const struct importer *importer, const char *name)
 {
+    const char *own_head = importer->own_head->built_layer;
+    if (own_head && starts_with(name, own_head)) {
+        return false;
+    }
     const char *inner_name =
         starts_with(name, importer->backbone) ? name + strlen(importer->backbone) : name;
-    return *name && !has_layer(importer, name) && !matches_any(name, idle_submodules) &&
+    return *name && !has_layer(importer, name) && !submodule_is_idle(name) &&
            !matches_any(inner_name, importer->family->weightless_submodules);
 }
 
 /* True for a wrapper's own submodule, such as a Normalize before the model or a Softmax after. */
 static bool is_wrappers_own(const char *name, const char *prefix)
 {
-    return *name && !starts_with(prefix, name_of("%s.", name).text) &&
-           (!matches_any(name, idle_submodules) || matches_any(name, evaluation_submodules));
+    return *name && !starts_with(prefix, name_of("%s.", name).text) && !submodule_is_idle(name);
 }
 
 /* True if brine.json's weights is a key such as "state_dict.model", and not just "state_dict". */

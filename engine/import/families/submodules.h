@@ -15,5 +15,8 @@ struct submodules find_submodules(const struct importer *importer,
 
 bool has_submodule(const struct submodules *submodules, const char *name);
 
+/* True for the name of one that serves training, or does nothing after eval(). */
+bool submodule_is_idle(const char *name);
+
 /* Call it while importer->weights are the model's. */
 void refuse_unknown_submodules(struct importer *importer);

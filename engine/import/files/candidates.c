@@ -112,7 +112,7 @@ const struct object *follow_prefix(const struct object *object, const char *pref
 
 /* Records a family whose backbone's names begin with the first `length` bytes of `name`. */
 static void add_family(struct search *search, const struct family *family, const char *name,
-                       size_t length)
+                       size_t length, struct cut_backbone cut)
 {
     const char *backbone = family_backbone_before(family, name, length);
     if (length - strlen(backbone) < strlen(search->scope)) {
@@ -125,6 +125,7 @@ static void add_family(struct search *search, const struct family *family, const
             bool is_outermost = !known->family || length < strlen(known->prefix_of_family);
             if (is_outermost && length >= strlen(known->prefix)) {
                 known->family = family;
+                known->cut = cut;
                 known->backbone = backbone;
                 known->prefix_of_family = scratch_text(search->importer, "%.*s", (int)length, name);
             }
@@ -138,8 +139,11 @@ static void add_family(struct search *search, const struct family *family, const
     }
     if (search->count < MAX_CANDIDATES) {
         const char *prefix = scratch_text(search->importer, "%.*s", (int)length, name);
-        search->items[search->count++] = (struct candidate){
-            .prefix = prefix, .prefix_of_family = prefix, .family = family, .backbone = backbone};
+        search->items[search->count++] = (struct candidate){.prefix = prefix,
+                                                            .prefix_of_family = prefix,
+                                                            .family = family,
+                                                            .backbone = backbone,
+                                                            .cut = cut};
     }
 }
 
@@ -169,16 +173,53 @@ static void drop_inner_models(struct search *search)
     }
 }
 
+/* Numbers tell less than names, so a cut backbone is looked for only if nothing else is known. */
 static void find_families(struct search *search)
 {
-    const struct weights *all = &search->importer->weights;
+    struct importer *importer = search->importer;
     struct weights scoped = under(search, search->scope);
-    for (size_t i = 0; i < scoped.count; i++) {
-        const char *name = scoped.items[i].name;
-        size_t length;
-        const struct family *family = family_recognise(all, name, &length);
-        if (family && length >= strlen(search->scope)) {
-            add_family(search, family, name, length);
+    bool is_any_known = false;
+    size_t copy_budget = MAX_VISITED_OBJECTS;
+    for (int is_cut = 0; is_cut <= !is_any_known; is_cut++) {
+        for (size_t i = 0; i < scoped.count && !has_failed(importer); i++) {
+            const char *name = scoped.items[i].name;
+            size_t length;
+            struct cut_backbone cut = {0};
+            const struct family *family =
+                is_cut ? recognise_cut_backbone(importer, name, &length, &cut, &copy_budget)
+                       : family_recognise(&importer->weights, name, &length);
+            if (family && length >= strlen(search->scope)) {
+                add_family(search, family, name, length, cut);
+                is_any_known = true;
+            }
+        }
+    }
+}
+
+static bool have_same_layers(struct weights weights, struct weights others)
+{
+    bool are_same = weights.count > 0 && weights.count == others.count;
+    for (size_t i = 0; are_same && i < weights.count; i++) {
+        are_same = strcmp(weights_name_at(&weights, i), weights_name_at(&others, i)) == 0 &&
+                   shape_equal(&weights.items[i].tensor->shape, &others.items[i].tensor->shape);
+    }
+    return are_same;
+}
+
+/* Tutorials save a new classifier whole beside the state dict, to rebuild the model from it. */
+static void find_pickled_heads(struct search *search)
+{
+    static const char *const names[] = {"classifier.", "fc.", "head.", "heads."};
+    struct candidate *end = search->items + search->count;
+    for (struct candidate *model = search->items; model < end; model++) {
+        for (struct candidate *head = search->items; !model->module && head < end; head++) {
+            for (size_t i = 0; !head->family && i < COUNT_OF(names); i++) {
+                struct name prefix = name_of("%s%s", model->prefix, names[i]);
+                if (have_same_layers(under(search, head->prefix), under(search, prefix.text))) {
+                    model->pickled_head = head->module;
+                    head->is_pickled_head = true;
+                }
+            }
         }
     }
 }
@@ -221,8 +262,12 @@ static const struct candidate *pick(const struct search *search)
     if (has_failed(importer)) {
         return NULL;
     }
+    size_t model_count = 0;
     for (size_t i = 0; i < search->count; i++) {
-        if (search->count == 1 ||
+        model_count += !search->items[i].is_pickled_head;
+    }
+    for (size_t i = 0; i < search->count; i++) {
+        if ((model_count == 1 && !search->items[i].is_pickled_head) ||
             (importer->files->weights_key && strcmp(search->items[i].prefix, search->scope) == 0)) {
             return &search->items[i];
         }
@@ -254,8 +299,8 @@ static bool is_in_other_candidate(const struct search *search, const struct cand
 }
 
 /* A tensor outside the model may still be part of what was trained: a head beside a backbone, or a
- * wrapper's own buffer in the same state dict. The first such tensor is recorded in stray_name, and
- * the rest are passed over. */
+ * wrapper's own buffer in the same state dict. Such tensors are left unaccounted for, with the
+ * first in stray_name. The rest are passed over. */
 static void account_for_surroundings(struct search *search, struct candidate *chosen)
 {
     struct importer *importer = search->importer;
@@ -275,6 +320,7 @@ static void account_for_surroundings(struct search *search, struct candidate *ch
         if (!is_set_aside && !is_training_state(name) &&
             (is_in_same_dict || matches_any(name, layer_weights))) {
             chosen->stray_name = chosen->stray_name ? chosen->stray_name : name;
+            continue;
         }
         weight->is_accounted_for = true;
         example = example ? example : name;
@@ -301,6 +347,7 @@ bool choose_candidate(struct importer *importer, struct candidate *chosen)
     }
     find_families(&search);
     drop_inner_models(&search);
+    find_pickled_heads(&search);
 
     const struct candidate *candidate = pick(&search);
     if (!candidate) {
@@ -308,6 +355,7 @@ bool choose_candidate(struct importer *importer, struct candidate *chosen)
     }
     *chosen = *candidate;
     account_for_surroundings(&search, chosen);
+    importer->model_prefix = chosen->prefix;
     if (*chosen->prefix) {
         add_note(importer, "the model is the one under \"%s\"", key_of(chosen->prefix).text);
     }

@@ -1,8 +1,8 @@
 /* Finds the model inside a checkpoint, which may also hold wrappers, optimizer state and other
- * models, and accounts for every tensor that is not the model's. */
+ * models, and accounts for every tensor that cannot be the model's. */
 #pragma once
 
-#include "engine/import/families/family.h"
+#include "engine/import/own_heads/cut_backbones.h"
 
 /* A model that was found in a checkpoint. It has a module, a family or both. */
 struct candidate {
@@ -13,6 +13,9 @@ struct candidate {
     const char *prefix_of_family;
     const char *backbone;   /* see struct importer */
     const char *stray_name; /* a tensor outside the model that may be part of what was trained */
+    struct cut_backbone cut;
+    const struct object *pickled_head; /* the model's classifier, if it was also saved whole */
+    bool is_pickled_head;              /* of another candidate */
 };
 
 /* Chooses the one model among importer->weights, or the one that brine.json names. */

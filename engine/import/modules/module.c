@@ -6,6 +6,14 @@ const struct object *module_children(const struct object *object)
     return object_is(object, OBJECT_INSTANCE) && object_is(children, OBJECT_DICT) ? children : NULL;
 }
 
+bool module_has_hooks(const struct object *object)
+{
+    const struct object *before = object_get(object, "_forward_pre_hooks");
+    const struct object *after = object_get(object, "_forward_hooks");
+    return (before && before->entry_count) || (after && after->entry_count) ||
+           module_has(&(struct module){.object = object}, "forward");
+}
+
 bool module_has(const struct module *module, const char *attribute)
 {
     const struct object *value = object_get(module->object, attribute);
@@ -96,6 +104,9 @@ void module_sizes(const struct module *module, const char *attribute, int64_t le
 struct shape module_shape(const struct module *module, const char *attribute)
 {
     const struct object *value = object_get(module->object, attribute);
+    if (object_is(value, OBJECT_INTEGER)) {
+        return SHAPE(module_integer(module, attribute));
+    }
     if (!value || value->item_count == 0 || value->item_count >= MAX_RANK) {
         refuse_attribute(module, attribute);
         return SHAPE(1);
@@ -109,6 +120,12 @@ struct shape module_shape(const struct module *module, const char *attribute)
 
 struct value *module_optional_weight(const struct module *module, const char *name)
 {
+    struct importer *importer = module->walk->importer;
+    if (module->saved_layer) {
+        struct name full_name = name_of("%s.%s", module->saved_layer, name);
+        const struct weight *saved = weights_find(&importer->weights, full_name.text);
+        return saved ? take_weight(importer, full_name.text, saved->tensor->shape.rank) : NULL;
+    }
     /* Python looks for the attribute in this order. */
     const struct object *value = object_get(module->object, name);
     value = value ? value : object_get(object_get(module->object, "_parameters"), name);
@@ -116,7 +133,6 @@ struct value *module_optional_weight(const struct module *module, const char *na
     if (!value || object_is(value, OBJECT_NONE)) {
         return NULL;
     }
-    struct importer *importer = module->walk->importer;
     const struct tensor *tensor = object_tensor(value);
     if (!tensor) {
         refuse_attribute(module, name);

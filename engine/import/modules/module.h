@@ -25,10 +25,14 @@ struct module {
     struct name title;                     /* "layer 0.3 (Conv2d)" */
     const struct layer_class *layer_class; /* NULL for a container */
     int spatial_rank;                      /* the 2 of Conv2d; 0 if the class has no such number */
+    const char *saved_layer; /* if not NULL, its weights are the importer's that have this name */
 };
 
 /* Returns the dict of a module's children, or NULL if `object` is not a module. */
 const struct object *module_children(const struct object *object);
+
+/* True if Python code of the user's runs when the module is called. */
+bool module_has_hooks(const struct object *object);
 
 /* False when the attribute is None or absent. A file lacks those that PyTorch added later. */
 bool module_has(const struct module *module, const char *attribute);
@@ -47,7 +51,7 @@ int module_axis(const struct module *module, const char *attribute);
 void module_sizes(const struct module *module, const char *attribute, int64_t least,
                   int64_t sizes[MAX_SPATIAL_RANK]);
 
-/* Reads a list of integers. */
+/* Reads a list of integers, or one. */
 struct shape module_shape(const struct module *module, const char *attribute);
 
 /* Returns a parameter or buffer as a constant, or NULL if it is None. */

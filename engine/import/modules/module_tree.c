@@ -53,11 +53,15 @@ static const struct composite_class *find_composite_class(const char *name)
     return found;
 }
 
+bool module_is_sequential(const struct object *module)
+{
+    return matches_any(object_class_name(module), sequential_classes);
+}
+
 bool module_class_is_known(const struct object *module)
 {
     const char *name = object_class_name(module);
-    return matches_any(name, sequential_classes) || find_composite_class(name) ||
-           find_layer_class(name);
+    return module_is_sequential(module) || find_composite_class(name) || find_layer_class(name);
 }
 
 static const char *short_class_name(const struct object *module)
@@ -159,9 +163,7 @@ static bool check_module(const struct module *module, int depth)
             "layers that Brine knows (see docs/reference/models.md). Export the model where its "
             "class is defined, and serve model.pt2",
             depth ? module->title.text : "the model", object_class_name(object));
-    } else if (count_entries(object_get(object, "_forward_hooks")) ||
-               count_entries(object_get(object, "_forward_pre_hooks")) ||
-               module_has(module, "forward")) {
+    } else if (module_has_hooks(object)) {
         REFUSE(
             importer, ERROR_UNSUPPORTED_OPERATION,
             "%s has a forward hook, which is Python code. Remove it (as remove_weight_norm() and "
@@ -185,10 +187,7 @@ static struct value *build_module(struct module_walk *walk, const struct object 
     }
     module.layer_class = find_layer_class(object_class_name(object));
     if (module.layer_class) {
-        const char *digit = strpbrk(short_class_name(object), "123");
-        module.spatial_rank = digit ? *digit - '0' : 0;
-        build_name_layer(&walk->importer->builder, "%s", module.title.text);
-        return module.layer_class->build(&module, x);
+        return build_standard_layer(&module, short_class_name(object), x);
     }
     const struct composite_class *composite = find_composite_class(object_class_name(object));
     return composite ? build_composite(&module, composite, path, depth, x)

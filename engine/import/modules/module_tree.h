@@ -5,6 +5,7 @@
 #include "engine/import/importer.h"
 
 bool module_class_is_known(const struct object *module);
+bool module_is_sequential(const struct object *module);
 
 /* The names of the module's weights begin with `prefix`. */
 void build_pickled_module(struct importer *importer, const struct object *module,

@@ -69,8 +69,10 @@ static struct value *batch_norm(const struct module *module, struct value *x)
 static struct value *layer_norm(const struct module *module, struct value *x)
 {
     struct builder *builder = builder_of(module);
-    struct shape shape = module_shape(module, "normalized_shape");
     struct value *weight = module_optional_weight(module, "weight");
+    struct shape shape = weight && !module_has(module, "normalized_shape")
+                             ? weight->constant.shape
+                             : module_shape(module, "normalized_shape");
     struct value *bias = module_optional_weight(module, "bias");
     if (weight ? !shape_equal(&weight->constant.shape, &shape)
                : !shape_is_valid(&shape) || shape_element_count(&shape) > MAX_FILLED_ELEMENTS) {
@@ -202,48 +204,65 @@ static struct value *softmax(const struct module *module, struct value *x)
 }
 
 static const struct layer_class layer_classes[] = {
-    {"linear.Linear", .build = linear},
-    {"linear.Identity", activation, .activation = {.kind = ACTIVATION_NONE}},
+    {"linear.Linear", .build = linear,
+     .parameters = "in_features=None, out_features=None, bias=None"},
+    {"linear.Identity", activation, .activation = {.kind = ACTIVATION_NONE}, .parameters = ""},
     {"conv.Conv[123]d", .build = build_convolution_module},
-    {"batchnorm.BatchNorm[123]d", .build = batch_norm},
+    {"batchnorm.BatchNorm[123]d", .build = batch_norm,
+     .parameters =
+         "num_features=None, eps=1e-5, momentum=0.1, affine=None, track_running_stats=True"},
     {"batchnorm.SyncBatchNorm", .build = batch_norm},
-    {"normalization.LayerNorm", .build = layer_norm},
+    {"normalization.LayerNorm", .build = layer_norm,
+     .parameters = "normalized_shape=None, eps=1e-5, elementwise_affine=True, bias=None"},
     {"pooling.MaxPool[123]d", build_pool_module, .pool = POOL_MAX},
     {"pooling.AvgPool[123]d", build_pool_module, .pool = POOL_AVERAGE},
-    {"pooling.AdaptiveMaxPool[123]d", build_adaptive_pool_module, .pool = POOL_MAX},
-    {"pooling.AdaptiveAvgPool[123]d", build_adaptive_pool_module, .pool = POOL_AVERAGE},
-    {"flatten.Flatten", .build = flatten},
+    {"pooling.AdaptiveMaxPool[123]d", build_adaptive_pool_module, .pool = POOL_MAX,
+     .parameters = "output_size=1, return_indices=False"},
+    {"pooling.AdaptiveAvgPool[123]d", build_adaptive_pool_module, .pool = POOL_AVERAGE,
+     .parameters = "output_size=1"},
+    {"flatten.Flatten", .build = flatten, .parameters = "start_dim=1, end_dim=-1"},
     {"flatten.Unflatten", .build = unflatten},
-    {"dropout.Dropout", .build = dropout},
-    {"dropout.Dropout[123]d", .build = dropout},
-    {"dropout.AlphaDropout", .build = dropout},
-    {"dropout.FeatureAlphaDropout", .build = dropout},
-    {"activation.ReLU", activation, .activation = {.kind = ACTIVATION_RELU}},
-    {"activation.ReLU6", activation, .activation = {.kind = ACTIVATION_CLAMP}, "min_val",
-     "max_val"},
+    {"dropout.Dropout", .build = dropout, .parameters = "p=0.5, inplace=False"},
+    {"dropout.Dropout[123]d", .build = dropout, .parameters = "p=0.5, inplace=False"},
+    {"dropout.AlphaDropout", .build = dropout, .parameters = "p=0.5, inplace=False"},
+    {"dropout.FeatureAlphaDropout", .build = dropout, .parameters = "p=0.5, inplace=False"},
+    {"activation.ReLU", activation, .activation = {.kind = ACTIVATION_RELU},
+     .parameters = "inplace=False"},
+    {"activation.ReLU6", activation, .activation = {.kind = ACTIVATION_CLAMP}, "min_val", "max_val",
+     .parameters = "inplace=False, min_val=0, max_val=6"},
     {"activation.Hardtanh", activation, .activation = {.kind = ACTIVATION_CLAMP}, "min_val",
-     "max_val"},
+     "max_val", .parameters = "min_val=-1, max_val=1, inplace=False"},
     {"activation.LeakyReLU", activation, .activation = {.kind = ACTIVATION_LEAKY_RELU},
-     "negative_slope"},
-    {"activation.ELU", activation, .activation = {.kind = ACTIVATION_ELU, .beta = 1}, "alpha"},
-    {"activation.SELU", activation, .activation = {.kind = ACTIVATION_SELU}},
-    {"activation.SiLU", activation, .activation = {.kind = ACTIVATION_SWISH, .alpha = 1}},
-    {"activation.Mish", activation, .activation = {.kind = ACTIVATION_MISH}},
-    {"activation.Sigmoid", activation, .activation = {.kind = ACTIVATION_SIGMOID}},
-    {"activation.LogSigmoid", activation, .activation = {.kind = ACTIVATION_LOG_SIGMOID}},
-    {"activation.Tanh", activation, .activation = {.kind = ACTIVATION_TANH}},
-    {"activation.Hardsigmoid", activation, .activation = {.kind = ACTIVATION_HARD_SIGMOID}},
-    {"activation.Hardswish", activation, .activation = {.kind = ACTIVATION_HARD_SWISH}},
+     "negative_slope", .parameters = "negative_slope=0.01, inplace=False"},
+    {"activation.ELU", activation, .activation = {.kind = ACTIVATION_ELU, .beta = 1}, "alpha",
+     .parameters = "alpha=1, inplace=False"},
+    {"activation.SELU", activation, .activation = {.kind = ACTIVATION_SELU},
+     .parameters = "inplace=False"},
+    {"activation.SiLU", activation, .activation = {.kind = ACTIVATION_SWISH, .alpha = 1},
+     .parameters = "inplace=False"},
+    {"activation.Mish", activation, .activation = {.kind = ACTIVATION_MISH},
+     .parameters = "inplace=False"},
+    {"activation.Sigmoid", activation, .activation = {.kind = ACTIVATION_SIGMOID},
+     .parameters = ""},
+    {"activation.LogSigmoid", activation, .activation = {.kind = ACTIVATION_LOG_SIGMOID},
+     .parameters = ""},
+    {"activation.Tanh", activation, .activation = {.kind = ACTIVATION_TANH}, .parameters = ""},
+    {"activation.Hardsigmoid", activation, .activation = {.kind = ACTIVATION_HARD_SIGMOID},
+     .parameters = "inplace=False"},
+    {"activation.Hardswish", activation, .activation = {.kind = ACTIVATION_HARD_SWISH},
+     .parameters = "inplace=False"},
     {"activation.Softplus", activation, .activation = {.kind = ACTIVATION_SOFTPLUS}, "beta",
-     "threshold"},
-    {"activation.Softsign", activation, .activation = {.kind = ACTIVATION_SOFTSIGN}},
-    {"activation.CELU", .build = celu},
-    {"activation.GELU", .build = gelu},
-    {"activation.RReLU", .build = rrelu},
-    {"activation.PReLU", .build = prelu},
-    {"activation.Softmax", .build = softmax},
+     "threshold", .parameters = "beta=1, threshold=20"},
+    {"activation.Softsign", activation, .activation = {.kind = ACTIVATION_SOFTSIGN},
+     .parameters = ""},
+    {"activation.CELU", .build = celu, .parameters = "alpha=1, inplace=False"},
+    {"activation.GELU", .build = gelu, .parameters = "approximate='none'"},
+    {"activation.RReLU", .build = rrelu,
+     .parameters = "lower=0.125, upper=0.3333333333333333, inplace=False"},
+    {"activation.PReLU", .build = prelu, .parameters = "num_parameters=None, init=0.25"},
+    {"activation.Softmax", .build = softmax, .parameters = "dim=None"},
     {"activation.Softmax2d", .build = softmax},
-    {"activation.LogSoftmax", softmax, .is_log = true},
+    {"activation.LogSoftmax", softmax, .is_log = true, .parameters = "dim=None"},
 };
 
 const struct layer_class *find_layer_class(const char *class_name)
@@ -255,4 +274,22 @@ const struct layer_class *find_layer_class(const char *class_name)
         }
     }
     return NULL;
+}
+
+const struct layer_class *find_named_layer_class(const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(layer_classes); i++) {
+        if (matches_any(name, STRINGS(strchr(layer_classes[i].name, '.') + 1))) {
+            return &layer_classes[i];
+        }
+    }
+    return NULL;
+}
+
+struct value *build_standard_layer(struct module *module, const char *name, struct value *x)
+{
+    const char *digit = strpbrk(name, "123");
+    module->spatial_rank = digit ? *digit - '0' : 0;
+    build_name_layer(builder_of(module), "%s", module->title.text);
+    return module->layer_class->build(module, x);
 }

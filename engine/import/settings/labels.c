@@ -1,6 +1,8 @@
 #include "engine/import/settings/labels.h"
 
+#include "engine/core/text/patterns.h"
 #include "engine/import/files/neighbours.h"
+#include "engine/import/settings/carried_labels.h"
 #include "engine/import/settings/config_reader.h"
 
 #include <ctype.h>
@@ -184,6 +186,31 @@ static enum problem read_problem(struct importer *importer)
                                         ERROR_INVALID_ARGUMENT, PROBLEM_SINGLE_LABEL);
 }
 
+/* Names from a file outrank the checkpoint's, unless they are transformers' placeholders. */
+static void adopt_carried_labels(struct importer *importer, const struct tensor_signature *scores)
+{
+    struct model_definition *definition = importer->definition;
+    bool has_names =
+        definition->label_count > 0 && !matches_any(definition->labels[0], STRINGS("LABEL_[01]"));
+    bool scores_classes = definition->kind.gives == GIVES_ENTITIES ||
+                          (definition->kind.gives == GIVES_LABELS && scores->shape.rank == 2);
+    if (has_names || !scores_classes || definition->problem == PROBLEM_REGRESSION ||
+        has_failed(importer)) {
+        return;
+    }
+    size_t class_count = (size_t)scores->shape.dims[scores->shape.rank - 1];
+    struct carried_labels carried = find_carried_labels(importer, class_count);
+    if (!carried.names || !reserve_labels(importer, class_count)) {
+        return;
+    }
+    size_t first = carried.count - class_count; /* a single score is that of class 1 */
+    definition->negative_label = first ? keep_text(importer, "%s", carried.names[0]) : NULL;
+    for (size_t i = 0; i < class_count; i++) {
+        definition->labels[i] = keep_text(importer, "%s", carried.names[first + i]);
+    }
+    add_note(importer, "the labels are the checkpoint's \"%s\"", carried.key.text);
+}
+
 void import_labels(struct importer *importer)
 {
     if (has_failed(importer)) {
@@ -215,4 +242,5 @@ void import_labels(struct importer *importer)
         add_note(importer, "passed over %.200s: the model has no classification head",
                  importer->files->labels_name);
     }
+    adopt_carried_labels(importer, scores);
 }

@@ -2,8 +2,8 @@
 
 #include "engine/import/importer.h"
 
-/* Names the classes of the first output, from a file of labels or else from config.json. The
- * signature must be complete. */
+/* Names the classes of the first output, from a file of labels, config.json or else the
+ * checkpoint. The signature must be complete. */
 void import_labels(struct importer *importer);
 
 /* How many labels the model's files list, whatever the model's own count of classes. */

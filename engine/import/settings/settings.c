@@ -66,6 +66,16 @@ static bool is_filled_list(const json_t *value)
     return json_array_size(value) > 0;
 }
 
+static bool is_text_list(const json_t *value)
+{
+    for (size_t i = 0; i < json_array_size(value); i++) {
+        if (!is_text(json_array_get(value, i))) {
+            return false;
+        }
+    }
+    return is_filled_list(value);
+}
+
 static bool is_batching(const json_t *value)
 {
     return json_is_false(value) || json_is_object(value);
@@ -138,6 +148,8 @@ static const struct rule rules[SETTING_COUNT] = {
                              "a list of sizes, with -1 for a free one, such as [-1, 3, 224, 224]"},
     [SETTING_INPUT_NAMES] = {"input_names", is_name_list, "a list of different names"},
     [SETTING_OUTPUT_NAMES] = {"output_names", is_name_list, "a list of different names"},
+    [SETTING_HEAD] = {"head", is_text_list,
+                      "a list of layers, such as [\"Linear\", \"ReLU\", \"Dropout\", \"Linear\"]"},
     [SETTING_HEAD_COUNT] = {"num_attention_heads", is_count, "a positive whole number"},
     [SETTING_ACTIVATION] = {"hidden_act", is_text, "a string"},
     [SETTING_EPSILON] = {"layer_norm_eps", is_positive_number, "a positive number"},

@@ -18,6 +18,7 @@ import detection
 import embeddings
 import lora_variants
 import modern_text
+import own_heads
 import sequential
 import swin
 import text
@@ -46,6 +47,7 @@ def main() -> None:
         embeddings,
         sequential,
         checkpoints,
+        own_heads,
         adapters,
         towers,
         swin,

@@ -2,6 +2,7 @@
 
 import sys
 
+import head_recipes
 import tabular_recipes
 import trainer_recipes
 from tasks.task_checks import Check, run
@@ -9,6 +10,7 @@ from tasks.task_checks import Check, run
 CHECKS: dict[str, Check] = {
     **tabular_recipes.CHECKS,
     **trainer_recipes.CHECKS,
+    **head_recipes.CHECKS,
 }
 
 if __name__ == "__main__":

@@ -1,7 +1,10 @@
 #include "engine/import/families/convolutional/classifiers.h"
 
-#include "engine/import/families/submodules.h"
+#include "engine/import/own_heads/own_head.h"
 #include "engine/import/signature.h"
+
+#include <ctype.h>
+#include <string.h>
 
 static struct name child_name(const struct classifier *classifier, int index)
 {
@@ -22,7 +25,8 @@ static bool is_stated(const struct importer *importer)
     return importer->files->settings.values[SETTING_ARCHITECTURE] != NULL;
 }
 
-/* Whether the classifier has the library's steps, of which the last may be missing. */
+/* Whether the classifier has the library's steps, of which the last may be missing or be several.
+ */
 static bool has_own_steps(struct importer *importer, const struct classifier *classifier)
 {
     int last = count_steps(classifier) - 1;
@@ -36,7 +40,7 @@ static bool has_own_steps(struct importer *importer, const struct classifier *cl
         bool has_weights = has_layer(importer, child.text);
         bool is_one_layer = has_weight(importer, name_of("%s.weight", child.text).text);
         bool needs_weights = step == CLASSIFIER_LINEAR || step == CLASSIFIER_LAYER_NORM;
-        if (has_weights != is_one_layer || (i != last && has_weights != needs_weights)) {
+        if (i != last && (has_weights != is_one_layer || has_weights != needs_weights)) {
             return false;
         }
         has_hidden_layer |= step == CLASSIFIER_LINEAR && i < last;
@@ -51,6 +55,16 @@ static bool has_own_steps(struct importer *importer, const struct classifier *cl
     }
     struct shape first = weight_shape(importer, name_of("%s.0.weight", classifier->name).text, 2);
     return classifier->is_own_width(first.dims[1], first.dims[0]);
+}
+
+/* A list in brine.json may be of the whole classifier, or of what replaced its last layer. */
+static bool is_listed_whole(struct importer *importer, const struct classifier *classifier)
+{
+    struct name last = child_name(classifier, count_steps(classifier) - 1);
+    bool ends_with_one_layer = has_weight(importer, name_of("%s.weight", last.text).text);
+    return own_head_replaces_classifier(importer) &&
+           (own_head_fits(importer, classifier->name) || !has_layer(importer, last.text) ||
+            (ends_with_one_layer && !own_head_fits(importer, last.text)));
 }
 
 static void declare_sequential_output(struct importer *importer, struct value *x,
@@ -80,7 +94,7 @@ static struct value *unflatten_if_bare(struct importer *importer, struct value *
                                        const struct classifier *classifier)
 {
     struct builder *builder = &importer->builder;
-    if (!flattens_by_itself(classifier)) {
+    if (!flattens_by_itself(classifier) || importer->own_head->is_beside_backbone) {
         return features;
     }
     return emit_reshape(builder, features,
@@ -94,12 +108,14 @@ void declare_classifier_output(struct importer *importer, struct value *features
     const struct submodules *submodules = importer->submodules;
     const char *name = classifier->name;
     if (classifier->sibling && submodules->names && !is_stated(importer) &&
+        !importer->own_head->is_cut && !own_head_takes_map(importer) &&
         !has_submodule(submodules, classifier->sibling)) {
         REFUSE_WITH(importer, BY(REMEDY_OWN_CLASS), ERROR_UNSUPPORTED_OPERATION,
                     "the weights are those of %s, but the state dict lists no submodule "
                     "\"%s\", so the class is another. If it computes the same, give the "
-                    "\"architecture\" in brine.json. Otherwise export it, and serve "
-                    "model.pt2",
+                    "\"architecture\" in brine.json. If it pools the features by itself, list "
+                    "that pool and the later layers as \"head\" there. Otherwise export it, "
+                    "and serve model.pt2",
                     importer->definition->architecture, classifier->sibling);
     }
     bool is_one_layer = has_weight(importer, name_of("%s.weight", name).text) ||
@@ -110,15 +126,25 @@ void declare_classifier_output(struct importer *importer, struct value *features
         declare_scores_or_features(
             importer, is_removed ? unflatten_if_bare(importer, features, classifier) : features,
             name);
-    } else if (has_own_steps(importer, classifier)) {
+        return;
+    }
+    adopt_pickled_head(importer, name);
+    if (has_own_steps(importer, classifier) && !is_listed_whole(importer, classifier)) {
         declare_sequential_output(importer, features, classifier);
     } else {
-        REFUSE_WITH(importer, BY(REMEDY_OWN_CLASS), ERROR_UNSUPPORTED_OPERATION,
-                    "the %s of this %s was replaced by several layers, and weights "
-                    "do not tell what lies between them. Export the model, and serve "
-                    "model.pt2",
-                    name, importer->definition->architecture);
+        declare_class_scores(importer, "output", build_own_head(importer, features, name));
     }
+}
+
+struct classifier find_replaced_holder(struct importer *importer, struct classifier classifier)
+{
+    struct weights held = weights_under(&importer->weights, "head.", strlen("head."));
+    if (strcmp(classifier.name, "head.fc") != 0 || held.count == 0 ||
+        !isdigit((unsigned char)*weights_name_at(&held, 0))) {
+        return classifier;
+    }
+    importer->own_head->takes_map = true;
+    return (struct classifier){.name = "head"};
 }
 
 void declare_transformers_outputs(struct importer *importer, struct model_class chosen,
@@ -128,7 +154,15 @@ void declare_transformers_outputs(struct importer *importer, struct model_class 
     if (model_class_ends_with(chosen, "ForImageClassification") ||
         has_layer(importer, "classifier")) {
         struct value *flat = emit_flatten(&importer->builder, pooler_output, 1, -1);
-        declare_class_scores(importer, "logits", build_linear_layer(importer, flat, classifier));
+        /* Some classes have a Flatten before that layer, and both are then replaced together. */
+        bool is_whole =
+            own_head_replaces_classifier(importer) ||
+            !has_weight(importer, name_of("%s.weight", classifier).text) ||
+            weights_under(&importer->weights, "classifier.", strlen("classifier.")).count > 2;
+        declare_class_scores(
+            importer, "logits",
+            build_transformers_classifier(importer, flat, is_whole ? "classifier" : classifier,
+                                          model_class_ends_with(chosen, "ForImageClassification")));
     } else {
         declare_output(importer, "last_hidden_state", last_hidden_state);
         declare_output(importer, "pooler_output", pooler_output);

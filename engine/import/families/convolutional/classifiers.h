@@ -27,9 +27,13 @@ struct classifier {
 };
 
 /* For torchvision and timm. It takes the library's own classifier, with a new last layer or none,
- * or one linear layer in its place, or nothing. The features are [batch, width]. */
+ * or the user's own layers in its place, or nothing. The features are [batch, width]. */
 void declare_classifier_output(struct importer *importer, struct value *features,
                                const struct classifier *classifier);
+
+/* timm's "head" pools and then classifies by "head.fc". If a Sequential has replaced all of it,
+ * this returns that, which takes the map. Call it before the network is built. */
+struct classifier find_replaced_holder(struct importer *importer, struct classifier classifier);
 
 /* For transformers: `logits` from the linear layer `classifier`, or else the two other values. */
 void declare_transformers_outputs(struct importer *importer, struct model_class chosen,

@@ -74,6 +74,7 @@ const struct family torchvision_convnext_family = {
     .build = build_torchvision,
     .description = &torchvision_variants,
     .telling_names = {"features.1.0.layer_scale", "features.1.0.block.0.weight"},
+    .children = STRINGS("features", "avgpool"),
     .weightless_submodules = STRINGS("features.*.block.[146]", "*.stochastic_depth", "avgpool",
                                      "classifier", "classifier.[12]"),
 };
@@ -179,6 +180,7 @@ const struct family timm_convnext_family = {
     .build = build_timm,
     .description = &timm_variants,
     .telling_names = {"stages.0.blocks.0.conv_dw.weight", "stages.0.blocks.0.mlp.fc1.weight"},
+    .children = STRINGS("stem", "stages", "norm_pre"),
     .weightless_submodules =
         STRINGS("stem.1", "stages.0.downsample", "*.mlp.act", "*.mlp.norm", "*.shortcut",
                 "norm_pre", "head", "head.global_pool", "head.global_pool.pool", "head.pre_logits",

@@ -80,6 +80,7 @@ static const struct variants variants = {
     .timm_arguments =
         STRINGS("growth_rate", "block_config", "bn_size", "stem_type", "memory_efficient"),
     .classifier = {.name = "classifier"},
+    .last_activation = "features.norm5.act",
 };
 
 static bool has_dense_block(const struct weights *weights)
@@ -95,6 +96,7 @@ const struct family densenet_family = {
     .description = &variants,
     .telling_names = {"features.conv0.weight", "features.norm0.weight"},
     .fits = has_dense_block,
+    .children = STRINGS("features"),
     .weightless_submodules =
         STRINGS("features.*relu*", "features.*norm*.act", "features.pool0*",
                 "features.transition?.pool", "global_pool", "global_pool.pool", "classifier"),

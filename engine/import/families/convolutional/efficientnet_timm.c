@@ -294,6 +294,9 @@ const struct family timm_efficientnet_family = {
     .build = build_variant,
     .description = &variants,
     .telling_names = {"conv_stem.weight", "blocks.0.0.bn1.weight"},
+    .children = STRINGS("conv_stem", "bn1", "blocks", "global_pool", "conv_head", "norm_head",
+                        "act2", "flatten"),
+    .other_children = STRINGS("conv_stem", "bn1", "blocks", "conv_head", "bn2", "global_pool"),
     .weightless_submodules = STRINGS(
         "*bn*.act", "blocks.*.aa", "blocks.*.se", "*.se.act1", "*.se.gate", "blocks.*.dw_start",
         "blocks.*.dw_mid", "blocks.*.dw_end", "blocks.*.layer_scale", "global_pool",

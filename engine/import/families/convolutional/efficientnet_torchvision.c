@@ -79,6 +79,7 @@ const struct family torchvision_mobilenet_v2_family = {
     .build = build_variant,
     .description = &mobilenet_v2_variants,
     .telling_names = {"features.0.0.weight", "features.1.conv.0.0.weight"},
+    .children = STRINGS("features"),
     .weightless_submodules = weightless_submodules,
 };
 
@@ -137,6 +138,7 @@ const struct family torchvision_mobilenet_v3_family = {
     .build = build_variant,
     .description = &mobilenet_v3_variants,
     .telling_names = {"features.0.0.weight", "features.1.block.0.0.weight"},
+    .children = STRINGS("features", "avgpool"),
     .weightless_submodules = weightless_submodules,
 };
 
@@ -207,5 +209,6 @@ const struct family torchvision_efficientnet_family = {
     .build = build_variant,
     .description = &efficientnet_variants,
     .telling_names = {"features.0.0.weight", "features.1.0.block.0.0.weight"},
+    .children = STRINGS("features", "avgpool"),
     .weightless_submodules = weightless_submodules,
 };

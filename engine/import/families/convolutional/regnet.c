@@ -32,6 +32,7 @@ const struct family torchvision_regnet_family = {
     .build = build_variant,
     .description = &torchvision_variants,
     .telling_names = {"stem.0.weight", "trunk_output.block1.block1-0.f.a.0.weight"},
+    .children = STRINGS("stem", "trunk_output", "avgpool"),
     .weightless_submodules =
         STRINGS("stem.2", "*.f.[ab].2", "*activation", "*.se.avgpool", "avgpool", "fc"),
 };
@@ -126,7 +127,8 @@ static const struct variants timm_variants = {
 
 #define TIMM_FAMILY                                                          \
     .name = "RegNet", .build = build_variant, .description = &timm_variants, \
-    .weightless_submodules = timm_submodules
+    .weightless_submodules = timm_submodules,                                \
+    .children = STRINGS("stem", "s1", "s2", "s3", "s4", "final_conv")
 
 static const char *const timm_submodules[] = {"*.bn.act",
                                               "*.norm[123].act",

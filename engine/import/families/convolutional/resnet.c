@@ -139,7 +139,8 @@ static bool has_standard_stem(const struct importer *importer, const char *prefi
 static bool is_torchvisions(const struct importer *importer, int layer_count)
 {
     bool may_be_timms = importer->submodules->names
-                            ? has_submodule(importer->submodules, "global_pool")
+                            ? has_submodule(importer->submodules, "global_pool") ||
+                                  has_submodule(importer->submodules, "layer1.0.act1")
                             : layer_count == 34 && has_weight(importer, "bn1.num_batches_tracked");
     return has_standard_stem(importer, "") && !may_be_timms &&
            !importer->files->settings.values[SETTING_STEM_STRIDE];
@@ -195,10 +196,23 @@ static const struct composite_class composite_classes[] = {
 };
 
 static const char *const weightless_submodules[] = {
-    "*relu",     "*relu[0-9]",        "*act[0-9]",           "maxpool",
-    "avgpool",   "global_pool",       "global_pool.pool",    "conv1.[25]",
-    "layer*.aa", "layer*.downsample", "layer*.downsample.0", "fc",
-    "head",      "layer[0-9]",        "layer*.skip_add*",    "layer*.add_relu.*",
+    "*relu",
+    "*relu[0-9]",
+    "*act[0-9]",
+    "maxpool",
+    "avgpool",
+    "global_pool",
+    "global_pool.pool",
+    "conv1.[25]",
+    "layer*.aa",
+    "layer*.downsample",
+    "layer*.downsample.0",
+    "fc",
+    "head",
+    "layer[0-9]",
+    "layer*.skip_add*",
+    "layer*.add_relu.*",
+    "avgpool.pool",
     NULL,
 };
 
@@ -208,5 +222,7 @@ const struct family torchvision_resnet_family = {
     .build = build_torchvision,
     .telling_names = {"layer1.0.conv1.weight", "layer1.0.bn2.weight"},
     .weightless_submodules = weightless_submodules,
+    .children = STRINGS("conv1", "bn1", "relu", "maxpool", "layer1", "layer2", "layer3", "layer4",
+                        "avgpool"),
     .composite_classes = composite_classes,
 };

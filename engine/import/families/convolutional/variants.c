@@ -2,7 +2,7 @@
 
 #include "engine/core/allocate.h"
 #include "engine/core/text/text_buffer.h"
-#include "engine/import/families/submodules.h"
+#include "engine/import/own_heads/own_head.h"
 
 #include <string.h>
 
@@ -137,7 +137,7 @@ enum pooling read_global_pool(struct importer *importer)
                "config.json sets global_pool to \"token\", but %s has no class token",
                importer->family->name);
     }
-    return pooling;
+    return own_head_takes_map(importer) ? POOLING_NONE : pooling;
 }
 
 int64_t read_output_stride(struct json_field option)
@@ -215,11 +215,44 @@ static void assume_torchvision_recipe(struct importer *importer, const struct va
 {
     bool is_timms = variants->library == LIBRARY_TIMM ||
                     has_submodule(importer->submodules, "global_pool") ||
+                    (variants->last_activation &&
+                     has_submodule(importer->submodules, variants->last_activation)) ||
                     (variants->library == LIBRARY_EITHER && variant.fingerprint != 0);
     if (!is_timms && !importer->files->settings.values[SETTING_STEM_STRIDE]) {
         importer->definition->has_imagenet_statistics = !variant.recipe.uses_halves;
         importer->definition->published_recipe = variant.recipe;
     }
+}
+
+/* The map for a head that pools by itself: what `features` or timm's forward_features() gives. */
+static struct value *build_map(struct importer *importer, const struct convnet *convnet)
+{
+    const struct block *top = convnet->design->layout->top.forms;
+    bool pools_first = top->layers[0].kind == LAYER_GLOBAL_POOL;
+    if (pools_first && (has_layer(importer, "head.norm") || has_layer(importer, "conv_head"))) {
+        REFUSE_WITH(importer, BY(REMEDY_OWN_CLASS), ERROR_UNSUPPORTED_OPERATION,
+                    "this %s has layers after its own pool, so the head cannot have another. "
+                    "Leave that out if it changes nothing, or else export the model with "
+                    "brine.export",
+                    convnet->design->title);
+    }
+    if (pools_first && !has_layer(importer, "norm_pre")) {
+        return convnet->stages[convnet->stage_count - 1].value;
+    }
+    struct value *map = build_convnet_top(importer, convnet).value;
+    const struct variants *variants = importer->family->description;
+    if (!variants->last_activation ||
+        has_submodule(importer->submodules, variants->last_activation)) {
+        return map;
+    }
+    if (!importer->submodules->names) {
+        REFUSE_WITH(importer, BY(REMEDY_OWN_CLASS), ERROR_UNSUPPORTED_OPERATION,
+                    "the features of a %s end with an activation in timm and not in torchvision, "
+                    "and the file does not tell which this is. Save model.state_dict() with "
+                    "torch.save, or export the model with brine.export",
+                    convnet->design->title);
+    }
+    return has_failed(importer) ? NULL : map->producer->inputs[0];
 }
 
 void build_variant(struct importer *importer)
@@ -241,13 +274,14 @@ void build_variant(struct importer *importer)
                  "activations, eps and average pooling, with no dilation",
                  library, variant.design->title);
     }
+    struct classifier classifier = find_replaced_holder(importer, variants->classifier);
     struct convnet_design design = adjust_design(importer, variants, variant);
     struct convnet convnet = build_convnet_on_input(importer, "input", &design);
-    struct value *x = build_convnet_top(importer, &convnet).value;
+    struct value *x = own_head_takes_map(importer) ? build_map(importer, &convnet)
+                                                   : build_convnet_top(importer, &convnet).value;
     if (design.style.global_pool != POOLING_NONE) {
         x = emit_flatten(&importer->builder, x, 1, -1);
     }
-    struct classifier classifier = variants->classifier;
     classifier.epsilon = design.style.epsilon;
     declare_classifier_output(importer, x, &classifier);
     assume_torchvision_recipe(importer, variants, variant);

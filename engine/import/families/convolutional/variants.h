@@ -31,6 +31,8 @@ struct variants {
     const char *const *timm_arguments; /* those that it honours, or that the weights show */
     bool has_layer_norms;
     struct classifier classifier;
+    /* Where torchvision's forward() ends the features with a function, timm has this submodule. */
+    const char *last_activation;
 };
 
 void build_variant(struct importer *importer);
@@ -41,7 +43,7 @@ int64_t count_filter_elements(const struct importer *importer, const char *prefi
 /* That count for torchvision's "features", without the stem, which users replace. */
 int64_t count_features_after_stem(const struct importer *importer);
 
-/* Reads timm's global_pool. */
+/* Reads timm's global_pool. There is none for a head that pools by itself. */
 enum pooling read_global_pool(struct importer *importer);
 
 /* Reads the factor by which a network shrinks an image, after which it dilates. 0 if absent. */

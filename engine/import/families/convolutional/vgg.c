@@ -4,7 +4,7 @@
 #include "engine/import/signature.h"
 
 #include "engine/core/allocate.h"
-#include "engine/import/families/submodules.h"
+#include "engine/import/own_heads/own_head.h"
 
 #include <sys/param.h>
 
@@ -133,9 +133,11 @@ static void build_torchvision_head(struct importer *importer, struct feature_map
                "differently. Remove config.json, or load the model in timm and save it again");
     }
     union op_args args = {.adaptive_pool = {POOL_AVERAGE, 2, .size = {POOLED_SIDE, POOLED_SIDE}}};
-    x.value = BUILD(&importer->builder, OP_ADAPTIVE_POOL, args, x.value);
-    declare_classifier_output(importer, emit_flatten(&importer->builder, x.value, 1, -1),
-                              &classifier);
+    if (!own_head_takes_map(importer)) {
+        x.value = BUILD(&importer->builder, OP_ADAPTIVE_POOL, args, x.value);
+        x.value = emit_flatten(&importer->builder, x.value, 1, -1);
+    }
+    declare_classifier_output(importer, x.value, &classifier);
     importer->definition->has_imagenet_statistics = true;
 }
 
@@ -157,11 +159,13 @@ static void build_timm_head(struct importer *importer, struct feature_map x)
     x.channels = filters.dims[0];
     x = build_unit(importer, x, "pre_logits.",
                    (struct unit){{"fc2", NULL}, .activation = RELU, .needs_bias = true});
+    struct classifier classifier = find_replaced_holder(
+        importer, (struct classifier){"head.fc", .sibling = "head.global_pool"});
     enum pooling pooling = read_global_pool(importer);
     x.value = build_global_pool(importer, x.value, pooling);
     declare_classifier_output(
         importer, pooling == POOLING_NONE ? x.value : emit_flatten(builder, x.value, 1, -1),
-        &(struct classifier){"head.fc", .sibling = "head.global_pool"});
+        &classifier);
 }
 
 static void build_vgg(struct importer *importer)
@@ -203,6 +207,7 @@ const struct family vgg_family = {
     .build = build_vgg,
     .telling_names = {"features.0.bias", "features.0.weight"},
     .fits = is_vgg,
+    .children = STRINGS("features", "avgpool"),
     .weightless_submodules = STRINGS("features.[0-9]", "features.[0-9][0-9]", "avgpool",
                                      "classifier", "classifier.[1-6]", "pre_logits.act[12]", "head",
                                      "head.global_pool", "head.global_pool.pool", "head.fc"),

@@ -2,6 +2,7 @@
 #include "engine/core/allocate.h"
 #include "engine/import/families/sentence/sentence_modules.h"
 #include "engine/import/families/transformer/patch_encoder.h"
+#include "engine/import/own_heads/own_head.h"
 #include "engine/import/signature.h"
 
 static const struct transformer_layout layout = {
@@ -35,11 +36,11 @@ static const struct transformer_config swiglu_config = {
     .activation = {.kind = ACTIVATION_SWISH, .alpha = 1},
 };
 
-static void build_head(struct patch_model *model, struct value *tokens, bool classifies)
+static void build_head(struct patch_model *model, struct value *tokens, bool is_class_stated)
 {
     struct importer *importer = model->transformer.importer;
     struct value *parts[2] = {patch_model_pool(model, tokens)};
-    if (!classifies) {
+    if (!is_class_stated && !has_layer(importer, "classifier")) {
         declare_output(importer, "last_hidden_state", tokens);
         declare_output(importer, "pooler_output", parts[0]);
         build_image_sentence_embedding(importer, tokens, model->transformer.width);
@@ -48,7 +49,9 @@ static void build_head(struct patch_model *model, struct value *tokens, bool cla
     model->pooling = POOLING_AVERAGE;
     parts[1] = patch_model_pool(model, tokens);
     struct value *features = emit_concat(&importer->builder, parts, COUNT_OF(parts), 1);
-    declare_class_scores(importer, "logits", build_linear_layer(importer, features, "classifier"));
+    declare_class_scores(
+        importer, "logits",
+        build_transformers_classifier(importer, features, "classifier", is_class_stated));
 }
 
 static void build(struct importer *importer)
@@ -71,9 +74,7 @@ static void build(struct importer *importer)
         model.transformer.layout.mlp.joint_gate = GATE_IN_FIRST_HALF;
     }
     struct value *tokens = patch_model_encode(&model, config_has_model_type(importer));
-    build_head(&model, tokens,
-               model_class_ends_with(chosen, "ForImageClassification") ||
-                   has_layer(importer, "classifier"));
+    build_head(&model, tokens, model_class_ends_with(chosen, "ForImageClassification"));
     pass_over(importer, STRINGS("*mask_token"), "the weights for masked pre-training");
 }
 

@@ -3,6 +3,7 @@
 #include "engine/core/text/patterns.h"
 #include "engine/import/families/transformer/attention_pooling.h"
 #include "engine/import/families/transformer/patch_encoder.h"
+#include "engine/import/own_heads/own_head.h"
 
 #include <string.h>
 
@@ -255,9 +256,11 @@ static void build_model(struct patch_model *model, const char *classifier)
         x = build_linear_layer(importer, x, "heads.pre_logits");
         x = emit_activation(&importer->builder, x, (struct activation){.kind = ACTIVATION_TANH});
     }
-    /* Fine-tuning often replaces the whole of torchvision's `heads` with one linear layer. */
-    declare_scores_or_features(importer, x,
-                               has_weight(importer, "heads.weight") ? "heads" : classifier);
+    /* Fine-tuning often replaces the whole of torchvision's `heads`, and not just its layer. */
+    bool is_replaced =
+        has_layer(importer, "heads") && !has_layer(importer, "heads.pre_logits") &&
+        (own_head_replaces_classifier(importer) || !has_weight(importer, "heads.head.weight"));
+    declare_scores_or_features(importer, x, is_replaced ? "heads" : classifier);
     pass_over(importer, STRINGS("*mask_token", "decoder.0.*"),
               "the weights for masked pre-training");
 }

@@ -3,6 +3,7 @@
 #include "engine/core/text/patterns.h"
 #include "engine/import/families/sentence/sentence_modules.h"
 #include "engine/import/families/transformer/patch_encoder.h"
+#include "engine/import/own_heads/own_head.h"
 #include "engine/import/signature.h"
 
 static const struct transformer_layout layout_4 = {
@@ -76,7 +77,8 @@ static void build(struct importer *importer)
         has_layer(importer, "classifier")) {
         declare_class_scores(
             importer, "logits",
-            build_linear_layer(importer, patch_model_pool(&model, tokens), "classifier"));
+            build_transformers_classifier(importer, patch_model_pool(&model, tokens), "classifier",
+                                          model_class_ends_with(chosen, "ForImageClassification")));
         pass_over(importer, STRINGS("vit.pooler.dense.*"),
                   "the pooler, which the classifier does not use");
     } else {

@@ -213,8 +213,8 @@ static void build(struct importer *importer)
     read_image_size(&swin, named, size);
     settle_windows(&swin, named, size);
     struct value *features = pool(&swin, swin_encode(&swin, build_input_image(&swin, size)));
-    declare_scores_or_features(importer, features,
-                               has_weight(importer, "head.weight") ? "head" : "head.fc");
+    bool is_held = has_layer(importer, "head.fc") || !has_layer(importer, "head");
+    declare_scores_or_features(importer, features, is_held ? "head.fc" : "head");
     /* Older versions saved these, and timm computes them again. */
     pass_over(
         importer,

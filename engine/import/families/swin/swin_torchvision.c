@@ -105,6 +105,7 @@ const struct family torchvision_swin_family = {
     .build = build,
     .is_traced = true,
     .telling_names = {"features.0.2.weight", "features.1.0.attn.qkv.weight"},
+    .children = STRINGS("features", "norm", "permute", "avgpool", "flatten"),
     .weightless_submodules =
         STRINGS("features.0.1", "*.stochastic_depth", "*mlp.[124]", "permute", "avgpool", "head"),
 };

@@ -1,6 +1,7 @@
 /* The Swin and Swin V2 of the transformers library. For the first, save_pretrained() writes version
  * 4's names, while state_dict() writes version 5's. */
 #include "engine/import/families/swin/swin.h"
+#include "engine/import/own_heads/own_head.h"
 #include "engine/import/signature.h"
 
 #include <inttypes.h>
@@ -163,8 +164,10 @@ static void build(struct importer *importer)
     struct value *pooled = swin_pool(&swin, grid);
     if (model_class_ends_with(chosen, "ForImageClassification") ||
         has_layer(importer, "classifier")) {
-        declare_class_scores(importer, "logits",
-                             build_linear_layer(importer, pooled, "classifier"));
+        declare_class_scores(
+            importer, "logits",
+            build_transformers_classifier(importer, pooled, "classifier",
+                                          model_class_ends_with(chosen, "ForImageClassification")));
     } else {
         declare_output(importer, "last_hidden_state", grid.tokens);
         declare_output(importer, "pooler_output", pooled);

@@ -4,6 +4,7 @@
 #include "engine/import/families/sentence/sentence_modules.h"
 #include "engine/import/families/sentence/sentence_pooling.h"
 #include "engine/import/families/transformer/vocabulary_head.h"
+#include "engine/import/own_heads/own_head.h"
 #include "engine/import/signature.h"
 
 const char *const text_encoder_classes[] = {
@@ -25,6 +26,7 @@ struct encoded {
     struct name pooler; /* with the backbone's prefix; empty if the family has none */
     bool has_pooler;
     bool has_sequence_head;
+    bool is_head_stated; /* a file names the class */
     const char *classifier;
     const char *answer_layer;
 };
@@ -108,8 +110,13 @@ static void classify_sequences(const struct encoded *encoded)
                 ? pool_packed_tokens(encoded->transformer, encoded->tokens, ROWS_MEAN)
                 : take_pooled_token(encoded, output);
     }
-    declare_output(importer, "logits",
-                   finish_head(encoded, x, output, !encoder->classifies_last_token));
+    if (is_own_head(importer, output)) {
+        x = build_head_transform(encoded->transformer, &encoder->transform, x);
+        x = build_transformers_classifier(importer, x, output, encoded->is_head_stated);
+    } else {
+        x = finish_head(encoded, x, output, !encoder->classifies_last_token);
+    }
+    declare_output(importer, "logits", x);
 }
 
 static void classify_tokens(const struct encoded *encoded)
@@ -214,6 +221,7 @@ const char *build_text_head(const struct transformer *transformer, struct model_
     encoded.has_sequence_head =
         encoder->sequence_head.hidden && has_layer(importer, encoder->sequence_head.hidden);
     enum text_head head = find_head(&encoded, chosen);
+    encoded.is_head_stated = model_class_ends_with(chosen, heads[HEAD_SEQUENCE].class_ending);
     importer->definition->kind.gives = heads[head].gives;
     heads[head].build(&encoded);
     if (encoded.has_pooler) {
