@@ -1,6 +1,7 @@
 /* Flash attention in fp32 arithmetic: the softmax is kept up to date as tiles of keys go by, so no
  * scores reach memory. Packed sequences count as one long one, so a tile of queries may span
  * several and short ones waste no threads. */
+#include "kernels/cuda/common/attention_scores.cuh"
 #include "kernels/cuda/common/dispatch.cuh"
 #include "kernels/cuda/common/divisor.cuh"
 #include "kernels/cuda/common/row_groups.cuh"
@@ -19,12 +20,6 @@ constexpr int TILE_PITCH = TILE_COLUMNS + SQUARE_SIDE; /* puts neighbouring rows
 constexpr float MASKED_WEIGHT = -1;
 
 using square = pack<floats<SQUARE_SIDE>, SQUARE_SIDE>;
-
-/* A range of keys, as rows of the packed tensor. */
-struct row_range {
-    int first;
-    int end;
-};
 
 struct attention_tiles {
     float queries[TILE_QUERIES * TILE_PITCH];
@@ -153,12 +148,6 @@ DEVICE_INLINE void add_values(const float *weights, const float *values, int key
     }
 }
 
-/* One query's softmax so far. The total is of this thread's keys alone. */
-struct running_softmax {
-    float largest;
-    float total;
-};
-
 /* Writes the thread's weights for one query, and returns what its earlier sums must be scaled by.
  * A NaN is never the largest, but reaches the whole row through the total. */
 DEVICE_INLINE float weigh_keys(const team_member &member, const floats<SQUARE_SIDE> &scores,
@@ -184,49 +173,7 @@ DEVICE_INLINE float weigh_keys(const team_member &member, const floats<SQUARE_SI
     return correction;
 }
 
-/* One head of one sequence. */
-struct head_place {
-    int64_t sequence;
-    int64_t head;
-};
-
-/* Each has a kernel of its own, as the code for both would not fit in the registers. Only packed
- * sequences have a bias by distance, and only the others have masks. */
-enum class adjustment {
-    NONE,
-    BIAS,
-    MASKS
-};
-
-/* Applies the bias or the masks to a scaled score. The query must see the key. */
-template <typename T, adjustment KIND>
-DEVICE_INLINE float adjust_score(const attention_geometry &geometry,
-                                 const attention_operands &operands, head_place place, int query,
-                                 int key, float score)
-{
-    if (KIND == adjustment::BIAS) {
-        const T *bias = static_cast<const T *>(operands.distance_bias);
-        bias_places places = find_bias_places(&geometry, &operands, place.head, query, key);
-        score += float(bias[places.first]) + (places.second < 0 ? 0 : float(bias[places.second]));
-    }
-#pragma unroll
-    for (int m = 0; KIND == adjustment::MASKS && m < ATTENTION_MAX_MASKS; m++) {
-        mask_rule rule = geometry.mask_rules[m];
-        if (rule.kind == MASK_NONE) {
-            break;
-        }
-        int64_t index = head_offset(&geometry.masks[m], place.sequence, place.head, query) +
-                        key * geometry.masks[m].column;
-        if (rule.kind == MASK_ADDS) {
-            score += float(static_cast<const T *>(operands.masks[m])[index]) * rule.number;
-        } else if ((static_cast<const uint8_t *>(operands.masks[m])[index] != 0) ==
-                   (rule.kind == MASK_HIDES)) {
-            score = rule.number;
-        }
-    }
-    return score;
-}
-
+/* Each adjustment has a kernel of its own, as the code for both would not fit in the registers. */
 template <typename T, adjustment KIND>
 KERNEL void attend(attention_layout layout, attention_operands operands)
 {
@@ -311,12 +258,12 @@ KERNEL void attend(attention_layout layout, attention_operands operands)
         for_each_side([&](int row) {
             float total = team_sum(member, softmaxes.lanes[row].total);
             row_range range = tiles.ranges[own_query + row];
-            bool gives_zeros = total == 0 && !(geometry.keeps_nan && range.first < range.end);
+            float divisor = softmax_divisor(geometry, total, range);
             for_each_side([&](int i) {
                 int column = first_column + rank * SQUARE_SIDE + i;
                 if (own_query + row < row_count && column < value_width) {
                     output[row * geometry.output.row + column] =
-                        T(sums.lanes[row].lanes[i] / (gives_zeros ? 1 : total));
+                        T(sums.lanes[row].lanes[i] / divisor);
                 }
             });
         });

@@ -126,6 +126,15 @@ cudaError_t launch_pad(struct launch launch, const struct spatial_geometry *geom
 cudaError_t launch_attention(struct launch launch, const struct attention_geometry *geometry,
                              const struct attention_operands *operands);
 
+/* The same on tensor cores, for heads of up to 128 whose rows are 16-byte aligned. It rounds the
+ * weights to a 16-bit launch's type. A value that is not finite may reach every query of its
+ * sequence, as a NaN. */
+bool tensor_core_attention_suits(int compute_capability, enum element_type type,
+                                 const struct attention_geometry *geometry);
+cudaError_t launch_tensor_core_attention(struct launch launch,
+                                         const struct attention_geometry *geometry,
+                                         const struct attention_operands *operands);
+
 /* output = activation(GEMM of x and weight + bias + residual). Those last two may be NULL. */
 struct gemm_tensors {
     const void *x;

@@ -5,6 +5,9 @@
 #include <criterion/criterion.h>
 #include <math.h>
 
+/* A GPU's tensor cores take only the second. */
+static const int64_t narrow_heads[] = {5, 8};
+
 Test(attention_operator, attention_over_whole_rows)
 {
     const int64_t lengths[] = {1, 5, 6, 17, 64, 75};
@@ -83,12 +86,13 @@ Test(attention_operator, causality_and_windows)
 {
     /* With fewer keys than queries, a window leaves the last queries none. */
     const int64_t lengths[][2] = {{150, 150}, {7, 40}, {90, 5}};
-    for (size_t i = 0; i < COUNT_OF(limits) * COUNT_OF(lengths); i++) {
+    for (size_t i = 0; i < COUNT_OF(limits) * COUNT_OF(lengths) * COUNT_OF(narrow_heads); i++) {
         struct trial trial;
         struct builder *builder = trial_begin(&trial);
-        const int64_t *length = lengths[i / COUNT_OF(limits)];
-        struct value *query = trial_input(&trial, SHAPE(2, 1, length[0], 5), 2);
-        struct value *key = trial_input(&trial, SHAPE(2, 1, length[1], 5), 2);
+        const int64_t *length = lengths[i / COUNT_OF(limits) % COUNT_OF(lengths)];
+        int64_t width = narrow_heads[i / COUNT_OF(limits) / COUNT_OF(lengths)];
+        struct value *query = trial_input(&trial, SHAPE(2, 1, length[0], width), 2);
+        struct value *key = trial_input(&trial, SHAPE(2, 1, length[1], width), 2);
         union op_args args = {.attention = limits[i % COUNT_OF(limits)]};
         trial_check(&trial, BUILD(builder, OP_ATTENTION, args, query, key, key), "a window");
     }
@@ -127,7 +131,7 @@ Test(attention_operator, buckets_pick_from_the_biases_of_the_query_and_the_key)
     struct trial trial;
     struct builder *builder = trial_begin(&trial);
     trial.max_sequence_length = 7;
-    struct value *x = trial_input(&trial, SHAPE(11, 12), 1);
+    struct value *x = trial_input(&trial, SHAPE(11, 24), 1);
     struct value *inputs[ATTENTION_INPUT_COUNT] = {x, x, x};
     inputs[ATTENTION_OFFSETS] = trial_integers(&trial, (int64_t[]){0, 7, 11}, 3);
     inputs[ATTENTION_KEY_COUNTS] = trial_integers(&trial, (int64_t[]){7, 3}, 2);
@@ -144,12 +148,14 @@ Test(attention_operator, masks_and_biases_broadcast_and_apply_in_order)
     const struct mask_rule rules[] = {
         {MASK_ADDS, 1.5F}, {MASK_KEEPS, -INFINITY}, {MASK_HIDES, -2}, {MASK_NONE, 0}};
     const struct shape scores = SHAPE(2, 3, 7, 19);
-    for (size_t i = 0; i < 3 * COUNT_OF(rules); i++) {
+    for (size_t turn = 0; turn < 3 * COUNT_OF(rules) * COUNT_OF(narrow_heads); turn++) {
+        size_t i = turn / COUNT_OF(narrow_heads);
+        int64_t width = 3 * narrow_heads[turn % COUNT_OF(narrow_heads)];
         struct trial trial;
         struct builder *builder = trial_begin(&trial);
-        struct value *inputs[ATTENTION_INPUT_COUNT] = {trial_input(&trial, SHAPE(2, 7, 12), 2),
-                                                       trial_input(&trial, SHAPE(2, 19, 12), 2),
-                                                       trial_input(&trial, SHAPE(2, 19, 12), 2)};
+        struct value *inputs[ATTENTION_INPUT_COUNT] = {trial_input(&trial, SHAPE(2, 7, width), 2),
+                                                       trial_input(&trial, SHAPE(2, 19, width), 2),
+                                                       trial_input(&trial, SHAPE(2, 19, width), 2)};
         union op_args args = {
             .attention = {3, .window = i % 2 ? 6 : 0, .masks = {rules[i % 3], rules[i / 3]}}};
         for (int m = 0; m < ATTENTION_MAX_MASKS && args.attention.masks[m].kind; m++) {
@@ -164,10 +170,11 @@ Test(attention_operator, masks_and_biases_broadcast_and_apply_in_order)
 
 Test(attention_operator, a_query_with_every_key_masked_gives_zeros_or_nan)
 {
-    for (int keeps_nan = 0; keeps_nan < 2; keeps_nan++) {
+    for (size_t i = 0; i < 2 * COUNT_OF(narrow_heads); i++) {
+        bool keeps_nan = i % 2;
         struct trial trial;
         struct builder *builder = trial_begin(&trial);
-        struct value *x = trial_input(&trial, SHAPE(2, 5, 8), 1);
+        struct value *x = trial_input(&trial, SHAPE(2, 5, 2 * narrow_heads[i / 2]), 1);
         struct value *is_kept = trial_typed_input(&trial, DTYPE_BOOL, SHAPE(2, 1, 1, 1), 1, 1);
         trial_set_last_input(&trial, 1, 0);
         union op_args args = {

@@ -21,5 +21,5 @@ bool launch_step(struct launching *launching, struct cuda_step *step, struct err
 
 bool launch_steps(struct launching launching, struct error *error);
 
-/* False if the step runs a kernel of ours, for which there is nothing plainer. */
+/* False if the step runs a kernel of ours. */
 bool step_uses_library(const struct cuda_step *step, bool may_fuse);

@@ -68,7 +68,7 @@ static bool judge_step(const struct launching *launching, const struct cuda_step
     if (probe->judge_step(probe->judge, evidence, error)) {
         return true;
     }
-    if (error->code == ERROR_SELF_CHECK_FAILED && step_uses_library(step, launching->may_fuse)) {
+    if (error->code == ERROR_SELF_CHECK_FAILED && step->owner->implementation.state) {
         probe->has_demoted |=
             implementation_demote(&step->owner->implementation, launching->executable->weights,
                                   &step->placed, DEMOTE_AT_EVERY_SHAPE, error);

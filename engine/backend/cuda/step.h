@@ -39,6 +39,14 @@ static inline size_t arena_offset_bytes(const struct operand *operand)
     return (size_t)operand->tensor.offset * dtype_size_bytes(operand->tensor.dtype);
 }
 
+/* The arena's start is always aligned, so only the offset counts. */
+static inline size_t address_misalignment_bytes(const struct address *address)
+{
+    size_t bits = address->place == OPERAND_ARENA ? address->arena_offset_bytes
+                                                  : (uintptr_t)address->constant;
+    return bits % GEMM_ALIGNMENT_BYTES;
+}
+
 static inline bool step_has_input(const struct step *step, int input)
 {
     return step->inputs[input].place != OPERAND_ABSENT;

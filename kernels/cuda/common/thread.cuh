@@ -14,7 +14,8 @@ constexpr int BLOCK_MAX_THREADS = 256;
 #define KERNEL static __global__ __launch_bounds__(BLOCK_MAX_THREADS)
 /* For a kernel whose registers ptxas would otherwise spill, to fit more blocks on a multiprocessor.
  */
-#define ROOMY_KERNEL static __global__ __launch_bounds__(BLOCK_MAX_THREADS, 2)
+#define ROOMY_KERNEL KERNEL_WITH_BOUNDS(BLOCK_MAX_THREADS, 2)
+#define KERNEL_WITH_BOUNDS(threads, blocks) static __global__ __launch_bounds__(threads, blocks)
 #define GENERATED_KERNEL extern "C" __global__ __launch_bounds__(BLOCK_MAX_THREADS)
 
 /* A generated kernel inlines these, as it has few calls and knows which branch each takes. */

@@ -3,7 +3,8 @@ if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   return()
 endif()
 
-add_library(brine_cuda_kernels_emulated STATIC fiber.cc kernels.cc launch.cc scheduler.cc)
+add_library(brine_cuda_kernels_emulated STATIC fiber.cc kernels.cc launch.cc scheduler.cc
+                                               tensor_cores.cc)
 target_link_libraries(brine_cuda_kernels_emulated PUBLIC cuda_headers m)
 target_include_directories(brine_cuda_kernels_emulated PRIVATE ${PROJECT_BINARY_DIR}/kernels/cuda)
 

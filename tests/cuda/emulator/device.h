@@ -8,6 +8,7 @@
 
 #define KERNEL static
 #define ROOMY_KERNEL static
+#define KERNEL_WITH_BOUNDS(threads, blocks) static
 #define DEVICE_OUT_OF_LINE static
 
 /* So few that small tensors take kernels round their grid-stride loops. */

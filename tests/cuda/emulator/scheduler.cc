@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <cstring>
 #include <mutex>
 #include <vector>
 
@@ -29,9 +30,6 @@ struct device_thread {
     thread_state state;
     int line;       /* of the barrier or shuffle */
     fiber *carrier; /* while it waits */
-    float offered;
-    unsigned source_lane;
-    float received;
 };
 
 struct running_grid {
@@ -46,6 +44,8 @@ warp_order chosen_order = WARPS_ALTERNATING;
 bool runs_backward;
 running_grid current;
 device_thread threads[BLOCK_MAX_THREADS];
+lane_offer open_offers[WARP_THREADS]; /* a warp runs alone, so one set serves them all */
+lane_offer made_offers[WARP_THREADS];
 fiber fibers[BLOCK_MAX_THREADS];
 fiber *idle_fibers[BLOCK_MAX_THREADS];
 unsigned idle_fiber_count;
@@ -133,9 +133,7 @@ void run_warp(unsigned first)
         if (has_failed() || lanes[0].state != thread_state::AT_SHUFFLE) {
             return;
         }
-        for (int lane = 0; lane < WARP_THREADS; lane++) {
-            lanes[lane].received = lanes[lanes[lane].source_lane].offered;
-        }
+        memcpy(made_offers, open_offers, sizeof made_offers);
     }
 }
 
@@ -170,16 +168,21 @@ void wait_for_block(int line)
     wait_at(thread_state::AT_BARRIER, line);
 }
 
+const lane_offer *offer_to_warp(const void *value, size_t size_bytes, int line)
+{
+    memcpy(&open_offers[threadIdx.x % WARP_THREADS], value, size_bytes);
+    wait_at(thread_state::AT_SHUFFLE, line);
+    return made_offers;
+}
+
 float exchange_in_warp(unsigned mask, float value, int lane_mask, int line)
 {
     if (mask != UINT32_MAX || lane_mask < 0 || lane_mask >= WARP_THREADS) {
         trap(cudaErrorIllegalInstruction, "a shuffle must name the whole warp, and stay inside it");
     }
-    device_thread &thread = threads[threadIdx.x];
-    thread.offered = value;
-    thread.source_lane = (threadIdx.x % WARP_THREADS) ^ lane_mask;
-    wait_at(thread_state::AT_SHUFFLE, line);
-    return thread.received;
+    const lane_offer *offers = offer_to_warp(&value, sizeof value, line);
+    memcpy(&value, &offers[(threadIdx.x % WARP_THREADS) ^ lane_mask], sizeof value);
+    return value;
 }
 
 float *shared_floats()

@@ -93,8 +93,10 @@ static struct attention_geometry geometry_of(const struct attention_case *test)
     };
 }
 
-static void check_attention(struct attention_case test)
+/* Returns whether the case suits the tensor cores, and so has run there too. */
+static bool check_attention(struct attention_case test)
 {
+    bool has_used_tensor_cores = false;
     const struct sizes *sizes = &test.sizes;
     int64_t strides[] = {sizes->query_stride, sizes->key_stride, sizes->value_stride};
     struct attention_geometry geometry = geometry_of(&test);
@@ -112,7 +114,7 @@ static void check_attention(struct attention_case test)
             random_operand(SHAPE(sizes->head_count, 2 * sizes->bias_reach + 1), 2);
         struct tensor expected = expected_of(&test, parts, &bias);
         struct operand output = blank_operand(expected.shape);
-        const struct attention_operands tensors = {
+        struct attention_operands tensors = {
             parts[QUERY].data,
             parts[KEY].data,
             parts[VALUE].data,
@@ -124,7 +126,15 @@ static void check_attention(struct attention_case test)
         };
         ASSERT_LAUNCHED(launch_attention(variant_launch(), &geometry, &tensors));
         assert_close(&output, &expected);
+        if (variant_is_aligned() && tensor_core_attention_suits(80, output.type, &geometry)) {
+            output = blank_operand(expected.shape);
+            tensors.output = output.data;
+            ASSERT_LAUNCHED(launch_tensor_core_attention(variant_launch(), &geometry, &tensors));
+            assert_close_mean(&output, &expected);
+            has_used_tensor_cores = true;
+        }
     }
+    return has_used_tensor_cores;
 }
 
 Test(attention, matches_the_reference_on_sequences_of_one_length)
@@ -149,6 +159,24 @@ Test(attention, gives_zeros_for_packed_rows_with_no_key_or_in_no_sequence)
         (struct attention_case){{1, 8, 15, 4, 7, 8, 8, 16, 0}, offsets, key_counts, NULL});
     check_attention(
         (struct attention_case){{2, 5, 18, 4, 7, 10, 11, 30, 0}, offsets, key_counts, NULL});
+}
+
+Test(attention, tensor_cores_take_aligned_heads_of_up_to_128)
+{
+    cr_expect(check_attention((struct attention_case){.sizes = {1, 64, 37, 1, 37, 64, 72, 64, 0}}));
+    cr_expect(check_attention((struct attention_case){.sizes = {1, 72, 66, 1, 66, 72, 72, 72, 0}}));
+    cr_expect(
+        check_attention((struct attention_case){.sizes = {1, 128, 9, 1, 9, 128, 128, 128, 0}}));
+    cr_expect_not(
+        check_attention((struct attention_case){.sizes = {1, 136, 2, 1, 2, 136, 136, 136, 0}}));
+}
+
+Test(attention, packed_sequences_may_start_and_end_anywhere_in_a_tile)
+{
+    const int64_t offsets[] = {3, 64, 129, 130, 130, 200};
+    const int64_t key_counts[] = {60, 65, 1, 0, 33};
+    cr_expect(check_attention(
+        (struct attention_case){{1, 8, 270, 5, 70, 8, 8, 8, 0}, offsets, key_counts, NULL}));
 }
 
 Test(attention, adds_a_bias_by_distance)

@@ -73,6 +73,11 @@ bool next_variant(void)
     return variant.is_running;
 }
 
+bool variant_is_aligned(void)
+{
+    return misaligned_operand() < 0;
+}
+
 struct launch variant_launch(void)
 {
     return (struct launch){.type = variant.type};
@@ -210,7 +215,8 @@ static bool is_ordinary(float value)
     return isfinite(value) && value != BLANK_VALUE;
 }
 
-void assert_close(const struct operand *actual, const struct tensor *expected)
+static void compare(const struct operand *actual, const struct tensor *expected,
+                    double earlier_rounding)
 {
     int64_t count = shape_element_count(&expected->shape);
     cr_assert_eq(count, shape_element_count(&actual->host.shape));
@@ -228,7 +234,7 @@ void assert_close(const struct operand *actual, const struct tensor *expected)
     for (int64_t i = 0; i < count; i++) {
         float value = get_element(actual, i);
         found[i] = is_ordinary(expected_values[i]) ? value : 0;
-        double allowed = spacing_at(actual->type, wanted[i]) / 2 +
+        double allowed = spacing_at(actual->type, wanted[i]) / 2 + earlier_rounding +
                          OPERATOR_TOLERANCE * fmax(fabsf(wanted[i]), typical);
         bool is_same = value == expected_values[i] || (isnan(value) && isnan(expected_values[i]));
         if (!is_same && !(fabs((double)value - expected_values[i]) <= allowed)) {
@@ -240,6 +246,16 @@ void assert_close(const struct operand *actual, const struct tensor *expected)
         cr_assert_leq(relative_l2_error(found, wanted, count), OPERATOR_TOLERANCE, "%s",
                       variant_name());
     }
+}
+
+void assert_close(const struct operand *actual, const struct tensor *expected)
+{
+    compare(actual, expected, 0);
+}
+
+void assert_close_mean(const struct operand *actual, const struct tensor *expected)
+{
+    compare(actual, expected, spacing_at(actual->type, 1) / 2);
 }
 
 void assert_kernel_was(const char *name)

@@ -17,6 +17,7 @@
 #define ASSERT_LAUNCHED(call) cr_assert_eq((call), cudaSuccess, "%s", variant_name())
 
 bool next_variant(void);
+bool variant_is_aligned(void);
 struct launch variant_launch(void);
 const char *variant_name(void);
 
@@ -52,6 +53,9 @@ struct tensor evaluate(enum op_kind op, union op_args args, size_t input_count,
 /* Compares in memory order. Each element must be within its type's rounding of an fp32-accurate
  * result, and NaNs and infinities must be the same. */
 void assert_close(const struct operand *actual, const struct tensor *expected);
+
+/* The same for a weighted mean of numbers up to 1, whose weights were rounded to the type. */
+void assert_close_mean(const struct operand *actual, const struct tensor *expected);
 
 /* The kernel last launched has this in its name. */
 void assert_kernel_was(const char *name);

@@ -22,14 +22,37 @@ static bool is_program_input(const struct placed_step *placed, int input)
     return is_found;
 }
 
+static bool suits_cudnn(const struct cuda_device *device, const struct placed_step *placed)
+{
+    struct attention_shape shape;
+    return device->attention_builder && fused_attention_shape(placed, &shape) &&
+           (!shape.is_packed || (is_program_input(placed, ATTENTION_OFFSETS) &&
+                                 is_program_input(placed, ATTENTION_KEY_COUNTS)));
+}
+
+static bool is_aligned(const struct placed_step *placed)
+{
+    size_t misalignment_bytes = address_misalignment_bytes(&placed->output);
+    for (int i = ATTENTION_QUERY; i <= ATTENTION_VALUE; i++) {
+        misalignment_bytes |= address_misalignment_bytes(&placed->inputs[i]);
+    }
+    return misalignment_bytes == 0;
+}
+
+static bool suits_tensor_cores(const struct cuda_device *device, const struct placed_step *placed)
+{
+    struct attention_geometry geometry = step_attention_geometry(placed->step, placed->program);
+    return (device->base.precision != PRECISION_FP32 || device->options.splits_products) &&
+           !placed->program->preserves_nan && is_aligned(placed) &&
+           tensor_core_attention_suits(device->compute_capability, device_element_type(device),
+                                       &geometry);
+}
+
 static bool attention_offers(const struct cuda_device *device, const struct placed_step *placed,
                              const struct recipe *recipe)
 {
-    struct attention_shape shape;
-    return recipe->tier == TIER_FUSED && !recipe->is_split && device->attention_builder &&
-           fused_attention_shape(placed, &shape) &&
-           (!shape.is_packed || (is_program_input(placed, ATTENTION_OFFSETS) &&
-                                 is_program_input(placed, ATTENTION_KEY_COUNTS)));
+    return !recipe->is_split && (recipe->tier == TIER_FUSED ? suits_cudnn(device, placed)
+                                                            : suits_tensor_cores(device, placed));
 }
 
 static bool attention_prepare(struct implementation *implementation,
@@ -37,10 +60,15 @@ static bool attention_prepare(struct implementation *implementation,
                               struct error *error)
 {
     struct attention *attention = implementation->state;
+    attention->geometry = step_attention_geometry(placed->step, placed->program);
+    attention->suits_tensor_cores = suits_tensor_cores(worker->device, placed);
+    implementation->engine = OWN_ENGINE;
+    if (implementation->recipe.tier != TIER_FUSED) {
+        return true;
+    }
     struct attention_shape shape;
     fused_attention_shape(placed, &shape);
     implementation->scratch_bytes = fused_attention_scratch_bytes(worker->device, &shape);
-    attention->geometry = step_attention_geometry(placed->step, placed->program);
     attention->table_bytes = fused_attention_table_bytes(&shape);
     attention->order = attention_order_place(worker, &shape, error);
     return attention->order != NULL;
@@ -57,6 +85,7 @@ static bool attention_can_share(const struct placed_step *left, const struct pla
     // NOLINTNEXTLINE(bugprone-suspicious-memory-comparison)
     return memcmp(&left_geometry, &right_geometry, sizeof left_geometry) == 0 &&
            fused_attention_shape(left, &unused) == fused_attention_shape(right, &unused) &&
+           is_aligned(left) == is_aligned(right) &&
            is_same_operand(&left_inputs[ATTENTION_OFFSETS], &right_inputs[ATTENTION_OFFSETS]) &&
            is_same_operand(&left_inputs[ATTENTION_KEY_COUNTS], &right_inputs[ATTENTION_KEY_COUNTS]);
 }
@@ -64,11 +93,11 @@ static bool attention_can_share(const struct placed_step *left, const struct pla
 bool attention_adopt_fused(struct implementation *implementation)
 {
     struct attention *attention = implementation->state;
-    if (attention->fused) {
+    if (attention->fused || !attention->order) {
         return false;
     }
     attention->fused = attention_order_kernel(attention->order);
-    implementation->engine = attention->fused ? attention->fused->engine : 0;
+    implementation->engine = attention->fused ? attention->fused->engine : OWN_ENGINE;
     return attention->fused != NULL;
 }
 
@@ -88,11 +117,16 @@ static bool attention_enqueue(const struct implementation *implementation,
                               const struct step_call *call, struct error *error)
 {
     const struct attention *attention = implementation->state;
-    if (!attention->fused || !call->may_fuse) {
+    if (attention->fused && call->may_fuse) {
+        return fused_attention_enqueue(attention->fused, &attention->geometry, call,
+                                       (char *)call->tables + attention->table_offset_bytes, error);
+    }
+    if (!attention->suits_tensor_cores) {
         return own_kernel_enqueue(call, error);
     }
-    return fused_attention_enqueue(attention->fused, &attention->geometry, call,
-                                   (char *)call->tables + attention->table_offset_bytes, error);
+    struct attention_operands operands = step_attention_operands(call->inputs, call->output);
+    return LAUNCH_OK(launch_tensor_core_attention(call->launch, &attention->geometry, &operands),
+                     "tensor_core_attention", error);
 }
 
 static void attention_release(void *state)

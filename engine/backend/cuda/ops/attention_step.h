@@ -1,4 +1,5 @@
-/* OP_ATTENTION on cuDNN's fused kernel. Brine's own kernel runs until cuDNN has built that. */
+/* OP_ATTENTION on tensor cores: cuDNN's kernel at TIER_FUSED, and Brine's at TIER_UNFUSED or until
+ * cuDNN has built its own. */
 #pragma once
 
 #include "engine/backend/cuda/ops/attention_builder.h"
@@ -7,7 +8,8 @@
 /* The state of an implementation of this kind. */
 struct attention {
     struct attention_geometry geometry;
-    struct attention_order *order;
+    bool suits_tensor_cores;
+    struct attention_order *order;   /* NULL below TIER_FUSED */
     const struct cudnn_graph *fused; /* NULL until attention_adopt_fused() finds it built */
     size_t table_bytes;
     size_t table_offset_bytes; /* among the executable's tables; it sets this */

@@ -67,14 +67,6 @@ static bool gemm_offers(const struct cuda_device *device, const struct placed_st
            step_has_input(step, GEMM_RESIDUAL);
 }
 
-/* The arena's start is always aligned, so only the offset counts. */
-static size_t misalignment_bytes(const struct address *address)
-{
-    size_t bits = address->place == OPERAND_ARENA ? address->arena_offset_bytes
-                                                  : (uintptr_t)address->constant;
-    return bits % GEMM_ALIGNMENT_BYTES;
-}
-
 static bool gemm_prepare(struct implementation *implementation, const struct cuda_worker *worker,
                          const struct placed_step *placed, struct error *error)
 {
@@ -82,8 +74,8 @@ static bool gemm_prepare(struct implementation *implementation, const struct cud
     const struct step *step = placed->step;
     struct matmul_problem problem = {
         .geometry = step_matmul_geometry(step),
-        .left_misalignment_bytes = misalignment_bytes(&placed->inputs[GEMM_X]),
-        .right_misalignment_bytes = misalignment_bytes(&placed->inputs[GEMM_WEIGHT]),
+        .left_misalignment_bytes = address_misalignment_bytes(&placed->inputs[GEMM_X]),
+        .right_misalignment_bytes = address_misalignment_bytes(&placed->inputs[GEMM_WEIGHT]),
         .input_type = device_element_type(worker->device),
         .output_type = device_element_type(worker->device),
         .epilogue = CUBLASLT_EPILOGUE_DEFAULT,

@@ -202,9 +202,13 @@ bool implementation_demote(const struct implementation *implementation,
     if (!implementation->recipe.is_split && choice.tier <= implementation->recipe.tier) {
         rule_out(&choice, implementation, kind);
     }
-    error_add_context(error, "%s (%s, %s %" PRId64 ")", placed->step->name,
-                      describe_tier(&implementation->recipe), kind->engine_noun,
-                      implementation->engine);
+    if (implementation->engine == OWN_ENGINE) {
+        error_add_context(error, "%s (Brine's fast kernel)", placed->step->name);
+    } else {
+        error_add_context(error, "%s (%s, %s %" PRId64 ")", placed->step->name,
+                          describe_tier(&implementation->recipe), kind->engine_noun,
+                          implementation->engine);
+    }
     device_report_fallback(weights->device, error);
     return choices_set(&weights->choices, &choice, error);
 }

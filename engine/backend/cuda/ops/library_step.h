@@ -14,9 +14,13 @@ struct recipe {
     int fallback_count; /* of the demotions that led to it */
 };
 
+enum {
+    OWN_ENGINE = -1 /* a fast kernel of ours, which stands above TIER_OWN so that it can give way */
+};
+
 struct implementation {
     struct recipe recipe;
-    int64_t engine; /* the library's number for it */
+    int64_t engine; /* the library's number for it, or OWN_ENGINE */
     enum weight_form weight_form;
     size_t scratch_bytes;
     void *state; /* the kind's; NULL at TIER_OWN */
