@@ -33,36 +33,41 @@ void replay_reset(struct replay *replay)
     replay->graph = NULL;
 }
 
-static bool record_steps(struct executable *executable, void *arena, cudaGraph_t *graph,
-                         struct error *error)
+static bool record(cudaStream_t stream, struct captured_work work, cudaGraph_t *graph,
+                   struct error *error)
 {
     /* The default capture mode would forbid other threads to allocate, and so to load a model. */
-    cudaStream_t stream = executable->worker->stream;
     if (!CUDA_OK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal),
                  "begin a capture", error)) {
         return false;
     }
-    bool is_enqueued = launch_steps(
-        (struct launching){executable, arena, .may_fuse = true, .is_captured = true}, error);
+    bool is_enqueued = work.enqueue(work.context, error);
     cudaError_t status = cudaStreamEndCapture(stream, graph);
     return is_enqueued && CUDA_OK(status, "end a capture", error);
 }
 
-static bool capture(struct executable *executable, void *arena, struct error *error)
+cudaGraphExec_t capture_graph(const struct cuda_worker *worker, struct captured_work work,
+                              struct error *error)
 {
-    struct cuda_device *device = executable->worker->device;
     cudaGraph_t graph = NULL;
-    pthread_mutex_lock(&device->capture_lock);
-    bool ok = record_steps(executable, arena, &graph, error);
-    pthread_mutex_unlock(&device->capture_lock);
+    pthread_mutex_lock(&worker->device->capture_lock);
+    bool ok = record(worker->stream, work, &graph, error);
+    pthread_mutex_unlock(&worker->device->capture_lock);
 
     cudaGraphExec_t instance = NULL;
     ok = ok && CUDA_OK(cudaGraphInstantiateWithFlags(&instance, graph, 0), "build a graph", error);
-    executable->replay.graph = ok ? instance : NULL;
     if (graph) {
         cudaGraphDestroy(graph);
     }
-    return ok;
+    if (!ok) {
+        cudaGetLastError();
+    }
+    return ok ? instance : NULL;
+}
+
+static bool enqueue_steps(const void *launching, struct error *error)
+{
+    return launch_steps(*(const struct launching *)launching, error);
 }
 
 void replay_update(struct executable *executable, const struct execution *execution)
@@ -78,9 +83,15 @@ void replay_update(struct executable *executable, const struct execution *execut
     bool is_due = replay->is_allowed && replay->has_run_plainly && !replay->graph &&
                   replay->failed_capture_count < MAX_FAILED_CAPTURES &&
                   executable->program->step_count > 0;
+    if (!is_due) {
+        return;
+    }
     struct error error;
-    if (is_due && !capture(executable, execution->arena->data, &error)) {
-        cudaGetLastError();
+    struct launching launching = {executable, execution->arena->data, .may_fuse = true,
+                                  .is_captured = true};
+    replay->graph = capture_graph(executable->worker,
+                                  (struct captured_work){enqueue_steps, &launching}, &error);
+    if (!replay->graph) {
         replay->failed_capture_count++;
         error_add_context(&error, "CUDA graph");
         device_report_slow_path(device, &error);

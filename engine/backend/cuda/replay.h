@@ -16,6 +16,15 @@ struct replay {
     int failed_capture_count;
 };
 
+struct captured_work {
+    bool (*enqueue)(const void *context, struct error *error);
+    const void *context;
+};
+
+/* The graph of what `work` puts on the worker's stream, or NULL. Nothing runs. */
+cudaGraphExec_t capture_graph(const struct cuda_worker *worker, struct captured_work work,
+                              struct error *error);
+
 /* Captures the executable's CUDA graph on its second run, and drops one that is stale. A failure is
  * reported, and costs only speed. */
 void replay_update(struct executable *executable, const struct execution *execution);

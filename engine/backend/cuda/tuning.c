@@ -12,25 +12,62 @@ enum {
  */
 static const double winning_ratio = 0.97;
 
-/* The first launch loads the kernel, so is not timed. */
-static bool time_launches(const struct implementation *candidate, const struct step_call *call,
-                          uint64_t *duration_ns, struct error *error)
+struct timed_call {
+    const struct implementation *candidate;
+    struct step_call call;
+    bool is_replayed;
+};
+
+static bool enqueue_launches(const void *context, struct error *error)
 {
-    bool ok = implementation_enqueue(candidate, call, error) && timer_start(call->worker, error);
+    const struct timed_call *timed = context;
+    bool ok = true;
     for (int i = 0; ok && i < TIMED_LAUNCH_COUNT; i++) {
-        ok = implementation_enqueue(candidate, call, error);
+        ok = implementation_enqueue(timed->candidate, &timed->call, error);
     }
-    return ok && timer_stop(call->worker, error) && timer_await(call->worker, duration_ns, error);
+    return ok;
+}
+
+static bool enqueue_graph(cudaGraphExec_t graph, const struct cuda_worker *worker,
+                          struct error *error)
+{
+    return CUDA_OK(cudaGraphLaunch(graph, worker->stream), "launch a graph", error);
+}
+
+/* A library takes longer to launch a small kernel than that takes to run, so launches are timed as
+ * a graph if requests will be. The first launch loads the kernel, and the first replay the graph.
+ */
+static bool time_launches(const struct timed_call *timed, uint64_t *duration_ns,
+                          struct error *error)
+{
+    const struct cuda_worker *worker = timed->call.worker;
+    if (!implementation_enqueue(timed->candidate, &timed->call, error)) {
+        return false;
+    }
+    if (!timed->is_replayed) {
+        return timer_start(worker, error) && enqueue_launches(timed, error) &&
+               timer_stop(worker, error) && timer_await(worker, duration_ns, error);
+    }
+    cudaGraphExec_t graph =
+        capture_graph(worker, (struct captured_work){enqueue_launches, timed}, error);
+    if (!graph) {
+        return false;
+    }
+    bool ok = enqueue_graph(graph, worker, error) && timer_start(worker, error) &&
+              enqueue_graph(graph, worker, error) && timer_stop(worker, error) &&
+              timer_await(worker, duration_ns, error);
+    cudaGraphExecDestroy(graph);
+    return ok;
 }
 
 /* Returns UINT64_MAX for a candidate that does not run. */
-static uint64_t time_candidate(const struct implementation *candidate, struct step_call call,
-                               size_t scratch_bytes)
+static uint64_t time_candidate(const struct executable *executable,
+                               const struct implementation *candidate, struct step_call call)
 {
     struct cuda_device *device = call.worker->device;
     struct error error;
     struct buffer *larger_scratch = NULL;
-    if (candidate->scratch_bytes > scratch_bytes) {
+    if (candidate->scratch_bytes > executable->scratch_bytes) {
         larger_scratch =
             BUFFER_CREATE(&device->memory, candidate->scratch_bytes, "timing a kernel", &error);
         if (!larger_scratch) {
@@ -39,7 +76,8 @@ static uint64_t time_candidate(const struct implementation *candidate, struct st
         call.scratch = larger_scratch->data;
     }
     uint64_t duration_ns = 0;
-    if (!time_launches(candidate, &call, &duration_ns, &error)) {
+    struct timed_call timed = {candidate, call, executable->replay.is_allowed};
+    if (!time_launches(&timed, &duration_ns, &error)) {
         device_recover(device, call.launch.stream);
         duration_ns = UINT64_MAX;
     }
@@ -59,7 +97,7 @@ static int find_fastest_rank(const struct executable *executable, const struct c
          recipe.engines.rank < CANDIDATE_COUNT &&
          implementation_try(&candidate, executable->worker, &step->placed, recipe, &error);
          recipe.engines.rank++) {
-        uint64_t duration_ns = time_candidate(&candidate, *call, executable->scratch_bytes);
+        uint64_t duration_ns = time_candidate(executable, &candidate, *call);
         implementation_release(&candidate, step->placed.step);
         if ((double)duration_ns < winning_ratio * (double)fastest_ns) {
             fastest_ns = duration_ns;

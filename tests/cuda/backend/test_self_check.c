@@ -19,6 +19,12 @@ static void plant(enum fault_site site, enum fault_kind kind)
     CONFIGURE(fault_kind, kind);
 }
 
+/* On the simulated clock they are no slower than the others. */
+static void keep_first_engines(void)
+{
+    CONFIGURE(tensor_core_speedup, 1);
+}
+
 static bool is_noted(const char *words)
 {
     return has_note(prepared.served.model->definition, words);
@@ -61,6 +67,7 @@ static void expect_avoided(const char *name, enum precision precision, const cha
 
 Test(self_check, a_wrong_algorithm_gives_way_to_the_next)
 {
+    keep_first_engines();
     for (enum fault_kind kind = FAULT_SCALES; kind <= FAULT_SKIPS_ROW; kind++) {
         plant(FAULT_IN_FIRST_ALGORITHM, kind);
         expect_avoided("bert_sequence", PRECISION_FP32,
@@ -73,11 +80,13 @@ Test(self_check, an_error_of_a_thousandth_shows_in_fp32)
 {
     plant(FAULT_IN_FIRST_ALGORITHM, FAULT_SCALES);
     CONFIGURE(fault_size, 1e-3F);
+    keep_first_engines();
     expect_avoided("sequential_mlp", PRECISION_FP32, "algorithm 21");
 }
 
 Test(self_check, a_wrong_fusion_is_taken_apart)
 {
+    keep_first_engines();
     plant(FAULT_IN_FUSED_MATMUL, FAULT_SCALES);
     expect_avoided("bert_sequence", PRECISION_FP16, "(fused, cuBLASLt algorithm 23)");
     plant(FAULT_IN_FUSED_CONVOLUTION, FAULT_SCALES);
@@ -87,12 +96,13 @@ Test(self_check, a_wrong_fusion_is_taken_apart)
 Test(self_check, a_wrong_engine_is_named_with_its_layer)
 {
     plant(FAULT_IN_FIRST_ENGINE, FAULT_SKIPS_ROW);
-    CONFIGURE(tensor_core_speedup, 1); /* so that timing keeps the first */
+    keep_first_engines();
     expect_avoided("resnet_basic", PRECISION_FP32, "conv1 (fused, cuDNN engine ");
 }
 
 Test(self_check, our_own_kernels_are_the_last_resort)
 {
+    keep_first_engines();
     plant(FAULT_IN_EVERY_MATMUL, FAULT_SCALES);
     expect_avoided("bert_sequence", PRECISION_BF16, "(unfused, cuBLASLt algorithm 23)");
     plant(FAULT_IN_EVERY_CONVOLUTION, FAULT_SCALES);
@@ -209,7 +219,7 @@ Test(self_check, products_are_split_only_where_that_is_faster_and_as_exact)
     cr_expect_eq(count_split_products(preparing), 0);
 }
 
-Test(self_check, a_convolutions_engines_are_timed_once_and_the_fastest_is_kept)
+Test(self_check, a_layers_engines_are_timed_once_and_the_fastest_is_kept)
 {
     struct path cache = scratch_path("cache");
     CONFIGURE(tensor_core_speedup, 15);
@@ -226,13 +236,30 @@ Test(self_check, a_convolutions_engines_are_timed_once_and_the_fastest_is_kept)
         cr_assert(scheduler_run(prepared.served.scheduler, 1, &inference));
         struct stand_in_work_done later = stand_in_work_done();
         cr_expect_gt(later.convolutions, earlier.convolutions);
-        cr_expect_eq(later.fast_convolutions - earlier.fast_convolutions,
-                     later.convolutions - earlier.convolutions);
+        cr_expect_eq(later.fast_operations - earlier.fast_operations,
+                     later.convolutions - earlier.convolutions + later.matmuls - earlier.matmuls);
         bundle_release(inference.outputs);
         tensor_release(inference.inputs);
         prepared_close();
     }
     cr_expect_lt(2 * planning_counts[1], planning_counts[0]);
+}
+
+Test(self_check, the_fastest_algorithm_of_a_linear_layer_is_kept)
+{
+    CONFIGURE(tensor_core_speedup, 15);
+    CONFIGURE(fastest_engine_rank, 1);
+    PREPARE("vit_timm", .precision = PRECISION_FP16, .skips_self_check = true);
+    struct stand_in_work_done earlier = stand_in_work_done();
+    struct inference inference = {.model = prepared.served.model};
+    cr_assert(model_make_sample(inference.model, inference.inputs, &inference.error));
+    cr_assert(scheduler_run(prepared.served.scheduler, 1, &inference));
+    struct stand_in_work_done later = stand_in_work_done();
+    cr_expect_gt(later.fast_operations - earlier.fast_operations,
+                 later.convolutions - earlier.convolutions);
+    bundle_release(inference.outputs);
+    tensor_release(inference.inputs);
+    prepared_close();
 }
 
 Test(self_check, a_fused_relu_that_loses_a_nan_gives_way)

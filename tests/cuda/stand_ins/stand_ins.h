@@ -74,7 +74,8 @@ struct stand_in_settings {
     /* Unless this is 0, events read a clock that runs by each launch's arithmetic, which tensor
      * cores do this many times as fast. [STAND_IN_TENSOR_CORE_SPEEDUP] */
     double tensor_core_speedup;
-    int fastest_engine_rank; /* on that clock, it takes half the time of cuDNN's other engines */
+    int fastest_engine_rank; /* on that clock, it takes half the time of a library's other engines
+                              */
 };
 
 /* Change a copy of the settings, then apply it. */
@@ -142,7 +143,7 @@ struct stand_in_work_done {
     int64_t convolutions;
     int64_t fused_attentions;
     int64_t split_matmuls;      /* these three are among those */
-    int64_t fast_convolutions;  /* by the engine of fastest_engine_rank */
+    int64_t fast_operations;    /* by the engine of fastest_engine_rank */
     int64_t spoiled_operations; /* by a planted fault */
 };
 

@@ -189,7 +189,8 @@ static bool choose_algorithm(struct matmul_call *call, const struct cuda_worker 
 {
     const size_t offered_bytes[] = {MIN(limit_bytes, USEFUL_WORKSPACE_BYTES), PTRDIFF_MAX};
     size_t least_bytes = SIZE_MAX;
-    for (size_t offer = 0; offer < COUNT_OF(offered_bytes); offer++) {
+    int passed_over_count = 0;
+    for (size_t offer = 0; offer < COUNT_OF(offered_bytes) && passed_over_count == 0; offer++) {
         struct candidates found;
         if (!find_candidates(call, worker, problem, offered_bytes[offer], &found, error)) {
             return false;
@@ -200,12 +201,13 @@ static bool choose_algorithm(struct matmul_call *call, const struct cuda_worker 
             if (!judge_algorithm(&result->algo, problem, &call->algorithm_id, &is_allowed, error)) {
                 return false;
             }
-            if (is_allowed && result->workspaceSize <= limit_bytes) {
+            bool fits = is_allowed && result->workspaceSize <= limit_bytes;
+            if (fits && passed_over_count++ == problem->algorithms.rank) {
                 call->algorithm = result->algo;
                 call->workspace_bytes = result->workspaceSize;
                 return true;
             }
-            least_bytes = MIN(least_bytes, is_allowed ? result->workspaceSize : SIZE_MAX);
+            least_bytes = MIN(least_bytes, is_allowed && !fits ? result->workspaceSize : SIZE_MAX);
         }
     }
     return least_bytes == SIZE_MAX ? FAIL(error, ERROR_UNSUPPORTED_OPERATION,

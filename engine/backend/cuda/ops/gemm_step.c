@@ -144,6 +144,7 @@ static void gemm_release(void *state)
 const struct step_kind gemm_kind = {
     .engine_noun = "cuBLASLt algorithm",
     .state_bytes = sizeof(struct gemm),
+    .is_timed = true,
     .offers = gemm_offers,
     .prepare = gemm_prepare,
     .enqueue = gemm_enqueue,

@@ -278,6 +278,8 @@ static bool describe_work(struct work *work, int32_t algorithm_id)
     work->is_split = a->type == CUDA_R_16BF && d->type == CUDA_R_32F;
 
     struct stand_in_settings settings = stand_in_settings();
+    work->is_by_fastest_engine = settings.fastest_engine_rank > 0 &&
+                                 algorithm_id == FIRST_ALGORITHM_ID + settings.fastest_engine_rank;
     enum fault_site site = settings.fault_site;
     bool is_fused = problem->epilogue != CUBLASLT_EPILOGUE_DEFAULT || gemm->beta != 0;
     if (site == FAULT_IN_EVERY_MATMUL || (site == FAULT_IN_FUSED_MATMUL && is_fused) ||

@@ -29,7 +29,7 @@ static void count_work(const struct work *work)
 {
     done_counts[work->kind]++;
     done.split_matmuls += work->is_split;
-    done.fast_convolutions += work->is_by_fastest_engine;
+    done.fast_operations += work->is_by_fastest_engine;
     done.spoiled_operations += work->spoilage.output != NULL;
 
     const double multiplication_ms = 1e-7;
