@@ -65,6 +65,8 @@ def relative_error(actual: Tensors, case: Case) -> float:
 class Model:
     """A network in fp32 on `device`, and the folder from which Brine loads the same weights."""
 
+    largest_batch = math.inf  # to time
+
     def __init__(self, name: str, scratch: Path, device: str) -> None:
         self.name = name
         self.title = TITLES[name]

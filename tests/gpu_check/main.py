@@ -21,6 +21,7 @@ from typing import NoReturn
 import torch
 from accuracy import check_accuracy, check_server
 from exported import EXPORTED_NETWORKS, ExportedModel, check_exported
+from families import FAMILIES, check_families
 from first_contact import check_first_contact
 from full_size import NETWORKS, TOLERANCES, Model
 from host import ROOT, Host
@@ -46,8 +47,9 @@ STAGE_SHARES = {
     "traffic": 3,
     "fp32": 5,
     "load": 9,
+    "families": 6,
 }
-SECOND_RUN_STAGES = ["traffic", "fp32", "load"]  # one budget has no room for these too
+SECOND_RUN_STAGES = ["traffic", "fp32", "load", "families"]  # one budget has no room for these too
 LOADED_MODEL_COUNT = 2  # the budget has no room for more
 SETUP_LIMIT_S = 90
 GRACE_S = 15  # after the budget, for a call into PyTorch that cannot be interrupted
@@ -71,6 +73,7 @@ def parse_options() -> argparse.Namespace:
     add("--models", nargs="+", choices=NETWORKS, default=list(NETWORKS), help="full-size")
     exports = list(EXPORTED_NETWORKS)
     add("--exports", nargs="+", choices=exports, default=exports, help="models to export")
+    add("--families", nargs="+", choices=FAMILIES, default=list(FAMILIES), help="to time")
     add("--precisions", nargs="+", choices=TOLERANCES, default=list(TOLERANCES), help="to check")
     add("--batches", nargs="+", type=positive, default=[1, 8, 32, 128], help="to time")
     add("--runs", type=positive, default=50, help="timed runs at each batch")
@@ -146,6 +149,8 @@ class GpuCheck:
                 check_under_sanitizer(host, stage, self.models, self.fast_precision)
             case "tiny":
                 check_tiny_models(host, stage, precisions)
+            case "families":
+                check_families(self.timing, stage, self.options.families, self.reference_device)
             case "load":
                 check_load(host, stage, self.models[:LOADED_MODEL_COUNT], self.fast_precision)
 

@@ -72,7 +72,8 @@ class Timing:
         self.rows: list[Row] = []
 
     def time_brine(self, stage: Stage, model: Model) -> Trial:
-        rows = [Row(model, n, model.case(f"batch {n}", n, seed=100 + n)) for n in self.batches]
+        batches = [n for n in self.batches if n <= model.largest_batch]
+        rows = [Row(model, n, model.case(f"batch {n}", n, seed=100 + n)) for n in batches]
         self.rows += rows
         trial = Trial(model, self.precision, [row.case for row in rows])
         judge(stage, run_trial(self.host, trial, self.flags))
