@@ -83,6 +83,7 @@ struct backend {
     bool sums_in_place;      /* GEMMs are fastest when they write over their residual */
     bool may_lose_nan;       /* in a fused activation; so a run looks for extreme inputs */
     bool may_split_products; /* into GEMMs on tensor cores, where the self-check allows */
+    bool spells_out_masks;   /* GEMMs and a softmax outrun its kernel for masked attention */
     size_t worker_count;
     /* The CPU's one worker leads a team of threads. It also has a single-threaded worker for each
      * of those, numbered from worker_count, which may run only while the team does not. The back

@@ -206,7 +206,8 @@ static bool match_attention(const struct planner *planner, const struct node *no
     };
     match->node.args.attention.keeps_nan = !guarded && softmax->args.softmax.kind == SOFTMAX_PLAIN;
     int mask_count = match_scores(values, softmax->inputs[0], 1, 0, match);
-    return mask_count >= 0 && shape_element_count(&output->shape) > 0 &&
+    bool prefers_gemms = mask_count > 0 && planner->plan->options.spells_out_masks;
+    return mask_count >= 0 && !prefers_gemms && shape_element_count(&output->shape) > 0 &&
            shape_element_count(&inputs[0]->shape) > 0 &&
            shape_element_count(&values[match->inputs[ATTENTION_QUERY]->id].shape) > 0;
 }

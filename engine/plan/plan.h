@@ -11,6 +11,7 @@ struct plan_options {
      */
     bool preserves_nan;
     bool sums_in_place;     /* a GEMM may write over its residual */
+    bool spells_out_masks;  /* attention with a mask stays as the steps that spell it out */
     enum dtype float_dtype; /* of the tensors between steps */
 };
 

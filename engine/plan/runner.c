@@ -305,6 +305,7 @@ struct bundle *runner_run_order(struct runner *runner, struct worker *worker,
             runner->has_extreme_weights ||
             (backend->may_lose_nan && table && has_extreme_pixel(table, backend->precision)),
         .sums_in_place = backend->sums_in_place,
+        .spells_out_masks = backend->spells_out_masks,
         .float_dtype = precision_dtype(backend->precision),
     };
     bool has_extreme_input = false;

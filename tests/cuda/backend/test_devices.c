@@ -38,7 +38,9 @@ Test(devices, a_t4_runs_fp16_unfused_and_refuses_bf16)
 
     struct cuda_options options = options_in(PRECISION_FP16);
     struct backend *backend = gpu_open(&options);
+    CONFIGURE(fault_site, FAULT_IN_TENSOR_CORE_ATTENTION); /* so that using it would show */
     fixture_check(backend, "vit_timm", model_tolerance(PRECISION_FP16));
+    fixture_check(backend, "exported_ops_attention", model_tolerance(PRECISION_FP16));
     cr_expect_eq(stand_in_work_done().fused_attentions, 0);
     backend_destroy(backend);
 }

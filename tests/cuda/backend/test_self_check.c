@@ -117,6 +117,13 @@ Test(self_check, wrong_fused_attention_is_dropped)
     }
 }
 
+Test(self_check, wrong_attention_on_tensor_cores_gives_way_to_the_plain_kernel)
+{
+    plant(FAULT_IN_TENSOR_CORE_ATTENTION, FAULT_SCALES);
+    expect_avoided("bert_bare", PRECISION_FP16, "(Brine's fast kernel)");
+    expect_avoided("bert_bare", PRECISION_TF32, "(Brine's fast kernel)");
+}
+
 Test(self_check, a_kernel_that_is_refused_at_launch_gives_way)
 {
     plant(FAULT_IN_FUSED_MATMUL, FAULT_REFUSES_RUN);

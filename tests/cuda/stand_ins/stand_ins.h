@@ -26,8 +26,9 @@ enum fault_site {
     FAULT_IN_FUSED_CONVOLUTION,
     FAULT_IN_EVERY_CONVOLUTION,
     FAULT_IN_FUSED_ATTENTION,
-    FAULT_IN_REPLAY,     /* a graph leaves out its last launch, whatever the kind */
-    FAULT_IN_OWN_KERNEL, /* layer norm does nothing, whatever the kind */
+    FAULT_IN_REPLAY,                /* a graph leaves out its last launch, whatever the kind */
+    FAULT_IN_OWN_KERNEL,            /* layer norm does nothing, whatever the kind */
+    FAULT_IN_TENSOR_CORE_ATTENTION, /* Brine's own does nothing, whatever the kind */
 };
 
 /* What it does to the output. */

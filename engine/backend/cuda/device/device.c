@@ -116,6 +116,9 @@ bool device_open(struct cuda_device *device, struct error *error)
     device->base.may_split_products = options->splits_products &&
                                       options->precision == PRECISION_FP32 &&
                                       device->compute_capability >= least_splitting_capability;
+    /* Before sm_80, only the library's GEMMs reach the tensor cores. */
+    device->base.spells_out_masks = options->precision == PRECISION_FP16 &&
+                                    device->compute_capability < least_splitting_capability;
     device->base.worker_count = WORKERS_PER_DEVICE;
     snprintf(device->base.description, sizeof device->base.description, "%.100s (sm_%d), %s",
              properties.name, device->compute_capability, precision_name(options->precision));

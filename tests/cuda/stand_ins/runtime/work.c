@@ -128,8 +128,10 @@ static cudaError_t run_work(const struct work *work, bool computes)
         }
     }
     count_work(work);
-    bool is_skipped = stand_in_settings().fault_site == FAULT_IN_OWN_KERNEL &&
-                      strstr(work->name, "normalise_rows");
+    enum fault_site site = stand_in_settings().fault_site;
+    bool is_skipped =
+        (site == FAULT_IN_OWN_KERNEL && strstr(work->name, "normalise_rows")) ||
+        (site == FAULT_IN_TENSOR_CORE_ATTENTION && strstr(work->name, "attend_on_tensor_cores"));
     if (is_skipped || (!computes && work->kind != WORK_SEEN_BY_HOST)) {
         return cudaSuccess;
     }
