@@ -13,6 +13,7 @@ include(cmake/compiler.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/cuda.cmake)
 include(cmake/embed.cmake)
+include(cmake/protos.cmake)
 include(cmake/sources.cmake)
 
 # Each layer links only the layers beneath it.

@@ -20,11 +20,12 @@ COPY --from=build --chown=10001:10001 /huggingface /huggingface
 ENV PATH=/usr/bin \
     BRINE_DEFAULT_PATHS=/models:/usr/share/brine/digits \
     BRINE_DEVICE=cpu \
+    BRINE_GRPC_PORT=8001 \
     BRINE_HOST=0.0.0.0 \
     BRINE_HTTP_PORT=8000 \
     HF_HOME=/huggingface
 USER 10001:10001
-EXPOSE 8000
+EXPOSE 8000 8001
 HEALTHCHECK --interval=10s --timeout=10s --start-period=5m CMD ["brine", "health"]
 ENTRYPOINT ["brine"]
 CMD ["serve"]

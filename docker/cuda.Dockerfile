@@ -47,11 +47,12 @@ ENV NVIDIA_VISIBLE_DEVICES=all \
 # There is no /models in the image, so it exists only if something is mounted or copied there.
 ENV BRINE_DEFAULT_PATHS=/models:/usr/share/brine/digits \
     BRINE_DEVICE=cuda \
+    BRINE_GRPC_PORT=8001 \
     BRINE_HOST=0.0.0.0 \
     BRINE_HTTP_PORT=8000 \
     HF_HOME=/huggingface
 USER 10001:10001
-EXPOSE 8000
+EXPOSE 8000 8001
 HEALTHCHECK --interval=10s --timeout=10s --start-period=5m CMD ["brine", "health"]
 ENTRYPOINT ["brine"]
 CMD ["serve"]

@@ -6,7 +6,7 @@ brine_embed(brine_server http/page/index.html http/page/script.js http/page/styl
             ../api/openapi.json)
 target_link_libraries(brine_server
   PUBLIC brine_api
-  PRIVATE PkgConfig::CURL PkgConfig::GNUTLS PkgConfig::MICROHTTPD)
+  PRIVATE PkgConfig::CURL PkgConfig::GNUTLS PkgConfig::MICROHTTPD PkgConfig::NGHTTP2)
 
 add_executable(brine cli/main.c)
 target_link_libraries(brine PRIVATE brine_server PkgConfig::LIBZIP PkgConfig::GNUTLS PkgConfig::ZLIB)

@@ -47,17 +47,20 @@ bool repository_json_read_index_request(const struct byte_builder *body, bool *w
     return is_parsed && json_is_sound(request);
 }
 
+bool repository_check_parameter(const char *key, struct error *error)
+{
+    return (strcmp(key, "config") != 0 && !starts_with(key, "file:")) ||
+           FAIL(error, ERROR_UNSUPPORTED_OPERATION,
+                "the parameter '%.100s' is not supported: " NAMES_ONLY, key);
+}
+
 bool repository_json_check_change(const struct byte_builder *body, struct error *error)
 {
     json_t *root;
     bool is_parsed = parse_body(body, &root, error);
     struct json_field request = JSON_REQUEST(root, error);
     JSON_FOR_EACH (member, json_typed(json_get(request, "parameters"), JSON_OBJECT)) {
-        if (member.value &&
-            (strcmp(member.key, "config") == 0 || starts_with(member.key, "file:"))) {
-            JSON_FAIL(request, ERROR_UNSUPPORTED_OPERATION,
-                      "the parameter '%.100s' is not supported: " NAMES_ONLY, member.key);
-        }
+        is_parsed = is_parsed && (!member.value || repository_check_parameter(member.key, error));
     }
     json_decref(root);
     return is_parsed && json_is_sound(request);

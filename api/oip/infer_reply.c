@@ -16,81 +16,118 @@ int64_t infer_result_printed_count(const struct infer_result *result)
     return count;
 }
 
-/* Ends just before the value of "data", or the key "parameters". */
-static void begin_output(struct json_writer *json, const char *name, const char *datatype,
-                         struct shape shape, bool is_binary)
+/* One output in its declared dtype. */
+struct prepared_output {
+    struct output_description description;
+    struct classification classes; /* its `scores` are the tensor, and its count may be 0 */
+    struct tensor converted;
+};
+
+/* `prepared` starts zeroed. Release its converted tensor afterwards. */
+static bool prepare_output(const struct infer_result *result, struct requested_output output,
+                           struct prepared_output *prepared, struct error *error)
 {
-    json_put(json, "{\"name\":");
-    json_put_string(json, name);
-    json_put_format(json, ",\"datatype\":\"%s\",\"shape\":", datatype);
-    json_put_value(json, json_from_integers(shape.dims, shape.rank));
-    json_put(json, is_binary ? "," : ",\"data\":");
+    const struct tensor_signature *declared = &result->signature->outputs[output.index];
+    const struct tensor *tensor = bundle_borrow(result->outputs, output.index, error);
+    if (tensor && declared->dtype != DTYPE_FP32 && tensor->dtype == DTYPE_FP32) {
+        struct tensor *converted = &prepared->converted;
+        tensor = tensor_from_fp32(tensor, declared->dtype, converted, error) ? converted : NULL;
+    }
+    if (!tensor) {
+        return false;
+    }
+    /* Some models also take one sample without its batch axis. */
+    bool is_batched = result->is_batched && tensor->shape.rank >= declared->shape.rank;
+    prepared->classes =
+        (struct classification){tensor, is_batched, output.class_count, result->labels,
+                                output.index == 0 ? result->label_count : 0};
+    bool is_ranked = output.class_count > 0;
+    prepared->description = (struct output_description){
+        .name = declared->name,
+        .datatype = is_ranked ? "BYTES" : dtype_name(tensor->dtype),
+        .shape = is_ranked ? classification_shape(&prepared->classes) : tensor->shape,
+    };
+    return true;
 }
 
 /* The reply takes a reference to `holder`, which may be NULL if there are no bytes. */
-static void add_binary(struct reply_body *reply, struct json_writer *json, struct span bytes,
-                       struct buffer *holder)
+static bool add_bytes(struct reply_body *reply, struct span bytes, struct buffer *holder,
+                      struct error *error)
 {
-    json->has_failed = json->has_failed || (holder && !buffer_retain(holder, json->error));
-    if (!json->has_failed) {
-        reply->binary_outputs[reply->binary_output_count++] = (struct binary_output){bytes, holder};
+    if (holder && !buffer_retain(holder, error)) {
+        return false;
     }
-    json_put_format(json, "\"parameters\":{\"binary_data_size\":%zu}", bytes.size_bytes);
+    reply->binary_outputs[reply->binary_output_count++] =
+        (struct binary_output){.bytes = bytes, .holder = holder};
+    return true;
 }
 
-static void put_tensor(struct reply_body *reply, struct json_writer *json, const char *name,
-                       const struct tensor *tensor, bool is_binary)
+static bool add_binary(struct reply_body *reply, const struct classification *classes,
+                       struct error *error)
 {
-    begin_output(json, name, dtype_name(tensor->dtype), tensor->shape, is_binary);
-    if (is_binary) {
-        add_binary(reply, json, span_at(tensor_data(tensor), tensor_size_bytes(tensor)),
-                   tensor->buffer);
-    } else {
-        json_put_flat(json, tensor);
-    }
-}
-
-static void put_classes(struct reply_body *reply, struct json_writer *json,
-                        const struct infer_result *result, struct requested_output output,
-                        const struct tensor *tensor)
-{
-    const struct tensor_signature *declared = &result->signature->outputs[output.index];
-    /* Some models also take one sample without its batch axis. */
-    bool is_batched = result->is_batched && tensor->shape.rank >= declared->shape.rank;
-    struct classification classes = {tensor, is_batched, output.class_count, result->labels,
-                                     output.index == 0 ? result->label_count : 0};
-    begin_output(json, declared->name, "BYTES", classification_shape(&classes), output.is_binary);
-    if (!output.is_binary) {
-        classification_write(&classes, false, json);
-        return;
+    const struct tensor *tensor = classes->scores;
+    if (classes->class_count == 0) {
+        return add_bytes(reply, span_at(tensor_data(tensor), tensor_size_bytes(tensor)),
+                         tensor->buffer, error);
     }
     struct byte_builder elements = {.purpose = "the reply"};
-    struct json_writer binary = {&elements, json->error, json->has_failed};
-    classification_write(&classes, true, &binary);
-    json->has_failed = binary.has_failed;
-    add_binary(reply, json, byte_builder_span(&elements), elements.buffer);
+    struct json_writer binary = {&elements, error, false};
+    classification_write(classes, true, &binary);
+    bool is_added = !binary.has_failed &&
+                    add_bytes(reply, byte_builder_span(&elements), elements.buffer, error);
     byte_builder_release(&elements);
+    return is_added;
 }
 
-static void put_output(struct reply_body *reply, struct json_writer *json,
+bool infer_reply_add_binary(struct reply_body *reply, const struct infer_result *result,
+                            struct requested_output output, struct output_description *description,
+                            struct error *error)
+{
+    struct prepared_output prepared = {0};
+    bool is_added = prepare_output(result, output, &prepared, error) &&
+                    add_binary(reply, &prepared.classes, error);
+    *description = prepared.description;
+    tensor_release(&prepared.converted);
+    return is_added;
+}
+
+static void put_description(struct json_writer *json, const struct output_description *output)
+{
+    json_put(json, "{\"name\":");
+    json_put_string(json, output->name);
+    json_put_format(json, ",\"datatype\":\"%s\",\"shape\":", output->datatype);
+    json_put_value(json, json_from_integers(output->shape.dims, output->shape.rank));
+}
+
+static void put_binary(struct reply_body *reply, struct json_writer *json,
                        const struct infer_result *result, struct requested_output output)
 {
-    const struct tensor_signature *declared = &result->signature->outputs[output.index];
-    const struct tensor *tensor = bundle_borrow(result->outputs, output.index, json->error);
-    struct tensor converted = {0};
-    if (tensor && declared->dtype != DTYPE_FP32 && tensor->dtype == DTYPE_FP32) {
-        tensor =
-            tensor_from_fp32(tensor, declared->dtype, &converted, json->error) ? &converted : NULL;
+    struct output_description description;
+    json->has_failed = json->has_failed ||
+                       !infer_reply_add_binary(reply, result, output, &description, json->error);
+    if (!json->has_failed) {
+        put_description(json, &description);
+        json_put_format(json, ",\"parameters\":{\"binary_data_size\":%zu}}",
+                        reply->binary_outputs[reply->binary_output_count - 1].bytes.size_bytes);
     }
-    if (!tensor) {
-        json->has_failed = true;
-    } else if (output.class_count > 0) {
-        put_classes(reply, json, result, output, tensor);
-    } else {
-        put_tensor(reply, json, declared->name, tensor, output.is_binary);
+}
+
+static void put_printed(struct json_writer *json, const struct infer_result *result,
+                        struct requested_output output)
+{
+    struct prepared_output prepared = {0};
+    json->has_failed = json->has_failed || !prepare_output(result, output, &prepared, json->error);
+    if (!json->has_failed) {
+        put_description(json, &prepared.description);
+        json_put(json, ",\"data\":");
+        if (output.class_count > 0) {
+            classification_write(&prepared.classes, false, json);
+        } else {
+            json_put_flat(json, prepared.classes.scores);
+        }
+        json_put(json, "}");
     }
-    json_put(json, "}");
-    tensor_release(&converted);
+    tensor_release(&prepared.converted);
 }
 
 bool infer_reply_write(struct reply_body *reply, const struct infer_result *result,
@@ -109,7 +146,12 @@ bool infer_reply_write(struct reply_body *reply, const struct infer_result *resu
     json_put(&json, ",\"outputs\":[");
     for (size_t i = 0; !json.has_failed && i < result->request->output_count; i++) {
         json_put(&json, i > 0 ? "," : "");
-        put_output(reply, &json, result, result->request->outputs[i]);
+        struct requested_output output = result->request->outputs[i];
+        if (output.is_binary) {
+            put_binary(reply, &json, result, output);
+        } else {
+            put_printed(&json, result, output);
+        }
     }
     json_put(&json, "]}");
     reply->binary_offset_bytes = reply->binary_output_count > 0 ? reply->json.length : 0;

@@ -20,6 +20,17 @@ struct infer_result {
 /* How many numbers the reply would print or rank, which is what makes one slow to write. */
 int64_t infer_result_printed_count(const struct infer_result *result);
 
+struct output_description {
+    const char *name;
+    const char *datatype;
+    struct shape shape;
+};
+
+/* Appends an output, or its classes, to the reply's binary outputs. */
+bool infer_reply_add_binary(struct reply_body *reply, const struct infer_result *result,
+                            struct requested_output output, struct output_description *description,
+                            struct error *error);
+
 /* `reply` starts zeroed. Release it after a failure too. */
 bool infer_reply_write(struct reply_body *reply, const struct infer_result *result,
                        struct error *error);

@@ -81,21 +81,11 @@ void infer_request_want_all_outputs(struct infer_request *request,
     }
 }
 
-static bool read_output(struct parser *parser, struct json_field item, bool is_binary_by_default,
-                        struct error *error)
+bool infer_request_add_output(struct infer_request *request,
+                              const struct model_signature *signature,
+                              struct requested_output output, struct error *error)
 {
-    struct infer_request *request = parser->request;
-    struct requested_output output = {0};
-    if (!find_tensor(parser->signature, true, item, &output.index, error)) {
-        return false;
-    }
-    struct json_field parameters = parameters_find(item, true);
-    output.is_binary = json_as_flag(json_get(parameters, "binary_data"), is_binary_by_default);
-    output.class_count = parameters_read_count(parameters, "classification");
-    if (!json_is_sound(item)) {
-        return false;
-    }
-    const struct tensor_signature *wanted = &parser->signature->outputs[output.index];
+    const struct tensor_signature *wanted = &signature->outputs[output.index];
     if (output.class_count > 0 && wanted->is_per_token) {
         return FAIL(error, ERROR_UNSUPPORTED_OPERATION,
                     "'classification' ranks a whole row, but output '%s' has values for each token",
@@ -109,6 +99,20 @@ static bool read_output(struct parser *parser, struct json_field item, bool is_b
     }
     request->outputs[request->output_count++] = output;
     return true;
+}
+
+static bool read_output(struct parser *parser, struct json_field item, bool is_binary_by_default,
+                        struct error *error)
+{
+    struct requested_output output = {0};
+    if (!find_tensor(parser->signature, true, item, &output.index, error)) {
+        return false;
+    }
+    struct json_field parameters = parameters_find(item, true);
+    output.is_binary = json_as_flag(json_get(parameters, "binary_data"), is_binary_by_default);
+    output.class_count = parameters_read_count(parameters, "classification");
+    return json_is_sound(item) &&
+           infer_request_add_output(parser->request, parser->signature, output, error);
 }
 
 static bool read_outputs(struct parser *parser, struct json_field root,
@@ -160,12 +164,7 @@ static bool read_shape(struct json_field item, struct shape *shape, struct error
 static bool read_datatype(struct json_field item, struct input_layout *layout, struct error *error)
 {
     const json_t *name = json_required(json_get(item, "datatype"), JSON_STRING).value;
-    if (name && !dtype_from_name(json_string_value(name), &layout->sent_dtype)) {
-        return FAIL(error, ERROR_INVALID_ARGUMENT,
-                    "the datatype '%.40s' is not a numeric one; the model takes '%s'",
-                    json_string_value(name), dtype_name(layout->model_dtype));
-    }
-    return name != NULL;
+    return name && input_read_datatype(layout, json_string_value(name), error);
 }
 
 static bool read_binary_data(struct parser *parser, const json_t *size,
@@ -215,7 +214,7 @@ static bool read_data(struct parser *parser, struct json_field item, struct span
     return json_data_read(layout, parser->json.text, data_text, tensor, error);
 }
 
-static bool name_input(const struct tensor_signature *input, struct error *error)
+bool infer_request_blame_input(const struct tensor_signature *input, struct error *error)
 {
     error_add_context(error, "input '%s'", input->name);
     return false;
@@ -235,12 +234,13 @@ static bool read_input(struct parser *parser, struct json_field item, struct spa
     }
     struct input_layout layout = {.model_dtype = input->dtype};
     if (!read_datatype(item, &layout, error) || !read_shape(item, &layout.shape, error)) {
-        return name_input(input, error);
+        return infer_request_blame_input(input, error);
     }
     if (!signature_check_shape(input, &layout.shape, error)) {
         return false;
     }
-    return read_data(parser, item, data_text, &layout, tensor, error) || name_input(input, error);
+    return read_data(parser, item, data_text, &layout, tensor, error) ||
+           infer_request_blame_input(input, error);
 }
 
 static bool read_inputs(struct parser *parser, struct json_field root, struct error *error)
@@ -327,7 +327,7 @@ static bool read_raw_request(struct infer_request *request, const struct infer_b
     infer_request_want_all_outputs(request, signature, true);
     return input_from_binary(&layout, body->bytes, body->size_bytes, body->buffer,
                              &request->inputs[0], error) ||
-           name_input(input, error);
+           infer_request_blame_input(input, error);
 }
 
 /* Returns the name of an absent input that the output needs, or NULL. */

@@ -53,11 +53,16 @@ size_t infer_body_lead_bytes(const char *json_length);
 bool infer_request_parse(struct infer_request *request, const struct infer_body *body,
                          const struct model_signature *signature, struct error *error);
 
-/* The steps that v1 requests share. */
+/* The steps that v1 and gRPC requests share. */
 bool infer_request_find_tensor(const struct model_signature *signature, bool is_output,
                                const char *name, size_t *index, struct error *error);
 void infer_request_want_all_outputs(struct infer_request *request,
                                     const struct model_signature *signature, bool is_binary);
+bool infer_request_add_output(struct infer_request *request,
+                              const struct model_signature *signature,
+                              struct requested_output output, struct error *error);
+/* Puts the input's name before the message. Returns false. */
+bool infer_request_blame_input(const struct tensor_signature *input, struct error *error);
 /* Checks that no input is missing, and leaves out the outputs that need absent optional ones. */
 bool infer_request_check_complete(struct infer_request *request,
                                   const struct model_signature *signature, struct error *error);

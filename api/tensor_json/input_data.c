@@ -40,6 +40,14 @@ static bool refuse_element(int64_t index, any_element value, enum dtype dtype, s
                 index, digit_count, value, dtype_name(dtype));
 }
 
+bool input_read_datatype(struct input_layout *layout, const char *name, struct error *error)
+{
+    return dtype_from_name(name, &layout->sent_dtype) ||
+           FAIL(error, ERROR_INVALID_ARGUMENT,
+                "the datatype '%.40s' is not a numeric one; the model takes '%s'", name,
+                dtype_name(layout->model_dtype));
+}
+
 bool input_store_element(const struct input_layout *layout, int64_t index, any_element value,
                          void *element, struct error *error)
 {

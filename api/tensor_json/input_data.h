@@ -18,6 +18,9 @@ struct input_layout {
     struct shape shape; /* already checked */
 };
 
+/* Sets the sent dtype from its name. */
+bool input_read_datatype(struct input_layout *layout, const char *name, struct error *error);
+
 /* Checks that `value` suits both dtypes, and stores it at `element` in the model's. `index` is for
  * the message. */
 bool input_store_element(const struct input_layout *layout, int64_t index, any_element value,

@@ -2,18 +2,24 @@
 
 size_t reply_body_list_parts(const struct reply_body *reply, struct span parts[MAX_REPLY_PARTS])
 {
-    parts[0] = byte_builder_span(&reply->json);
+    size_t count = 0;
+    parts[count++] = byte_builder_span(&reply->json);
     for (size_t i = 0; i < reply->binary_output_count; i++) {
-        parts[1 + i] = reply->binary_outputs[i].bytes;
+        const struct binary_output *output = &reply->binary_outputs[i];
+        if (output->lead_bytes > 0) {
+            parts[count++] = span_at(output->lead, output->lead_bytes);
+        }
+        parts[count++] = output->bytes;
     }
-    return 1 + reply->binary_output_count;
+    return count;
 }
 
 size_t reply_body_size_bytes(const struct reply_body *reply)
 {
     size_t size_bytes = reply->json.length;
     for (size_t i = 0; i < reply->binary_output_count; i++) {
-        size_bytes += reply->binary_outputs[i].bytes.size_bytes;
+        size_bytes +=
+            reply->binary_outputs[i].lead_bytes + reply->binary_outputs[i].bytes.size_bytes;
     }
     return size_bytes;
 }

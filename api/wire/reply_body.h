@@ -1,16 +1,20 @@
-/* A reply in counted memory: JSON, then any binary tensors, which are never copied. */
+/* A reply in counted memory: JSON or the start of a message, then any binary tensors, which
+ * are never copied. */
 #pragma once
 
 #include "api/wire/compression.h"
 #include "engine/model/model_definition.h"
 
 enum {
-    MAX_REPLY_PARTS = 1 + MAX_MODEL_OUTPUTS
+    MAX_REPLY_PARTS = 1 + 2 * MAX_MODEL_OUTPUTS,
+    MAX_OUTPUT_LEAD_BYTES = 15,
 };
 
 struct binary_output {
     struct span bytes;
-    struct buffer *holder; /* a reference that keeps the bytes alive */
+    struct buffer *holder;            /* a reference that keeps the bytes alive */
+    char lead[MAX_OUTPUT_LEAD_BYTES]; /* goes before the bytes, as gRPC's tag and length do */
+    uint8_t lead_bytes;
 };
 
 struct reply_body {

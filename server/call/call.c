@@ -204,6 +204,21 @@ void call_end(struct call *call)
     }
 }
 
+static char *write_timing(char *end, const char *name, uint64_t duration_ns)
+{
+    return number_write_milliseconds(stpcpy(stpcpy(end, name), ";dur="), duration_ns);
+}
+
+void call_format_timing(const struct call *call, char text[TIMING_TEXT_BYTES])
+{
+    char *end = text;
+    for (int phase = 0; call->progress.body_end_ns && phase < PHASE_COUNT; phase++) {
+        end = write_timing(end, phase_names[phase], call->progress.account.phase_ns[phase]);
+        end = stpcpy(end, ", ");
+    }
+    *write_timing(end, "total", host_monotonic_ns() - call->arrival_ns) = '\0';
+}
+
 const char *call_header(const struct call *call, const char *name)
 {
     return call->transport->header(call, name);
@@ -216,6 +231,9 @@ bool call_read_query(const struct call *call, json_t **options, struct error *er
 
 bool call_reply_json(struct call *call, json_t *document, struct error *error)
 {
+    if (call->transport->encode_document) {
+        return call->transport->encode_document(call, document, error);
+    }
     call->reply.text = call->reply.owned_text = json_print(document, JSON_COMPACT);
     call->reply.media_type = JSON_MEDIA_TYPE;
     json_decref(document);

@@ -138,6 +138,9 @@ struct model *call_acquire_model(struct call *call, struct error *error);
  * From then on the call counts in that version's statistics, once, however it ends. */
 bool call_take_model(struct call *call, const char *name, struct error *error);
 
+/* Undoes that, as if the call had never named a model. It may have none. */
+void call_drop_model(struct call *call);
+
 /* Counts the tokens of all the call's runs, and the texts that were cut short to give them. */
 void call_count_texts(struct call *call, size_t token_count, size_t truncated_count);
 

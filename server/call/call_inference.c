@@ -176,6 +176,17 @@ bool call_take_model(struct call *call, const char *name, struct error *error)
     return admit_whole_body(call, error);
 }
 
+void call_drop_model(struct call *call)
+{
+    struct call_progress *progress = &call->progress;
+    admission_leave(call->service->admission, &progress->ticket, TICKET_ANSWERED, 0,
+                    host_monotonic_ns());
+    memset(&progress->ticket, 0, sizeof progress->ticket);
+    statistics_release(progress->statistics);
+    progress->statistics = NULL;
+    release_model(call);
+}
+
 bool call_admit_inference(struct call *call, struct error *error)
 {
     if (call->path_model.name[0]) {

@@ -19,7 +19,7 @@ struct service {
     struct thread_pool *pool;    /* for large bodies and replies */
     struct thread_pool *manager; /* one thread, for loads and unloads */
     struct in_flight in_flight;
-    struct connection_counts connections; /* the main port's */
+    struct connection_counts connections; /* of the main port and gRPC's */
     bool has_been_ready;                  /* only the main thread uses this */
     atomic_bool is_stopping;              /* from SIGTERM on: not ready, though still serving */
     _Atomic uint64_t next_request_id;     /* starts at random, so that replicas' ids differ */

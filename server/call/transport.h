@@ -2,16 +2,19 @@
  * after it. Keys, limits, admission, queues, draining, statistics and the logs come with them. */
 #pragma once
 
+#include "api/wire/number_text.h"
 #include "server/call/route.h"
 
 #include <sys/socket.h>
 
 /* A transport's own state is a struct that begins with the `struct call`. */
 struct transport {
-    /* These two run on the thread that has the call. `name` is HTTP's name for the header. */
+    /* These three run on the thread that has the call. `name` is HTTP's name for the header. */
     const char *(*header)(const struct call *call, const char *name);
     /* NULL if its requests have no query. */
     bool (*read_query)(const struct call *call, json_t **options, struct error *error);
+    /* Does call_reply_json()'s work. NULL if its replies are JSON. */
+    bool (*encode_document)(struct call *call, json_t *document, struct error *error);
 
     /* The rest run on the transport's thread, but for `resume` and `has_gone`. */
     void (*suspend)(struct call *call);
@@ -47,3 +50,10 @@ bool call_continue(struct call *call);
 /* For when the answer has been delivered or the client has gone, but never while the call is
  * suspended. It logs the call, and frees all but the struct itself. */
 void call_end(struct call *call);
+
+enum {
+    TIMING_TEXT_BYTES = (PHASE_COUNT + 1) * (sizeof "upload;dur=, " + NUMBER_TEXT_MAX_BYTES)
+};
+
+/* The value of a reply's Server-Timing header. */
+void call_format_timing(const struct call *call, char text[TIMING_TEXT_BYTES]);

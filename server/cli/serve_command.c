@@ -1,6 +1,7 @@
 /* `brine serve`. The main thread starts everything, loads the models, and then handles signals. */
 #include "server/cli/commands.h"
 #include "server/config/device_choice.h"
+#include "server/grpc/grpc_server.h"
 #include "server/http/http_server.h"
 #include "server/hub/hub_client.h"
 #include "server/log/log.h"
@@ -82,7 +83,12 @@ static void let_a_second_signal_end_the_process(void)
 static bool run_service(struct service *service, struct error *error)
 {
     struct http_server *server = http_server_start(service, error);
-    bool is_signalled = server && load_and_serve(service, error);
+    bool wants_grpc = service->options->grpc_port != NO_PORT;
+    struct grpc_server *grpc = server && wants_grpc
+                                   ? grpc_server_start(service, http_server_slots(server),
+                                                       http_server_identity(server), error)
+                                   : NULL;
+    bool is_signalled = server && (grpc || !wants_grpc) && load_and_serve(service, error);
     service->is_stopping = true;
     if (is_signalled) {
         let_a_second_signal_end_the_process();
@@ -94,6 +100,7 @@ static bool run_service(struct service *service, struct error *error)
         }
         log_info("stopping: finishing the accepted requests");
     }
+    grpc_server_stop(grpc);
     http_server_stop(server);
     return is_signalled;
 }

@@ -36,6 +36,8 @@ static const struct flag flags[] = {
     /* Not BRINE_PORT, which Kubernetes sets to a URL beside a Service named brine. */
     {"--port", "BRINE_HTTP_PORT", "N", FOR_SERVE | FOR_HEALTH, flag_as_port, FIELD(port),
      "The server's port (8000); with 0 it picks a free one and logs it"},
+    {"--grpc-port", "BRINE_GRPC_PORT", "N", FOR_SERVE, flag_as_port, FIELD(grpc_port),
+     "Serve gRPC on this port, with the same keys, TLS and limits (off)"},
     {"--default-paths", "BRINE_DEFAULT_PATHS", "A:B", FOR_SERVE, flag_as_text, FIELD(default_paths),
      "With no PATH, serve the first of these that exists"},
     {"--device", "BRINE_DEVICE", "DEVICE", FOR_DEVICE, flag_as_text, FIELD(device),
@@ -259,6 +261,7 @@ bool command_line_parse(struct options *options, int argument_count, char **argu
         .client_timeout_seconds = 120,
         .max_queue_request_count = 1024,
         .max_queue_wait_seconds = 10,
+        .grpc_port = NO_PORT,
         .metrics_port = NO_PORT,
         .prints_json = has_argument(arguments, "--json"),
     };

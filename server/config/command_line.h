@@ -29,7 +29,8 @@ struct options {
     const char *default_paths; /* or NULL */
     const char *host;
     int port;
-    int metrics_port;          /* or NO_PORT */
+    int grpc_port; /* these two may be NO_PORT */
+    int metrics_port;
     const char *api_keys_path; /* these four may be NULL */
     const char *management_keys_path;
     const char *tls_certificate_path;

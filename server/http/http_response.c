@@ -2,9 +2,7 @@
  * each function passes that on. */
 #include "api/oip/infer_request.h"
 #include "api/wire/error_body.h"
-#include "api/wire/number_text.h"
 #include "engine/core/allocate.h"
-#include "engine/core/system/host.h"
 #include "server/http/http_transport.h"
 
 #include <stdio.h>
@@ -50,20 +48,10 @@ static struct MHD_Response *body_response(const struct reply_body *body)
     return with_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, "application/octet-stream");
 }
 
-static char *write_timing(char *end, const char *name, uint64_t duration_ns)
-{
-    return number_write_milliseconds(stpcpy(stpcpy(end, name), ";dur="), duration_ns);
-}
-
 static struct MHD_Response *with_timing(struct MHD_Response *response, const struct call *call)
 {
-    char text[(PHASE_COUNT + 1) * (sizeof "upload;dur=, " + NUMBER_TEXT_MAX_BYTES)];
-    char *end = text;
-    for (int phase = 0; call->progress.body_end_ns && phase < PHASE_COUNT; phase++) {
-        end = write_timing(end, phase_names[phase], call->progress.account.phase_ns[phase]);
-        end = stpcpy(end, ", ");
-    }
-    *write_timing(end, "total", host_monotonic_ns() - call->arrival_ns) = '\0';
+    char text[TIMING_TEXT_BYTES];
+    call_format_timing(call, text);
     return with_header(response, "Server-Timing", text);
 }
 

@@ -5,10 +5,8 @@
 #include "server/http/http_transport.h"
 #include "server/log/log.h"
 #include "server/net/sockets.h"
-#include "server/net/tls.h"
 
 #include <stdlib.h>
-#include <string.h>
 #include <sys/resource.h>
 
 enum {
@@ -110,10 +108,9 @@ static bool open_port(const struct http_server *server, struct http_port *port,
     if (!port->daemon) {
         return FAIL(error, ERROR_IO, "libmicrohttpd cannot start");
     }
-    bool needs_brackets = strchr(options->host, ':') && options->host[0] != '[';
-    log_info("%s on %s://%s%s%s:%d", port->is_for_probes ? "metrics" : "listening",
-             settings.identity ? "https" : "http", needs_brackets ? "[" : "", options->host,
-             needs_brackets ? "]" : "", settings.number);
+    log_info("%s on %s://%s", port->is_for_probes ? "metrics" : "listening",
+             settings.identity ? "https" : "http",
+             address_text(options->host, settings.number).text);
     return true;
 }
 
@@ -164,6 +161,16 @@ struct http_server *http_server_start(struct service *service, struct error *err
         return NULL;
     }
     return server;
+}
+
+struct connections *http_server_slots(const struct http_server *server)
+{
+    return server->main.connections;
+}
+
+const struct tls_identity *http_server_identity(const struct http_server *server)
+{
+    return &server->identity;
 }
 
 void http_server_stop(struct http_server *server)

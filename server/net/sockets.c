@@ -83,6 +83,14 @@ int socket_listen(const char *host, int *port, struct error *error)
     return descriptor;
 }
 
+struct address_text address_text(const char *host, int port)
+{
+    struct address_text address;
+    bool needs_brackets = strchr(host, ':') && host[0] != '[';
+    snprintf(address.text, sizeof address.text, needs_brackets ? "[%s]:%d" : "%s:%d", host, port);
+    return address;
+}
+
 int socket_connect(const char *host, int port, struct error *error)
 {
     return open_socket(host, port, connect_with_timeout, "connect to", error);

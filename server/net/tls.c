@@ -12,16 +12,14 @@ static gnutls_datum_t as_datum(char *text)
 }
 
 /* Given a bad certificate or key, libmicrohttpd would only say that it cannot start. */
-static bool check_pair(const struct tls_identity *identity, struct error *error)
+static bool load_pair(struct tls_identity *identity, struct error *error)
 {
     gnutls_datum_t certificate = as_datum(identity->certificate);
     gnutls_datum_t key = as_datum(identity->key);
-    gnutls_certificate_credentials_t credentials;
-    int status = gnutls_certificate_allocate_credentials(&credentials);
+    int status = gnutls_certificate_allocate_credentials(&identity->credentials);
     if (status == 0) {
-        status = gnutls_certificate_set_x509_key_mem(credentials, &certificate, &key,
+        status = gnutls_certificate_set_x509_key_mem(identity->credentials, &certificate, &key,
                                                      GNUTLS_X509_FMT_PEM);
-        gnutls_certificate_free_credentials(credentials);
     }
     return status >= 0 ||
            FAIL(
@@ -45,11 +43,14 @@ bool tls_identity_read(struct tls_identity *identity, const struct options *opti
         return false;
     }
     identity->key = secret_file_read("--tls-key", options->tls_key_path, error);
-    return identity->key && check_pair(identity, error);
+    return identity->key && load_pair(identity, error);
 }
 
 void tls_identity_release(struct tls_identity *identity)
 {
+    if (identity->credentials) {
+        gnutls_certificate_free_credentials(identity->credentials);
+    }
     free(identity->certificate);
     free(identity->key);
     *identity = (struct tls_identity){0};

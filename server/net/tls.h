@@ -6,10 +6,11 @@
 /* GnuTLS's priority string: its defaults, from TLS 1.2 up. */
 #define TLS_PRIORITIES "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1"
 
-/* PEM text. Both are NULL when the options ask for no TLS. */
+/* All are NULL when the options ask for no TLS. */
 struct tls_identity {
-    char *certificate;
+    char *certificate; /* these two are PEM text */
     char *key;
+    struct gnutls_certificate_credentials_st *credentials;
 };
 
 /* Checks that the two belong together. Release the identity after a failure too. */

@@ -3,8 +3,7 @@
  * that starts as gzip or deflate does is inflated first. */
 #include "api/v1/predict_request.h"
 #include "api/wire/compression.h"
-#include "engine/core/allocate.h"
-#include "engine/serving/signature_check.h"
+#include "tests/fuzz/support/requests.h"
 #include "tests/fuzz/target.h"
 
 #include <stdio.h>
@@ -12,55 +11,8 @@
 #include <string.h>
 
 enum {
-    MAX_INFLATED_BYTES = 64 * 1024,
-    TEXT_MODEL = 0
+    MAX_INFLATED_BYTES = 64 * 1024
 };
-
-static const struct model_signature signatures[] = {
-    [TEXT_MODEL] =
-        {
-            .inputs = {{"ids", DTYPE_INT64, .shape = {2, {-1, -1}}},
-                       {"mask", DTYPE_INT64, .shape = {2, {-1, -1}}, .is_optional = true}},
-            .input_count = 2,
-            .outputs = {{"scores", DTYPE_FP32, .shape = {3, {-1, -1, 2}}, .is_per_token = true}},
-            .output_count = 1,
-        },
-    {
-        .inputs = {{"pixels", DTYPE_FP32, .shape = {2, {-1, 3}}},
-                   {"flags", DTYPE_BOOL, .shape = {1, {-1}}, .is_optional = true}},
-        .input_count = 2,
-        .outputs = {{"scores", DTYPE_FP32, .shape = {2, {-1, 2}}},
-                    {"classes", DTYPE_INT64, .shape = {1, {-1}}}},
-        .output_count = 2,
-    },
-    {
-        .inputs = {{"pixels", DTYPE_FP32, .shape = {2, {-1, 3}}, .accepts_other_shapes = true}},
-        .input_count = 1,
-        .outputs = {{"scores", DTYPE_FP32, .shape = {2, {-1, 2}}}},
-        .output_count = 1,
-    },
-};
-
-/* What the scheduler takes for granted. */
-static void require_sound(const struct infer_request *request,
-                          const struct model_signature *signature)
-{
-    struct error error;
-    for (size_t i = 0; i < signature->input_count; i++) {
-        const struct tensor *input = &request->inputs[i];
-        REQUIRE(input->buffer || signature->inputs[i].is_optional);
-        if (input->buffer) {
-            REQUIRE(input->dtype == signature->inputs[i].dtype);
-            REQUIRE(signature_check_shape(&signature->inputs[i], &input->shape, &error));
-            REQUIRE(tensor_is_contiguous(input));
-            REQUIRE(tensor_size_bytes(input) <= input->buffer->size_bytes);
-        }
-    }
-    REQUIRE(request->output_count > 0 && request->output_count <= signature->output_count);
-    for (size_t i = 0; i < request->output_count; i++) {
-        REQUIRE(request->outputs[i].index < signature->output_count);
-    }
-}
 
 static void parse_for(const struct infer_body *body, size_t model, bool is_v1)
 {
@@ -84,7 +36,7 @@ static void parse(const uint8_t *bytes, size_t size_bytes, const char *json_leng
         require_refusal(&error);
         return;
     }
-    for (size_t model = 0; model < COUNT_OF(signatures); model++) {
+    for (size_t model = 0; model < SIGNATURE_COUNT; model++) {
         parse_for(&body, model, false);
         parse_for(&body, model, true);
     }

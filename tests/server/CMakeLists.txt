@@ -34,6 +34,10 @@ brine_test(tasks
 
 brine_test(predict_command SOURCES cli/test_predict_command.c LIBRARIES brine_server brine_test_server)
 
+brine_test(grpc
+  SOURCES grpc/rpc.c grpc/test_grpc_inference.c grpc/test_grpc_methods.c grpc/test_grpc_operations.c
+  LIBRARIES brine_server brine_test_server PkgConfig::NGHTTP2)
+
 brine_test(hub
   SOURCES hub/mock_hub.c hub/test_downloads.c hub/test_trainer_runs.c
   LIBRARIES brine_test_model_folder brine_test_server PkgConfig::MICROHTTPD)

@@ -51,6 +51,8 @@ spec:
           ports:
             - name: http
               containerPort: 8000
+            - name: grpc
+              containerPort: 8001
             - name: metrics
               containerPort: 8002
           # Ten minutes to load the models.

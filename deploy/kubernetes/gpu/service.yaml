@@ -7,3 +7,6 @@ spec:
     - name: http
       port: 8000
       targetPort: http
+    - name: grpc
+      port: 8001
+      targetPort: grpc

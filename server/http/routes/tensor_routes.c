@@ -4,16 +4,9 @@
 #include "api/v1/predict_request.h"
 #include "engine/core/allocate.h"
 #include "server/call/route.h"
+#include "server/call/tensor_call.h"
 
-#include <stdlib.h>
 #include <string.h>
-
-/* The most that counts as quick. */
-enum {
-    QUICK_JSON_BYTES = 64 * 1024,
-    QUICK_BODY_BYTES = 1024 * 1024,
-    QUICK_PRINTED_COUNT = 4096,
-};
 
 extern const struct handler predict_handler;
 
@@ -43,7 +36,7 @@ static bool is_quick_to_read(const struct call *call)
     struct infer_body body;
     struct error raised_again_by_reading;
     return !frame_body(call, &body, &raised_again_by_reading) ||
-           (body.json_bytes <= QUICK_JSON_BYTES && body.size_bytes <= QUICK_BODY_BYTES);
+           (body.json_bytes <= QUICK_PARSED_BYTES && body.size_bytes <= QUICK_BODY_BYTES);
 }
 
 static bool json_holds(const struct infer_body *body, const char *word)
@@ -82,8 +75,7 @@ static bool read_request(struct call *call, struct error *error)
     if (!request) {
         return false;
     }
-    struct inference *inference = &call->inference;
-    const struct model_definition *definition = inference->model->definition;
+    const struct model_definition *definition = call->inference.model->definition;
     const struct model_signature *signature = &definition->signature;
     /* Padding a short row would change which token is its last. */
     bool is_for_text =
@@ -93,63 +85,24 @@ static bool read_request(struct call *call, struct error *error)
         check_query(call, error) && frame_body(call, &body, error) &&
         (is_v1(call) ? predict_request_parse(request, &body, signature, is_for_text, error)
                      : infer_request_parse(request, &body, signature, error));
-    byte_builder_release(&call->body);
-
-    for (size_t i = 0; i < MAX_MODEL_INPUTS; i++) {
-        inference->inputs[i] = request->inputs[i];
-        request->inputs[i].buffer = NULL;
-    }
-    inference->unwanted_outputs = UINT64_MAX;
-    for (size_t i = 0; i < request->output_count; i++) {
-        inference->unwanted_outputs &= ~(UINT64_C(1) << request->outputs[i].index);
-    }
-    inference->timeout_us = request->timeout_us;
-    inference->priority = request->priority;
+    tensor_call_take_request(call);
     return is_parsed;
-}
-
-static struct infer_result result_of(const struct call *call)
-{
-    const struct model *model = call->inference.model;
-    const struct model_definition *definition = model->definition;
-    return (struct infer_result){
-        .model_name = model->name,
-        .model_version = model->version,
-        .signature = &definition->signature,
-        .request = call->handler_state,
-        .outputs = call->inference.outputs,
-        .is_batched = model->batching.max_batch_size > 0,
-        .labels = definition->labels,
-        .label_count = definition->label_count,
-    };
-}
-
-static bool is_quick_to_write(const struct call *call)
-{
-    struct infer_result result = result_of(call);
-    return infer_result_printed_count(&result) <= QUICK_PRINTED_COUNT;
 }
 
 static bool write_reply(struct call *call, struct error *error)
 {
-    struct infer_result result = result_of(call);
+    struct infer_result result = tensor_call_result(call);
     return is_v1(call) ? predict_reply_write(&call->reply.body, &result, error)
                        : infer_reply_write(&call->reply.body, &result, error);
-}
-
-static void release_request(void *request)
-{
-    infer_request_release(request);
-    free(request);
 }
 
 const struct handler infer_handler = {
     .check_headers = align_binary_tensors,
     .read = read_request,
     .write = write_reply,
-    .release = release_request,
+    .release = tensor_call_release,
     .is_quick_to_read = is_quick_to_read,
-    .is_quick_to_write = is_quick_to_write,
+    .is_quick_to_write = tensor_call_is_quick_to_write,
     .may_be_urgent = may_be_urgent,
     .names_priority = names_priority,
 };
@@ -157,7 +110,7 @@ const struct handler infer_handler = {
 const struct handler predict_handler = {
     .read = read_request,
     .write = write_reply,
-    .release = release_request,
+    .release = tensor_call_release,
     .is_quick_to_read = is_quick_to_read,
-    .is_quick_to_write = is_quick_to_write,
+    .is_quick_to_write = tensor_call_is_quick_to_write,
 };

@@ -1,10 +1,11 @@
 """Runs other projects' clients, unchanged, against Brine, and compares the answers with PyTorch's.
 
-perf_analyzer and promtool are looked for on the PATH.
+perf_analyzer, grpcurl and promtool are looked for on the PATH.
 """
 
 import argparse
 import asyncio
+import base64
 import csv
 import json
 import shutil
@@ -22,50 +23,19 @@ from typing import Any
 import kserve
 import numpy as np
 import tritonclient.http as triton
-from client import DATATYPES, HOST, Array, serve
-from safetensors.numpy import load_file
+from client import DATATYPES, HOST, free_port, serve
+from client_cases import AWKWARD_NAME, CASES, DIGITS, FIXTURES, ROOT, TOLERANCE, Case
 from tritonclient.utils import InferenceServerException
 
-ROOT = Path(__file__).resolve().parents[2]
-FIXTURES = ROOT / "tests/data/models"
-TOLERANCE = 1e-4
-AWKWARD_NAME = 'é "x"\\'
 # promtool's objections to Triton's names, which dashboards depend on.
 NAMING_REMARKS = ('"_total" suffix', "abbreviated units", '"_count" suffix')
 
 
 @dataclass
-class Case:
-    """A request to a model with one output, and PyTorch's answer."""
-
-    model: str
-    inputs: dict[str, Array]
-    output_name: str
-    expected: Array
-
-    def check(self, actual: Array) -> None:
-        actual = np.asarray(actual, np.float64)
-        assert actual.shape == self.expected.shape, actual.shape
-        error = np.linalg.norm(actual - self.expected) / np.linalg.norm(self.expected)
-        assert error <= TOLERANCE, error
-
-
-def digits_case(count: int) -> Case:
-    pixels = json.loads((ROOT / "examples/digits_request.json").read_text())["inputs"][0]["data"]
-    scores = json.loads((ROOT / "examples/digits_expected.json").read_text())["output"]
-    images = np.tile(np.reshape(pixels, (1, 1, 8, 8)), (count, 1, 1, 1)).astype(np.float32)
-    return Case("digits", {"input": images}, "output", np.tile(scores, (count, 1)))
-
-
-def recorded_case(model: str, output_name: str) -> Case:
-    tensors = load_file(FIXTURES / f"expected/{model}.safetensors")
-    prefix = "1.input."
-    inputs = {key.removeprefix(prefix): x for key, x in tensors.items() if key.startswith(prefix)}
-    return Case(model, inputs, output_name, tensors[f"1.output.{output_name}"])
-
-
-DIGITS = digits_case(100)  # enough for the reply to be compressed
-CASES = [DIGITS, recorded_case("resnet_basic", "output"), recorded_case("bert_sequence", "logits")]
+class Target:
+    program: Path
+    http: str
+    grpc: str
 
 
 def triton_inputs(case: Case, *, binary: bool = True) -> list[Any]:
@@ -158,8 +128,8 @@ def check_triton_errors(client: Any) -> None:
     )
 
 
-def check_tritonclient(address: str) -> str:
-    with triton.InferenceServerClient(address, concurrency=8) as client:
+def check_tritonclient(target: Target) -> str:
+    with triton.InferenceServerClient(target.http, concurrency=8) as client:
         check_triton_metadata(client)
         for case in CASES:
             check_triton_inference(client, case)
@@ -167,6 +137,8 @@ def check_tritonclient(address: str) -> str:
         check_triton_statistics(client)
         check_triton_repository(client)
         check_triton_errors(client)
+    script = Path(__file__).with_name("triton_grpc.py")
+    subprocess.run([sys.executable, script, target.program, target.http, target.grpc], check=True)
     return f"version {version('tritonclient')}"
 
 
@@ -180,16 +152,21 @@ async def check_kserve_v1(url: str) -> None:
     await client.close()
 
 
+def kserve_inputs(case: Case, *, binary: bool) -> list[Any]:
+    inputs = []
+    for name, x in case.inputs.items():
+        inputs.append(kserve.InferInput(name, list(x.shape), DATATYPES[x.dtype.name]))
+        inputs[-1].set_data_from_numpy(x, binary)
+    return inputs
+
+
 async def check_kserve_v2(url: str) -> None:
     client = kserve.InferenceRESTClient(kserve.RESTConfig(protocol="v2"))
     assert await client.is_server_live(url) and await client.is_server_ready(url)
     assert await client.is_model_ready(url, "digits")
     for case in CASES:
         for binary in (True, False):
-            inputs = []
-            for name, x in case.inputs.items():
-                inputs.append(kserve.InferInput(name, list(x.shape), DATATYPES[x.dtype.name]))
-                inputs[-1].set_data_from_numpy(x, binary)
+            inputs = kserve_inputs(case, binary=binary)
             parameters = {"binary_data_output": binary}
             request = kserve.InferRequest(case.model, inputs, parameters=parameters)
             case.check((await client.infer(url, request, case.model)).outputs[0].as_numpy())
@@ -198,9 +175,20 @@ async def check_kserve_v2(url: str) -> None:
     await client.close()
 
 
-def check_kserve(address: str) -> str:
-    asyncio.run(check_kserve_v1(f"http://{address}"))
-    asyncio.run(check_kserve_v2(f"http://{address}"))
+async def check_kserve_grpc(address: str) -> None:
+    async with kserve.InferenceGRPCClient(address) as client:
+        assert await client.is_server_live() and await client.is_server_ready()
+        assert await client.is_model_ready("digits") and not await client.is_model_ready("cats")
+        for case in CASES:
+            for binary in (True, False):
+                request = kserve.InferRequest(case.model, kserve_inputs(case, binary=binary))
+                case.check((await client.infer(request)).outputs[0].as_numpy())
+
+
+def check_kserve(target: Target) -> str:
+    asyncio.run(check_kserve_v1(f"http://{target.http}"))
+    asyncio.run(check_kserve_v2(f"http://{target.http}"))
+    asyncio.run(check_kserve_grpc(target.grpc))
     return f"version {version('kserve')}"
 
 
@@ -213,26 +201,60 @@ def run(program: str, *arguments: str, stdin: str = "") -> tuple[int, str]:
     return result.returncode, result.stdout + result.stderr
 
 
-def check_perf_analyzer(address: str) -> str:
+def check_perf_analyzer(target: Target) -> str:
     """It sends made-up data and does not look at the values that come back."""
-    runs = [
+    loads = [
         "-m digits",
         "-m digits -b 4 --async --concurrency-range 8",
-        "-m digits --input-tensor-format json --output-tensor-format json",
         "-m bert_sequence --input-data zero --shape input_ids:16 --shape attention_mask:16"
         " --shape token_type_ids:16",
     ]
+    over_http = [*loads, "-m digits --input-tensor-format json --output-tensor-format json"]
+    over_grpc = [
+        *loads,
+        "-m digits --streaming --async --concurrency-range 8",
+        "-m digits -b 32 --grpc-compression-algorithm gzip",
+    ]
+    runs = [f"-u {target.http} {load}" for load in over_http]
+    runs += [f"-u {target.grpc} -i grpc {load}" for load in over_grpc]
     for arguments in runs:
         with tempfile.NamedTemporaryFile("r", suffix=".csv") as report:
-            common = f"-u {address} -p 300 --stability-percentage 999 -f {report.name}"
+            common = f"-p 300 --stability-percentage 999 -f {report.name}"
             status, output = run("perf_analyzer", *common.split(), *arguments.split())
             assert status == 0 and "Successful request count" in output, output
             assert float(next(csv.DictReader(report))["Inferences/Second"]) > 0, output
     return f"{len(runs)} runs"
 
 
-def check_promtool(address: str) -> str:
-    with urllib.request.urlopen(f"http://{address}/metrics") as response:
+def check_grpcurl(target: Target) -> str:
+    """It has no .proto file, and learns every message by reflection."""
+
+    def grpcurl(*arguments: str, body: str = "", expected_status: int = 0) -> str:
+        sending = ["-d", "@"] if body else []
+        status, output = run("grpcurl", "-plaintext", *sending, target.grpc, *arguments, stdin=body)
+        assert status == expected_status, output
+        return output
+
+    service = "inference.GRPCInferenceService"
+    assert service in grpcurl("list").split() and "rpc ModelStreamInfer" in grpcurl("describe")
+    assert json.loads(grpcurl("grpc.health.v1.Health/Check")) == {"status": "SERVING"}
+    config = json.loads(grpcurl(f"{service}/ModelConfig", body='{"name": "digits"}'))["config"]
+    assert config["input"][0]["dataType"] == "TYPE_FP32"
+    pixels = DIGITS.inputs["input"]
+    contents = {"fp32_contents": pixels.ravel().tolist()}
+    tensor = {"name": "input", "datatype": "FP32", "shape": pixels.shape, "contents": contents}
+    body = json.dumps({"model_name": "digits", "inputs": [tensor]})
+    reply = json.loads(grpcurl(f"{service}/ModelInfer", body=body))
+    scores = np.frombuffer(base64.b64decode(reply["rawOutputContents"][0]), np.float32)
+    DIGITS.check(scores.reshape(DIGITS.expected.shape))
+    assert grpcurl(f"{service}/ModelStreamInfer", body=body * 3).count("rawOutputContents") == 3
+    # Its status is 64 more than gRPC's.
+    assert "NotFound" in grpcurl(f"{service}/ModelMetadata", body="{}", expected_status=69)
+    return run("grpcurl", "-version")[1].strip()
+
+
+def check_promtool(target: Target) -> str:
+    with urllib.request.urlopen(f"http://{target.http}/metrics") as response:
         page = response.read().decode()
     status, output = run("promtool", "check", "metrics", stdin=page)
     assert status in (0, 3), output  # 3 is for remarks on style
@@ -246,6 +268,7 @@ CHECKS = {
     "tritonclient": check_tritonclient,
     "KServe": check_kserve,
     "perf_analyzer": check_perf_analyzer,
+    "grpcurl": check_grpcurl,
     "promtool": check_promtool,
 }
 
@@ -260,10 +283,12 @@ def main() -> int:
     models = [str(digits), f"{AWKWARD_NAME}={digits}"]
     models += [str(FIXTURES / "served" / case.model) for case in CASES if case is not DIGITS]
     failure_count = 0
-    with serve(arguments.program, "--model-control", *models) as server:
+    grpc_port = free_port()
+    with serve(arguments.program, "--model-control", f"--grpc-port={grpc_port}", *models) as server:
+        target = Target(arguments.program, f"{HOST}:{server.port}", f"{HOST}:{grpc_port}")
         for name in [arguments.only] if arguments.only else CHECKS:
             try:
-                print(f"{name}: passed, {CHECKS[name](f'{HOST}:{server.port}')}", flush=True)
+                print(f"{name}: passed, {CHECKS[name](target)}", flush=True)
             except Exception:
                 print(f"{name}: FAILED\n{traceback.format_exc()}", flush=True)
                 failure_count += 1
