@@ -9,8 +9,9 @@
 #include <sys/param.h>
 
 enum {
-    /* In the units of size_rules_hold(). One search takes some milliseconds at most. */
-    SEARCH_WORK = 3 * 1000 * 1000,
+    /* In the units of size_rules_hold(). A refusal may hold up the HTTP thread, so each
+     * survey stops after about 2 ms. */
+    SEARCH_WORK = 1000 * 1000,
     WORK_OF_WALKED_NODE = 100,
     LEAST_WORK_OF_WALK = 10 * 1000,
     REACH = 512, /* how far to each side of a size the others are tried */
