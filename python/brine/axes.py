@@ -63,7 +63,8 @@ def sizes_to_try(size: int, is_batch: bool) -> tuple[int, ...]:
 
 
 def is_channels(tensor: Tensor, index: int) -> bool:
-    return tensor.dim() >= 4 and index > 0 and tensor.size(index) <= MOST_CHANNELS
+    is_placed = tensor.dim() >= 4 and index in (1, tensor.dim() - 1)
+    return is_placed and tensor.size(index) <= MOST_CHANNELS
 
 
 def name_axis(example: Tensors, place: Place) -> str:

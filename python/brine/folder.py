@@ -48,8 +48,7 @@ def write_json(path: Path, value: Any) -> None:
     path.write_text(text + "\n", encoding="utf-8")
 
 
-def read_settings(folder: Path) -> dict[str, Any] | None:
-    path = folder / SETTINGS_NAME
+def read_object(path: Path) -> dict[str, Any] | None:
     try:
         return dict(json.loads(path.read_bytes())) if path.exists() else None
     except (TypeError, ValueError) as failure:
@@ -73,9 +72,11 @@ class Stage:
         self.model_folder = folder.parent if is_version(folder) else folder
         self.new = scratch / "new"
         self.new.mkdir()
-        own_settings = read_settings(folder)
+        own_settings = read_object(folder / SETTINGS_NAME)
         if own_settings is None:
-            own_settings = without(read_settings(self.model_folder) or {}, ROUTING_KEYS)
+            own_settings = without(
+                read_object(self.model_folder / SETTINGS_NAME) or {}, ROUTING_KEYS
+            )
         self.old_settings = own_settings
         self.settings = without(own_settings, BUILDING_KEYS)
 
@@ -114,7 +115,7 @@ class Stage:
         if self.folder != self.model_folder:
             shared = entries(self.model_folder)
             link_all([x for x in shared if not is_version(x) and x.name != SETTINGS_NAME], view)
-            settings = read_settings(self.model_folder)
+            settings = read_object(self.model_folder / SETTINGS_NAME)
             if settings is not None:
                 write_json(view / SETTINGS_NAME, without(settings, ROUTING_KEYS))
         return view

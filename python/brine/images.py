@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from brine.example import Call
-from brine.folder import Stage, write_json
+from brine.folder import Stage, read_object, write_json
 from brine.preprocessing import Sample, Shapes
 from brine.report import ExportError, class_name
 
@@ -99,8 +99,8 @@ class Recipe:
         self.size = sides(size)
         pillow_filters = ("nearest", "lanczos", "bilinear", "bicubic", "box", "hamming")
         mode = step.interpolation
-        name = pillow_filters[mode] if isinstance(mode, int) else getattr(mode, "value", "random")
-        self.interpolation = name.removesuffix("-exact")
+        name = pillow_filters[mode] if isinstance(mode, int) else getattr(mode, "value", mode)
+        self.interpolation = str(name).removesuffix("-exact")
 
     def add_conversion(self, scales: bool) -> None:
         if scales and not self.is_float:
@@ -197,8 +197,11 @@ class Images:
         if self.is_processor:
             self.transform.save_pretrained(stage.new)
         elif self.recipe.timm_crop_mode and self.recipe.crop:
-            config = {"pretrained_cfg": self.recipe.as_timm_config(pixels.size(1))}
-            write_json(stage.new / "config.json", config)
+            config: dict[str, Any] = {}
+            for folder in (stage.model_folder, stage.folder, stage.new):
+                config = read_object(folder / "config.json") or config
+            recipe = config.get("pretrained_cfg", {}) | self.recipe.as_timm_config(pixels.size(1))
+            write_json(stage.new / "config.json", config | {"pretrained_cfg": recipe})
         else:
             stage.settings["preprocessing"] = self.recipe.as_setting()
 

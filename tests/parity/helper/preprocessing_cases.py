@@ -25,7 +25,7 @@ from helper_support import (
     ranked,
 )
 from sklearn import preprocessing
-from sklearn.compose import ColumnTransformer, make_column_selector
+from sklearn.compose import ColumnTransformer, make_column_selector, make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from tasks.task_checks import TEXTS, Check, Prepared, download
@@ -151,6 +151,27 @@ def rows(make: Callable[[], Any], names: list[str], folder: Path) -> Prepared:
     return folder, [(PREDICTIONS, records, answers)]
 
 
+class Embedded(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.ports, self.head = nn.Embedding(3, 2), nn.Linear(4, 3)
+
+    def forward(self, numbers: Tensor, codes: Tensor) -> Tensor:
+        return self.head(torch.cat([numbers, self.ports(codes).flatten(1)], 1))
+
+
+def two_inputs(folder: Path) -> Prepared:
+    table = passengers().dropna()[["port", "age", "deck"]]
+    scaler = make_column_transformer(
+        (preprocessing.StandardScaler(), ["age", "deck"]),
+        (preprocessing.OrdinalEncoder(), ["port"]),
+    )
+    features = torch.tensor(scaler.fit_transform(table))
+    model, inputs = Embedded(), (features[:, :2].float(), features[:, 2:].long())
+    export(model, inputs, folder, scaler=scaler, labels=CLASSES)
+    return folder, [(PREDICTIONS, table.to_dict("records"), list(map(ranked, model(*inputs))))]
+
+
 def array(has_scaler: bool, columns: list[str] | None, folder: Path) -> Prepared:
     table = np.random.default_rng(0).normal(5, 3, (20, 2))
     scaler = preprocessing.StandardScaler().fit(table) if has_scaler else None
@@ -224,6 +245,7 @@ CHECKS: dict[str, Check] = {
     "tokenizer: padding with no mask": padded_text_model,
     "tokenizer: sentence-transformers": sentence_model,
     **{f"scaler: {name}": partial(rows, *case) for name, case in SCALERS.items()},
+    "scaler: two inputs": two_inputs,
     "scaler: of an array": partial(array, True, ["a", "b"]),
     "scaler: with no names": partial(array, True, None),
     "scaler: none": partial(array, False, ["a", "b"]),
