@@ -80,18 +80,30 @@ Test(carried_labels, files_outrank_them_unless_they_hold_placeholders)
     expect_labels(folder, 3, "x", "z");
 }
 
-Test(carried_labels, those_that_do_not_fit_are_refused_until_replaced_or_ignored)
+static void expect_numbered(const char *name, const char *reason)
 {
-    expect_refusal(folder_with("from_one"), ERROR_INVALID_CHECKPOINT, "no label for class 0");
-    expect_refusal(folder_with("two_orders"), ERROR_INVALID_CHECKPOINT,
-                   "\"class_to_idx\" and \"classes\" put the same classes in different orders");
-    struct path folder = folder_with("too_few");
-    expect_refusal(folder, ERROR_INVALID_CHECKPOINT,
-                   "\"hyper_parameters.classes\" names 2 classes, but the model scores 3");
-    update_json(folder, "brine.json", "{'ignore': ['hyper_parameters.classes']}");
-    expect_labels(folder, 0, NULL, NULL);
+    struct model_definition *definition = must_import(folder_with(name));
+    cr_expect_eq(definition->label_count, 0, "%s", name);
+    cr_expect(has_note(definition, reason), "%s", name);
+    model_definition_destroy(definition);
+}
 
-    folder = scratch_path("from_one");
+Test(carried_labels, those_that_do_not_fit_leave_the_classes_numbered)
+{
+    expect_numbered("from_one", "no label for class 0");
+    expect_numbered("two_orders",
+                    "\"class_to_idx\" and \"classes\" put the same classes in different orders");
+    expect_numbered("too_few",
+                    "\"hyper_parameters.classes\" names 2 classes, but the model scores 3");
+
+    struct path folder = scratch_path("from_one");
     write_text(path_in(folder, "labels.txt").text, "x\ny\nz\n");
     expect_labels(folder, 3, "x", "z");
+}
+
+Test(carried_labels, a_key_can_be_ignored)
+{
+    struct path folder = folder_with("class_to_idx");
+    update_json(folder, "brine.json", "{'ignore': ['class_to_idx']}");
+    expect_labels(folder, 0, NULL, NULL);
 }

@@ -216,22 +216,17 @@ static bool has_repeats(struct importer *importer, const struct carried_labels *
     return false;
 }
 
-#define REFUSE_LABELS(importer, key, format, ...)                                                  \
-    REFUSE_WITH((importer), BY_SETTING("ignore", (key)), ERROR_INVALID_CHECKPOINT,                 \
-                format ". Write one label on each line of labels.txt, which outranks the "         \
-                       "checkpoint, or leave these out with {\"ignore\": [\"%s\"]} in brine.json", \
-                __VA_ARGS__, (key))
+/* The scores are right without labels, so doubtful ones never stop a model from being served. */
+#define NOTE_UNLABELLED(importer, format, ...)                                            \
+    add_note((importer), "the classes are numbered until labels.txt names them: " format, \
+             __VA_ARGS__)
 
 /* Two keys may call the classes differently, but not put the same names in different orders. */
-static void check_agreement(struct importer *importer, const struct carried_labels *chosen,
-                            const struct carried_labels *other)
+static bool orders_differ(struct importer *importer, const struct carried_labels *chosen,
+                          const struct carried_labels *other)
 {
-    if (chosen->count == other->count && !are_same(chosen->names, other->names, other->count) &&
-        are_same(sorted_names(importer, chosen), sorted_names(importer, other), other->count)) {
-        REFUSE_LABELS(importer, other->key.text,
-                      "the checkpoint's \"%s\" and \"%s\" put the same classes in different orders",
-                      chosen->key.text, other->key.text);
-    }
+    return chosen->count == other->count && !are_same(chosen->names, other->names, other->count) &&
+           are_same(sorted_names(importer, chosen), sorted_names(importer, other), other->count);
 }
 
 static int compare_findings(const void *left, const void *right)
@@ -244,18 +239,18 @@ static int compare_findings(const void *left, const void *right)
                : (int)strlen(findings[0]->path.text) - (int)strlen(findings[1]->path.text);
 }
 
-static void refuse_misfit(struct importer *importer, const struct carried_labels *labels,
-                          size_t class_count)
+static void note_misfit(struct importer *importer, const struct carried_labels *labels,
+                        size_t class_count)
 {
     if (labels->count == class_count) {
-        REFUSE_LABELS(
-            importer, labels->key.text,
+        NOTE_UNLABELLED(
+            importer,
             "the checkpoint's \"%s\" has no label for class %zu, and classes count from 0",
             labels->key.text, find_gap(labels));
+        return;
     }
-    REFUSE_LABELS(importer, labels->key.text,
-                  "the checkpoint's \"%s\" names %zu classes, but the model scores %zu",
-                  labels->key.text, labels->count, class_count);
+    NOTE_UNLABELLED(importer, "the checkpoint's \"%s\" names %zu classes, but the model scores %zu",
+                    labels->key.text, labels->count, class_count);
 }
 
 struct carried_labels find_carried_labels(struct importer *importer, size_t class_count)
@@ -291,14 +286,20 @@ struct carried_labels find_carried_labels(struct importer *importer, size_t clas
         if (!fits) {
             misfit = misfit.names || is_doubtful || labels.are_numbers ? misfit : labels;
         } else if (chosen.names && !is_doubtful) {
-            check_agreement(importer, &chosen, &labels);
+            if (orders_differ(importer, &chosen, &labels)) {
+                NOTE_UNLABELLED(
+                    importer,
+                    "the checkpoint's \"%s\" and \"%s\" put the same classes in different orders",
+                    chosen.key.text, labels.key.text);
+                return (struct carried_labels){0};
+            }
         } else if (!chosen.names &&
                    !(is_doubtful && (labels.are_numbers || has_repeats(importer, &labels)))) {
             chosen = labels;
         }
     }
     if (!chosen.names && misfit.names) {
-        refuse_misfit(importer, &misfit, class_count);
+        note_misfit(importer, &misfit, class_count);
     }
     return has_failed(importer) ? (struct carried_labels){0} : chosen;
 }
