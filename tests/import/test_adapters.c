@@ -260,6 +260,16 @@ Test(adapters, brine_json_outranks_every_other_base)
     expect_refusal(folder, ERROR_INVALID_ARGUMENT, "sets base, which does not apply");
 }
 
+Test(adapters, weights_that_hold_the_adapter_already_are_not_its_base)
+{
+    struct path folder = copy_model(tuned_path("saved_with_merged").text, "tuned");
+    expect_refusal(folder, ERROR_INVALID_CHECKPOINT, "merged into them already");
+    update_json(folder, "brine.json", "{'base': '.'}");
+    cr_expect_gt(error_of("saved_with_merged", folder), 10 * FP32_TOLERANCE);
+    write_text(path_in(folder, "brine.json").text, "{\"ignore\": [\"" CONFIG "\"]}");
+    expect_match("saved_with_merged", folder);
+}
+
 Test(adapters, a_base_may_be_a_file_with_settings_of_its_own)
 {
     struct path folder = copy_model(tuned_path("attention").text, "tuned");

@@ -35,6 +35,10 @@ static const struct {
     {".lora_", PART_FURTHER},
 };
 
+static const char *const head_weights[] = {"classifier.weight",   "classifier.out_proj.weight",
+                                           "classifier.1.weight", "score.weight",
+                                           "qa_outputs.weight",   NULL};
+
 /* peft puts a layer inside these, to adapt it. */
 static const char *const wrappers[] = {".base_layer", ".token_adapter", ".modules_to_save"};
 
@@ -113,6 +117,49 @@ static bool has_own(const struct merging *merging, enum part part, const char *l
 static bool names_layer(const char *pattern, const char *layer)
 {
     return ends_with(name_of(".%s", layer).text, name_of(".%s", pattern).text);
+}
+
+static bool have_same_values(struct builder *builder, const struct tensor *left,
+                             const struct tensor *right)
+{
+    struct tensor dense[2] = {0};
+    bool are_same =
+        shape_equal(&left->shape, &right->shape) &&
+        build_check(builder, tensor_to_dense_fp32(left, &dense[0], builder->error) &&
+                                 tensor_to_dense_fp32(right, &dense[1], builder->error)) &&
+        memcmp(tensor_data(&dense[0]), tensor_data(&dense[1]), tensor_size_bytes(&dense[0])) == 0;
+    tensors_release(dense, COUNT_OF(dense));
+    return are_same;
+}
+
+/* Scripts often save the merged model into the adapter's folder, where it would pass for the base.
+ * The trained classifier gives it away. An adapter that began at random may not have been trained.
+ */
+static void refuse_merged_base(struct merging *merging)
+{
+    struct importer *importer = merging->importer;
+    if (importer->files->base ||
+        json_is_false(json_object_get(merging->adapter->config, "init_lora_weights"))) {
+        return;
+    }
+    for (size_t i = 0; i < merging->own.count; i++) {
+        const char *name = weights_name_at(&merging->own, i);
+        const struct tensor *trained = merging->own.items[i].tensor;
+        const struct weight *saved =
+            merging->parts[i] == PART_WHOLE && matches_any(name, head_weights)
+                ? base_weights_find(&merging->base, name)
+                : NULL;
+        if (saved && check_is_weight(importer, trained, name) &&
+            check_is_weight(importer, saved->tensor, name) &&
+            have_same_values(&importer->builder, saved->tensor, trained)) {
+            REFUSE_WITH(importer, BY_SETTING("ignore", ADAPTER_CONFIG_FILE),
+                        ERROR_INVALID_CHECKPOINT,
+                        "the weights beside the adapter have its trained %.200s, so it seems to be "
+                        "merged into them already. If so, put {\"ignore\": [\"" ADAPTER_CONFIG_FILE
+                        "\"]} in brine.json, and if not, {\"base\": \".\"}",
+                        name);
+        }
+    }
 }
 
 /* A layer that was trained whole may have had other parts than the base's of that name. */
@@ -270,10 +317,13 @@ static struct weight_update take_update(struct merging *merging, size_t index, d
     struct weight_update update = {
         .down = take_part(merging, index, is_table ? "lora_embedding_A" : "lora_A.weight"),
         .up = take_part(merging, index, is_table ? "lora_embedding_B" : "lora_B.weight"),
-        .magnitudes =
-            adapter->is_decomposed ? take_part(merging, index, "lora_magnitude_vector") : NULL,
         .is_table = is_table,
     };
+    if (adapter->is_decomposed) { /* peft loads either name */
+        const struct tensor *lengths = take_part(merging, index, "lora_magnitude_vector");
+        update.magnitudes =
+            lengths ? lengths : take_part(merging, index, "lora_magnitude_vector.weight");
+    }
     if (!update.down || !update.up || (adapter->is_decomposed && !update.magnitudes)) {
         REFUSE_WITH(merging->importer, BY(REMEDY_NONE), ERROR_INVALID_CHECKPOINT,
                     "the adapter has only some of the tensors of its layer %.200s",
@@ -387,6 +437,7 @@ void adapter_apply(struct importer *importer, const struct candidate *candidate)
         return;
     }
     importer->trained_class = merging.base.was_trained_bare ? "Model" : adapter->class_ending;
+    refuse_merged_base(&merging);
     struct tied_layers tied = find_tied_layers(&merging);
     if (tied.decoder) {
         untie_decoder(&merging, &tied);

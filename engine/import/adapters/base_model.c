@@ -155,7 +155,7 @@ void base_model_raise_missing(const struct model_files *files, const struct base
 {
     const char *name = stated_base(files) ? stated_base(files) : recorded_base(files);
     struct span last = recorded_name(name);
-    if (!*name) {
+    if (!*name && !stated_base(files)) {
         RAISE(error, ERROR_INVALID_CHECKPOINT,
               "an adapter needs its base model, and " ADAPTER_CONFIG_FILE " does not record one");
     } else if (place->address) {

@@ -101,6 +101,14 @@ bool is_file(const char *path)
     return stat(path, &status) == 0 && S_ISREG(status.st_mode);
 }
 
+bool is_same_file(const char *path, const char *other_path)
+{
+    struct stat status;
+    struct stat other;
+    return stat(path, &status) == 0 && stat(other_path, &other) == 0 &&
+           status.st_dev == other.st_dev && status.st_ino == other.st_ino;
+}
+
 bool is_usually_data(const char *file_name)
 {
     const struct file_format *format = file_format_by_name(file_name, NULL);

@@ -80,3 +80,4 @@ bool path_exists(const char *path);
 /* These follow symbolic links. */
 bool is_folder(const char *path);
 bool is_file(const char *path);
+bool is_same_file(const char *path, const char *other_path);

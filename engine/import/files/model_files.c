@@ -389,8 +389,9 @@ static bool needs_base(struct model_files *files, bool *is_needed, struct error 
     return true;
 }
 
-static bool read_base(struct model_files *base, const char *path, struct error *error)
+static bool read_base(const struct model_files *files, const char *path, struct error *error)
 {
+    struct model_files *base = files->base;
     base->is_base = true;
     base->location = (struct model_location){last_component(path), "1", .path = path};
     if (!base_model_choose_weights(path, &base->location.origin.weights_file, &base->region,
@@ -398,7 +399,7 @@ static bool read_base(struct model_files *base, const char *path, struct error *
         !read_files(base, error)) {
         return false;
     }
-    if (base->adapter.config) {
+    if (base->adapter.config && !is_same_file(base->adapter.folder, files->adapter.folder)) {
         return FAIL(error, ERROR_UNSUPPORTED_OPERATION,
                     "its folder has an adapter of its own, and Brine merges only one");
     }
@@ -426,7 +427,7 @@ static bool open_base(struct model_files *files, struct error *error)
     files->has_own_modules = modules != NULL;
     files->has_own_config = config != NULL;
     files->base = ALLOCATE(struct model_files, 1, error);
-    if (!files->base || !read_base(files->base, place.path, error)) {
+    if (!files->base || !read_base(files, place.path, error)) {
         error_add_context(error, "the adapter's base");
         error->remedy = BY(REMEDY_NONE);
         return false;

@@ -40,7 +40,7 @@ def tune(
     new_token_count: int = 0,
     saves_table: bool = False,
     **options: Any,
-) -> None:
+) -> Any:
     """`load` names a class of transformers, or makes the base."""
     torch.manual_seed(0)
     request = recorded_request(base)
@@ -57,10 +57,13 @@ def tune(
         request["input_ids"][0, :new_token_count] = torch.arange(size - new_token_count, size)
     tuned = peft.get_peft_model(model, peft.LoraConfig(**{"r": 2, "lora_alpha": 5, **options}))
     train(tuned.eval(), request)
-    tuned.peft_config["default"].base_model_name_or_path = f"served/{base}"
+    config = tuned.peft_config["default"]
+    config.base_model_name_or_path = f"served/{base}"
+    config.target_modules = sorted(config.target_modules)  # a set's order would change each time
     tuned.save_pretrained(TUNED / name, save_embedding_layers=saves_table)
     (TUNED / name / "README.md").unlink()
     save_results(f"lora_{name}", tuned.get_base_model(), [request, recorded_request(base, 1)])
+    return tuned
 
 
 def variants() -> None:
@@ -125,6 +128,10 @@ def other_heads() -> None:
         **SEQUENCE,
     )
     tune("old_norm_names", "bert_old_names", "BertModel", bias="all", **query)
+    tuned = tune(
+        "saved_with_merged", "bert_bare", "BertForSequenceClassification", **query, **SEQUENCE
+    )
+    tuned.merge_and_unload().save_pretrained(TUNED / "saved_with_merged")
     # Training made up this pooler, and nothing saved it.
     tune("lost_pooler", "bert_token", "BertForSequenceClassification", **query, **SEQUENCE)
 

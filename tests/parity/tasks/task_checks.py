@@ -71,7 +71,7 @@ def worst_error(program: Path, check: Check) -> tuple[int, float]:
                 else:
                     headers = {"Content-Type": "application/json"}
                     server.connection.request("POST", path, json.dumps(body), headers)
-                worst = max(worst, *errors(want, json.load(server.connection.getresponse())))
+                worst = max([worst, *errors(want, json.load(server.connection.getresponse()))])
     return len(exchanges), worst
 
 

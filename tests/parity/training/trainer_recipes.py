@@ -132,6 +132,7 @@ def tag_tokens(scratch: Path) -> Prepared:
             x | {"score": float(x["score"]), "word": text[x["start"] : x["end"]]} for x in tag(text)
         ]
         exchanges.append((PATH, text.encode(), reply))
+    assert any(reply for _, _, reply in exchanges)
     return scratch / "adapter", exchanges
 
 

@@ -13,7 +13,12 @@
 
 #define STATE "trainer_state.json"
 
-TestSuite(trainer_runs, .fini = scratch_remove);
+static void stay_offline(void)
+{
+    setenv("HF_HUB_OFFLINE", "1", true);
+}
+
+TestSuite(trainer_runs, .init = stay_offline, .fini = scratch_remove);
 
 static struct path trained(const char *name)
 {
