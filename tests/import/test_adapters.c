@@ -306,4 +306,11 @@ Test(adapters, a_new_head_does_not_take_the_bases_labels)
     expect_note(folder, "peft saves neither");
     write_text(path_in(folder, "labels.txt").text, "w\nx\ny\nz\n");
     cr_expect_eq(count_labels(folder, "w"), 4);
+
+    folder = copy_model(tuned_path("attention").text, "tuned");
+    copy_file(tuned_path("labelled_vit.pt").text, path_in(folder, "model.pt").text);
+    copy_file(fixture_path("vit_torchvision/brine.json").text, path_in(folder, "brine.json").text);
+    cr_expect_gt(count_labels(folder, "class 0"), 0);
+    update_json(folder, CONFIG, "{'modules_to_save': ['heads']}");
+    cr_expect_eq(count_labels(folder, ""), 0);
 }

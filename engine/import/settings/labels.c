@@ -186,7 +186,8 @@ static enum problem read_problem(struct importer *importer)
                                         ERROR_INVALID_ARGUMENT, PROBLEM_SINGLE_LABEL);
 }
 
-/* Names from a file outrank the checkpoint's, unless they are transformers' placeholders. */
+/* Names from a file outrank the checkpoint's, unless they are transformers' placeholders. A base's
+ * are not those of an adapter's new head. */
 static void adopt_carried_labels(struct importer *importer, const struct tensor_signature *scores)
 {
     struct model_definition *definition = importer->definition;
@@ -195,7 +196,7 @@ static void adopt_carried_labels(struct importer *importer, const struct tensor_
     bool scores_classes = definition->kind.gives == GIVES_ENTITIES ||
                           (definition->kind.gives == GIVES_LABELS && scores->shape.rank == 2);
     if (has_names || !scores_classes || definition->problem == PROBLEM_REGRESSION ||
-        has_failed(importer)) {
+        adapter_replaces_layers(&importer->files->adapter) || has_failed(importer)) {
         return;
     }
     size_t class_count = (size_t)scores->shape.dims[scores->shape.rank - 1];

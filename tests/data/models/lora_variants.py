@@ -176,11 +176,18 @@ def images() -> None:
     )
 
 
+def labelled_base() -> None:
+    state = torchvision_vit().state_dict()
+    classes = [f"class {index}" for index in range(len(state["heads.head.bias"]))]
+    torch.save({"state_dict": state, "classes": classes}, TUNED / "labelled_vit.pt")
+
+
 def lora_variants() -> None:
     shutil.rmtree(TUNED, ignore_errors=True)
     variants()
     other_heads()
     images()
+    labelled_base()
 
 
 GROUPS = [lora_variants]
