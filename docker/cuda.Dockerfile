@@ -49,10 +49,9 @@ ENV BRINE_DEFAULT_PATHS=/models:/usr/share/brine/digits \
     BRINE_DEVICE=cuda \
     BRINE_GRPC_PORT=8001 \
     BRINE_HOST=0.0.0.0 \
-    BRINE_HTTP_PORT=8000 \
     HF_HOME=/huggingface
 USER 10001:10001
 EXPOSE 8000 8001
-HEALTHCHECK --interval=10s --timeout=10s --start-period=5m CMD ["brine", "health"]
+HEALTHCHECK --interval=10s --timeout=10s --start-period=5m CMD ["brine", "health", "--pid", "1"]
 ENTRYPOINT ["brine"]
 CMD ["serve"]

@@ -58,18 +58,6 @@ json_t *metadata_of_task(const struct model *model)
                : task;
 }
 
-json_t *metadata_of_names(const struct model_list *models)
-{
-    json_t *names = json_array();
-    for (size_t i = 0; i < models->count; i++) {
-        const char *name = models->items[i]->name;
-        if (i == 0 || strcmp(name, models->items[i - 1]->name) != 0) {
-            names = json_appended(names, json_from_text(name));
-        }
-    }
-    return json_pack("{s:o}", "models", names);
-}
-
 json_t *metadata_of_tensors(const struct tensor_signature *tensors, size_t count)
 {
     json_t *array = json_array();

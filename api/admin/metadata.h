@@ -20,8 +20,5 @@ json_t *metadata_of_statistics(const struct model_list *models);
 /* What /predictions takes and gives, or why it refuses the model. */
 json_t *metadata_of_task(const struct model *model);
 
-/* The v1 protocol's {"models": [NAME]}. */
-json_t *metadata_of_names(const struct model_list *models);
-
 /* [{"name", "datatype", "shape"}] */
 json_t *metadata_of_tensors(const struct tensor_signature *tensors, size_t count);

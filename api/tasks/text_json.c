@@ -118,13 +118,6 @@ void text_json_check_direction(struct json_field options)
     }
 }
 
-bool text_json_may_truncate(struct json_field options)
-{
-    bool may_truncate = json_as_flag(json_get(options, "truncate"), true);
-    text_json_check_direction(options);
-    return may_truncate;
-}
-
 bool text_json_choose_prompt(struct prediction *prediction, const json_t *options,
                              struct error *error)
 {

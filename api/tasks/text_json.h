@@ -41,9 +41,6 @@ bool text_json_read_model(const json_t *root, const char **name, struct error *e
 /* Refuses a "truncation_direction" but "Right". */
 void text_json_check_direction(struct json_field options);
 
-/* The same, and reads text-embeddings-inference's "truncate". */
-bool text_json_may_truncate(struct json_field options);
-
 /* Gives the prediction the prompt that `options` name, or else the model's default. */
 bool text_json_choose_prompt(struct prediction *prediction, const json_t *options,
                              struct error *error);

@@ -11,6 +11,9 @@ enum {
     FREE_DIMENSION = -1
 };
 
+/* A text family's sentence_embedding as it was before a final Normalize module. */
+#define UNNORMALISED_OUTPUT "unnormalized_embedding"
+
 /* What to pass to torch.export so that an input takes other sizes. */
 struct export_advice {
     const char *to_free_batch; /* NULL unless the model is an exported program */
@@ -131,6 +134,7 @@ struct model_definition {
     bool has_imagenet_statistics; /* every published model of its layout was trained with them */
     struct published_recipe published_recipe;
     bool follows_sentence_files; /* sentence-transformers would read its files for this model */
+    const char *pooling;         /* its Pooling module's mode, such as "mean"; or NULL */
     const char *handler_refusal; /* names the custom code that bars images and text, or is NULL */
 
     /* A model with two towers owns them, and its own graph is empty. */

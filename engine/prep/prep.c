@@ -176,6 +176,25 @@ const struct prep *prep_for(const struct prep *prep, enum input_kind input)
                : prep;
 }
 
+bool prep_view_output(const struct prep *prep, const char *name, bool is_per_token,
+                      struct prep *view)
+{
+    static const struct head token_vectors_head = {
+        .name = "token_embeddings", .reads_vectors = true, .is_per_token = true};
+    const struct model_signature *signature = &prep->definition->signature;
+    const struct tensor_signature *output =
+        find_named(name, signature->outputs, signature->output_count, sizeof *output);
+    if (!output || !dtype_is_float(output->dtype) || output->shape.rank != 2 + is_per_token) {
+        return false;
+    }
+    *view = *prep;
+    view->head = is_per_token ? &token_vectors_head : &embedding_head;
+    view->output_places[0] = (size_t)(output - signature->outputs);
+    view->output_count = 1;
+    view->width = output->shape.dims[output->shape.rank - 1];
+    return view->width > 0;
+}
+
 bool prep_check(const struct prep *prep, struct error *error)
 {
     if (prep->input == TAKES_TENSORS_ONLY) {
@@ -204,9 +223,14 @@ bool prep_gives_sparse_vectors(const struct prep *prep)
     return prep->input == TAKES_TEXT && prep->output == GIVES_SPARSE_EMBEDDING;
 }
 
+bool prep_classifies_text(const struct prep *prep)
+{
+    return prep->input == TAKES_TEXT && prep->output == GIVES_LABELS;
+}
+
 bool prep_can_rerank(const struct prep *prep)
 {
-    return prep->input == TAKES_TEXT && prep->output == GIVES_LABELS && prep->width == 1;
+    return prep_classifies_text(prep) && prep->width == 1;
 }
 
 uint64_t prep_unread_outputs(const struct prep *prep)

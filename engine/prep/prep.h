@@ -41,6 +41,11 @@ void prep_destroy(struct prep *prep);
 /* Returns the prep of the tower for TAKES_IMAGE or TAKES_TEXT. Without towers, that is `prep`. */
 const struct prep *prep_for(const struct prep *prep, enum input_kind input);
 
+/* Makes `view` a prep that reads the named output instead, as a vector for each item or each token.
+ * It borrows from `prep`, and is not destroyed. False if the model has no such output. */
+bool prep_view_output(const struct prep *prep, const char *name, bool is_per_token,
+                      struct prep *view);
+
 /* Fails with the refusal, if there is one. */
 bool prep_check(const struct prep *prep, struct error *error);
 
@@ -56,6 +61,8 @@ const struct pixel_table *prep_pixel_table(const struct prep *prep);
 
 bool prep_embeds_text(const struct prep *prep);
 bool prep_gives_sparse_vectors(const struct prep *prep);
+
+bool prep_classifies_text(const struct prep *prep);
 
 /* True if the model gives one score for a pair of texts, as a cross-encoder does. */
 bool prep_can_rerank(const struct prep *prep);

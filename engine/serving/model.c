@@ -30,7 +30,7 @@ static struct model *whole_of(struct model *model)
 struct model *model_tower_of(struct model *model, const struct prep *prep)
 {
     struct model *const *towers = whole_of(model)->towers;
-    return towers[0]->prep == prep ? towers[0] : towers[1];
+    return towers[0]->definition == prep->definition ? towers[0] : towers[1];
 }
 
 size_t model_queue_length(const struct model *model)
@@ -149,11 +149,13 @@ struct model *model_create(const struct model_location *location,
     atomic_init(&model->references, 1);
     static atomic_uint_fast64_t load_count;
     model->load_number = ++load_count;
+    model->load_time = time(NULL);
+    model->file_name = region_format(&model->region, error, "%s", location_file_name(location));
     model->backends = backends;
     model->name = region_format(&model->region, error, "%s", location->name);
     model->version = region_format(&model->region, error, "%s", location->version);
     model->statistics = statistics ? statistics_share(statistics) : statistics_create(error);
-    if (!model->name || !model->version || !model->statistics ||
+    if (!model->name || !model->version || !model->file_name || !model->statistics ||
         !read_model(model, location, error)) {
         model_retire(model);
         return NULL;

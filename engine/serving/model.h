@@ -7,11 +7,15 @@
 #include "engine/serving/batching/buckets.h"
 #include "engine/serving/scheduler/model_queue.h"
 
+#include <time.h>
+
 struct model {
     /* These never change once the model is ready, so any thread may read them. */
     const char *name;
     const char *version;
     uint64_t load_number; /* higher for a model that was loaded later; never 0 */
+    time_t load_time;
+    const char *file_name; /* as location_file_name() gives it */
     struct model_definition *definition;
     struct prep *prep;
     struct batching batching; /* with defaults; max_batch_size is 0 if axis 0 is not a batch */
@@ -43,7 +47,7 @@ struct model *model_create(const struct model_location *location,
 /* Returns the first device, if the model has replicas on several. */
 struct device_id model_device(const struct model *model);
 
-/* Returns the tower that has this prep: the model's own, or one from prep_for(). */
+/* Returns the tower that has this prep: the model's own, one from prep_for(), or a view. */
 struct model *model_tower_of(struct model *model, const struct prep *prep);
 
 /* Counts the requests that wait in the model's queues. */

@@ -111,6 +111,7 @@ void call_begin(struct call *call, const struct request_line *line)
     choose_request_id(call);
     if (call->service->options->logs_access) {
         begin_record(&call->record, line);
+        call->record.trace = trace_context_read(call_header(call, "traceparent"));
     }
     struct error *error = &call->error;
     if (call->has_failed || !check_access(call, error) || !check_route(call, line, error) ||

@@ -94,6 +94,12 @@ static bool check_separation(const struct keys *keys, const struct options *opti
 bool keys_read(struct keys *keys, const struct options *options, struct region *region,
                struct error *error)
 {
+    const char *tei_key = options->tei.api_key;
+    if (tei_key &&
+        !add_key(&keys->clients, span_trim(span_of(tei_key), ASCII_WHITESPACE), region, error)) {
+        error_add_context(error, "--api-key");
+        return false;
+    }
     return read_list(&keys->clients, "BRINE_API_KEYS", "--api-keys-file", options->api_keys_path,
                      region, error) &&
            read_list(&keys->managers, "BRINE_MANAGEMENT_KEYS", "--management-keys-file",

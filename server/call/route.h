@@ -21,7 +21,7 @@ struct handler {
     call_step *read;
     /* Turns the inference's outputs into the reply, or into more inputs and has_next_run. */
     call_step *write;
-    /* Frees the call's handler_state, if `read` has set it. */
+    /* Frees the call's handler_state, if a step has set it. */
     void (*release)(void *handler_state);
 
     /* A step that is quick stays on the transport's thread. Any other goes to the pool. */
@@ -37,6 +37,8 @@ struct route {
     const struct handler *handler;
     const char *methods; /* as in an Allow header */
     const char *path;    /* '*' stands for a model: NAME or NAME/versions/V */
+    /* NULL, or the one method for which this row is taken. A later row has the path's others. */
+    const char *own_method;
     enum route_access access;
     bool has_bare_version; /* the model is NAME or NAME/V */
     /* Health checks and metrics are answered while the server stops, past the connection limit, and

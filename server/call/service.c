@@ -4,6 +4,7 @@
 #include "server/config/default_path.h"
 #include "server/config/device_choice.h"
 #include "server/config/path_argument.h"
+#include "server/config/tei_flags.h"
 #include "server/log/log.h"
 
 #include <sys/random.h>
@@ -53,13 +54,16 @@ static void log_event_without_clients(enum repository_event event, const char *n
     }
 }
 
-/* The sources are the options' paths, or else the default one. */
+/* The sources are the options' paths, or else --model-id or the default path. */
 static bool read_sources(const struct options *options, struct repository_options *models,
                          struct region *region, struct error *error)
 {
     models->source_count = options->path_count ? (size_t)options->path_count : 1;
     struct source *sources = REGION_NEW(region, struct source, models->source_count, error);
     models->sources = sources;
+    if (sources && options->tei.model_id) {
+        return tei_read_source(options, sources, region, error);
+    }
     if (sources && options->path_count == 0) {
         sources->path = default_path_choose(options->default_paths, region, error);
         return sources->path != NULL;
@@ -149,6 +153,14 @@ bool service_check_ready(const struct service *service, struct error *error)
     }
     return repository_has_started(service->repository) ||
            FAIL(error, ERROR_INVALID_STATE, "the server is still loading its models");
+}
+
+bool service_check_model_control(const struct service *service, struct error *error)
+{
+    return service->options->allows_model_control ||
+           FAIL(error, ERROR_INVALID_STATE,
+                "models are loaded and unloaded on request only if the server is started with "
+                "--model-control");
 }
 
 void service_drain(struct service *service)

@@ -40,6 +40,9 @@ void service_close(struct service *service);
 /* Fails, with the reason, unless the server should be sent requests. */
 bool service_check_ready(const struct service *service, struct error *error);
 
+/* Fails unless clients may load and unload models. */
+bool service_check_model_control(const struct service *service, struct error *error);
+
 /* Refuses new calls, and waits for the accepted ones. Each transport calls it before it closes. */
 void service_drain(struct service *service);
 

@@ -71,7 +71,8 @@ static struct answer_lines set_up_lines(const struct options *options)
 static bool answer_inputs(const struct options *options, struct job_target target,
                           const struct model *model, bool *has_passed, struct error *error)
 {
-    const struct route *route = http_route_find("/predictions/NAME", &(struct model_reference){0});
+    const struct route *route =
+        http_route_find("POST", "/predictions/NAME", NULL, &(struct model_reference){0});
     struct answer_lines lines = set_up_lines(options);
     target.route = route;
     target.model_name = model->name;

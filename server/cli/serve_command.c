@@ -1,6 +1,7 @@
 /* `brine serve`. The main thread starts everything, loads the models, and then handles signals. */
 #include "server/cli/commands.h"
 #include "server/config/device_choice.h"
+#include "server/config/tei_flags.h"
 #include "server/grpc/grpc_server.h"
 #include "server/http/http_server.h"
 #include "server/hub/hub_client.h"
@@ -49,6 +50,19 @@ static bool serve_until_stopped(struct service *service, struct error *error)
     return false;
 }
 
+static bool check_tei_models(struct service *service, struct error *error)
+{
+    struct model_list models = {0};
+    bool ok = repository_acquire_defaults(service->repository, &models, error);
+    for (size_t i = 0; ok && i < models.count; i++) {
+        if (!(ok = tei_check_model(service->options, models.items[i], error))) {
+            error_add_context(error, "%s", models.items[i]->name);
+        }
+    }
+    model_list_release(&models);
+    return ok;
+}
+
 /* A signal that comes during a load takes effect when that model is done. */
 static bool load_and_serve(struct service *service, struct error *error)
 {
@@ -60,6 +74,9 @@ static bool load_and_serve(struct service *service, struct error *error)
         if (!repository_start_next(service->repository, error)) {
             return false;
         }
+    }
+    if (service->options->tei.model_id && !check_tei_models(service, error)) {
+        return false;
     }
     service->has_been_ready = true;
     log_info("ready");

@@ -3,7 +3,8 @@
 #include "engine/backend/cuda_module.h"
 #include "engine/core/allocate.h"
 #include "engine/core/system/host.h"
-#include "server/config/flag_values.h"
+#include "engine/core/text/patterns.h"
+#include "server/config/tei_flags.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -18,14 +19,9 @@ enum {
     FOR_DEVICE = FOR_SERVE | FOR_CHECK | FOR_PREDICT,
 };
 
-struct flag {
-    const char *name;
-    const char *variable;
-    const char *value_name; /* NULL for a switch */
-    unsigned commands;
-    flag_parser *parse;
-    size_t field_offset;
-    const char *help;
+enum {
+    USUAL_PORT = 8000,
+    TEI_PORT = 80, /* as in its images */
 };
 
 #define FIELD(name) offsetof(struct options, name)
@@ -38,6 +34,8 @@ static const struct flag flags[] = {
      "The server's port (8000); with 0 it picks a free one and logs it"},
     {"--grpc-port", "BRINE_GRPC_PORT", "N", FOR_SERVE, flag_as_port, FIELD(grpc_port),
      "Serve gRPC on this port, with the same keys, TLS and limits (off)"},
+    {"--pid", "BRINE_PID", "N", FOR_HEALTH, flag_as_process_id, FIELD(server_process),
+     "Take the host and port from the arguments of this process, which is the server"},
     {"--default-paths", "BRINE_DEFAULT_PATHS", "A:B", FOR_SERVE, flag_as_text, FIELD(default_paths),
      "With no PATH, serve the first of these that exists"},
     {"--device", "BRINE_DEVICE", "DEVICE", FOR_DEVICE, flag_as_text, FIELD(device),
@@ -98,6 +96,8 @@ static const struct flag flags[] = {
      "Serve HTTPS with this certificate chain, in PEM"},
     {"--tls-key", "BRINE_TLS_KEY", "FILE", FOR_SERVE, flag_as_text, FIELD(tls_key_path),
      "The certificate's private key, in PEM"},
+    {"--cors-origin", "BRINE_CORS_ORIGIN", "A,B", FOR_SERVE, flag_as_origins, FIELD(cors_origins),
+     "Let pages from these origins, or from any with *, call the server in a browser"},
     {"--log-format", "BRINE_LOG_FORMAT", "FORMAT", FOR_SERVE, flag_as_log_format, FIELD(log_format),
      "text or json (text)"},
     {"--access-log", "BRINE_ACCESS_LOG", NULL, FOR_SERVE, flag_as_switch, FIELD(logs_access),
@@ -168,33 +168,62 @@ static bool read_command(struct options *options, char ***cursor, struct error *
                 "the command must be serve, inspect, check, predict or health, not '%s'", name);
 }
 
+/* What the arguments have set, which no variable then sets. */
+struct given {
+    bool fields[sizeof(struct options)]; /* by their offsets */
+    const struct flag *tei_flag;         /* one of those among the arguments, or NULL */
+};
+
+static bool is_named(const struct flag *flag, const char *argument)
+{
+    return span_equals(span_of(flag->name), span_at(argument, strcspn(argument, "=")));
+}
+
+static const struct flag *find_flag(enum command command, const char *argument, struct given *given)
+{
+    for (size_t i = 0; i < COUNT_OF(flags); i++) {
+        if (applies(&flags[i], command) && is_named(&flags[i], argument)) {
+            return &flags[i];
+        }
+    }
+    for (size_t i = 0; command == COMMAND_SERVE && i < TEI_FLAG_COUNT; i++) {
+        if (is_named(&tei_flags[i], argument)) {
+            return given->tei_flag = &tei_flags[i];
+        }
+    }
+    return NULL;
+}
+
+static bool takes_next(const struct flag *flag, const char *next)
+{
+    return flag->value_name &&
+           (flag->value_name[0] || (next && matches_any(next, STRINGS("true", "false"))));
+}
+
 /* Reads `--name`, `--name=value` or `--name value` from a NULL-terminated list. Leaves `cursor` at
  * the last argument that it used. */
-static bool read_flag(struct options *options, char ***cursor, bool *is_given, struct error *error)
+static bool read_flag(struct options *options, char ***cursor, struct given *given,
+                      struct error *error)
 {
     const char *argument = **cursor;
     int name_length = (int)strcspn(argument, "=");
-    for (size_t i = 0; i < COUNT_OF(flags); i++) {
-        const struct flag *flag = &flags[i];
-        if (!applies(flag, options->command) || strncmp(argument, flag->name, name_length) != 0 ||
-            flag->name[name_length]) {
-            continue;
-        }
-        const char *value = "1";
-        if (argument[name_length]) {
-            value = argument + name_length + 1;
-        } else if (flag->value_name && !(value = *++*cursor)) {
-            return FAIL(error, ERROR_INVALID_ARGUMENT, "%s needs a value", flag->name);
-        }
-        is_given[i] = true;
-        return set_flag(options, flag, flag->name, value, error);
+    const struct flag *flag = find_flag(options->command, argument, given);
+    if (!flag) {
+        return FAIL(error, ERROR_INVALID_ARGUMENT, "%s has no flag %.*s",
+                    commands[options->command].name, name_length, argument);
     }
-    return FAIL(error, ERROR_INVALID_ARGUMENT, "%s has no flag %.*s",
-                commands[options->command].name, name_length, argument);
+    const char *value = "1";
+    if (argument[name_length]) {
+        value = argument + name_length + 1;
+    } else if (takes_next(flag, (*cursor)[1]) && !(value = *++*cursor)) {
+        return FAIL(error, ERROR_INVALID_ARGUMENT, "%s needs a value", flag->name);
+    }
+    given->fields[flag->field_offset] = true;
+    return set_flag(options, flag, flag->name, value, error);
 }
 
 /* Gathers the paths at the front of `arguments`. */
-static bool read_arguments(struct options *options, char **arguments, bool *is_given,
+static bool read_arguments(struct options *options, char **arguments, struct given *given,
                            struct error *error)
 {
     options->paths = arguments;
@@ -204,7 +233,7 @@ static bool read_arguments(struct options *options, char **arguments, bool *is_g
             options->paths[options->path_count++] = *cursor;
         } else if (strcmp(*cursor, "--") == 0) {
             may_be_flag = false;
-        } else if (!read_flag(options, &cursor, is_given, error)) {
+        } else if (!read_flag(options, &cursor, given, error)) {
             return false;
         }
     }
@@ -214,7 +243,7 @@ static bool read_arguments(struct options *options, char **arguments, bool *is_g
 static bool check_path_count(const struct options *options, struct error *error)
 {
     if ((options->path_count < commands[options->command].least_path_count &&
-         !options->default_paths) ||
+         !options->default_paths && !options->tei.model_id) ||
         options->path_count > commands[options->command].most_path_count) {
         return FAIL(error, ERROR_INVALID_ARGUMENT, "usage: brine %s",
                     commands[options->command].usage);
@@ -222,17 +251,43 @@ static bool check_path_count(const struct options *options, struct error *error)
     return true;
 }
 
-static bool read_environment(struct options *options, const bool *is_given, struct error *error)
+static bool read_variable(struct options *options, const struct flag *flag,
+                          const struct given *given, struct error *error)
 {
-    for (size_t i = 0; i < COUNT_OF(flags); i++) {
-        const struct flag *flag = &flags[i];
-        const char *text = getenv(flag->variable);
-        if (applies(flag, options->command) && !is_given[i] && text && *text &&
-            !set_flag(options, flag, flag->variable, text, error)) {
-            return false;
-        }
+    const char *text = getenv(flag->variable);
+    return given->fields[flag->field_offset] || !text || !*text ||
+           set_flag(options, flag, flag->variable, text, error);
+}
+
+static bool read_environment(struct options *options, const struct given *given,
+                             struct error *error)
+{
+    bool ok = true;
+    for (size_t i = 0; ok && i < COUNT_OF(flags); i++) {
+        ok = !applies(&flags[i], options->command) ||
+             read_variable(options, &flags[i], given, error);
     }
-    return true;
+    return ok;
+}
+
+/* TEI's variables outrank Brine's, some of which the images set. */
+static bool read_tei_settings(struct options *options, const struct given *given,
+                              struct error *error)
+{
+    if (options->command != COMMAND_SERVE) {
+        return true;
+    }
+    bool ok = options->path_count > 0 || read_variable(options, tei_flags, given, error);
+    if (!options->tei.model_id) {
+        return !given->tei_flag ||
+               FAIL(error, ERROR_INVALID_ARGUMENT,
+                    "%s is one of text-embeddings-inference's flags, which need --model-id",
+                    given->tei_flag->name);
+    }
+    for (size_t i = 1; ok && i < TEI_FLAG_COUNT; i++) {
+        ok = read_variable(options, &tei_flags[i], given, error);
+    }
+    return ok && tei_flags_apply(options, error);
 }
 
 static bool has_argument(char **arguments, const char *wanted)
@@ -251,7 +306,7 @@ bool command_line_parse(struct options *options, int argument_count, char **argu
     *options = (struct options){
         .command = COMMAND_HELP,
         .host = "127.0.0.1",
-        .port = 8000,
+        .port = NO_PORT,
         .device = "auto",
         .precision = "fp32",
         .thread_count = host_cpu_count(),
@@ -272,10 +327,15 @@ bool command_line_parse(struct options *options, int argument_count, char **argu
     if (has_argument(arguments, "--help") || has_argument(arguments, "-h")) {
         return true;
     }
-    bool is_given[COUNT_OF(flags)] = {false};
+    struct given given = {0};
     char **rest = arguments + 1;
-    return read_command(options, &rest, error) && read_arguments(options, rest, is_given, error) &&
-           read_environment(options, is_given, error) && check_path_count(options, error);
+    bool ok = read_command(options, &rest, error) && read_arguments(options, rest, &given, error) &&
+              read_environment(options, &given, error) &&
+              read_tei_settings(options, &given, error) && check_path_count(options, error);
+    if (options->port == NO_PORT) {
+        options->port = options->tei.model_id ? TEI_PORT : USUAL_PORT;
+    }
+    return ok;
 }
 
 static void print_flags(enum command command)
@@ -303,6 +363,9 @@ void command_line_print_help(void)
     printf(
         "\nA PATH may be hf://ORG/NAME[@REVISION], a model of the Hugging Face hub. Its download\n"
         "follows HF_TOKEN, HF_HOME, HF_HUB_CACHE, HF_ENDPOINT and HF_HUB_OFFLINE.\n");
+    printf(
+        "\nWith --model-id or MODEL_ID in place of a PATH, serve takes the flags and variables of\n"
+        "text-embeddings-inference too, and has its defaults, such as port 80.\n");
     printf("\nA flag that is not given is read from the environment variable beside it.\n"
            "Flags with no command before them are those of serve.\n");
 }

@@ -1,7 +1,8 @@
 /* The command line, and the environment variables that stand in for its flags. */
 #pragma once
 
-#include "engine/core/error.h"
+#include "api/tasks/tei/tei_defaults.h"
+#include "server/config/origins.h"
 #include "server/log/log.h"
 
 #include <stddef.h>
@@ -20,6 +21,20 @@ enum command {
     COMMAND_VERSION,
 };
 
+/* What only text-embeddings-inference's flags set. Zeroed without --model-id. */
+struct tei_options {
+    const char *model_id;
+    const char *revision;
+    const char *served_name;
+    const char *dtype;
+    const char *pooling;
+    const char *hub_token;
+    const char *hub_cache;
+    const char *api_key;
+    const char *idle_values[7];
+    struct tei_defaults defaults;
+};
+
 /* Its strings are borrowed from the arguments and the environment. */
 struct options {
     enum command command;
@@ -35,6 +50,9 @@ struct options {
     const char *management_keys_path;
     const char *tls_certificate_path;
     const char *tls_key_path;
+    struct origins cors_origins;
+    int server_process; /* whose arguments say where the server listens; or 0 */
+    struct tei_options tei;
 
     const char *device;
     const char *precision;

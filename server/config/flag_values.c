@@ -47,6 +47,11 @@ bool flag_as_count(const char *text, void *field, struct error *error)
     return parse_integer(text, 1, MAX_COUNT, field, error);
 }
 
+bool flag_as_process_id(const char *text, void *field, struct error *error)
+{
+    return parse_integer(text, 1, INT32_MAX, field, error);
+}
+
 bool flag_as_seconds(const char *text, void *field, struct error *error)
 {
     const char *end = text + strlen(text);

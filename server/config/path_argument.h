@@ -8,3 +8,7 @@
  * argument and from `region`. */
 bool path_argument_read(const char *argument, const struct options *options, struct source *source,
                         struct region *region, struct error *error);
+
+/* `name` is NAME, or ORG/NAME for a model that answers to both. It is copied into `region`. */
+bool source_set_name(struct source *source, struct span name, struct region *region,
+                     struct error *error);

@@ -3,6 +3,7 @@
 #include "api/oip/infer_request.h"
 #include "api/wire/error_body.h"
 #include "engine/core/allocate.h"
+#include "server/http/cors.h"
 #include "server/http/http_transport.h"
 
 #include <stdio.h>
@@ -55,6 +56,19 @@ static struct MHD_Response *with_timing(struct MHD_Response *response, const str
     return with_header(response, "Server-Timing", text);
 }
 
+static struct MHD_Response *with_cors(struct MHD_Response *response, const struct call *call)
+{
+    const char *origin = cors_allowed_origin(call);
+    if (origin) {
+        response = with_header(response, MHD_HTTP_HEADER_ACCESS_CONTROL_ALLOW_ORIGIN, origin);
+        response = with_header(response, "Access-Control-Expose-Headers", "*");
+        response = with_header(response, "Timing-Allow-Origin", origin);
+    }
+    return call->service->options->cors_origins.count > 0
+               ? with_header(response, MHD_HTTP_HEADER_VARY, "Origin")
+               : response;
+}
+
 /* Adds the headers that every response has. */
 static bool send_response(struct call *call, unsigned status, struct MHD_Response *response)
 {
@@ -66,6 +80,7 @@ static bool send_response(struct call *call, unsigned status, struct MHD_Respons
         response = with_header(response, MODEL_VERSION_HEADER, call->model_version);
     }
     response = with_timing(with_header(response, REQUEST_ID_HEADER, call->request_id), call);
+    response = with_cors(response, call);
     if (!response) {
         return false;
     }

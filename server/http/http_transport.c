@@ -7,6 +7,7 @@
 #include "api/wire/request_options.h"
 #include "engine/core/allocate.h"
 #include "engine/core/text/patterns.h"
+#include "server/http/cors.h"
 #include "server/http/route_table.h"
 #include "server/net/linger.h"
 
@@ -120,7 +121,10 @@ static void begin_call(struct http_call *http, const struct http_port *port, con
     struct call *call = &http->call;
     call->service = port->service;
     call->transport = &http_transport;
-    call->route = http_route_find(path, &call->path_model);
+    call->route = cors_preflight_route(call, method);
+    if (!call->route) {
+        call->route = http_route_find(method, path, port->service->repository, &call->path_model);
+    }
     call->is_on_probe_port = port->is_for_probes;
     http->watch = MHD_get_connection_info(http->connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)
                       ->socket_context;

@@ -6,5 +6,8 @@
 extern const struct route http_routes[];
 extern const size_t http_route_count;
 
-/* NULL if no route has the path, which is already unescaped. `model` starts empty. */
-const struct route *http_route_find(const char *path, struct model_reference *model);
+/* NULL if no route has the path, which is already unescaped. `model` starts empty. The
+ * repository knows the names with a slash, and may be NULL. */
+const struct route *http_route_find(const char *method, const char *path,
+                                    const struct repository *repository,
+                                    struct model_reference *model);

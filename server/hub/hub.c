@@ -89,7 +89,10 @@ static bool get_snapshot(struct hub_repository *repository, const char **weights
 static bool describe(struct hub_repository *repository, struct source *source, struct error *error)
 {
     const struct hub_address *address = &repository->address;
-    source->name = source->name ? source->name : address->name;
+    if (!source->name) {
+        source->name = address->name;
+        source->full_name = address->id;
+    }
     source->origin.id = address->id;
     source->origin.commit = repository->commit;
     source->path = cache_path(repository, error, "snapshots/%s", repository->commit);

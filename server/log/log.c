@@ -15,7 +15,7 @@
 enum {
     MESSAGE_BYTES = 2048,
     NUMBER_BYTES = 32,
-    MAX_ACCESS_FIELDS = 20,
+    MAX_ACCESS_FIELDS = 24,
     LINE_BYTES = 3 * ESCAPE_MAX_GROWTH * MESSAGE_BYTES, /* more than any message and its fields */
 };
 
@@ -173,6 +173,11 @@ void log_access(const struct access_record *record)
     }
     if (record->account) {
         add_account(&fields, record->account);
+    }
+    if (record->trace.trace_id[0]) {
+        add_text(&fields, "trace_id", record->trace.trace_id);
+        add_text(&fields, "span_id", record->trace.span_id);
+        add_text(&fields, "trace_flags", record->trace.flags);
     }
     for (size_t i = first_pair; log_format == LOG_TEXT && i < fields.count; i++) {
         APPEND(message, " %s=%s", fields.items[i].name, fields.items[i].text);

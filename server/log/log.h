@@ -3,6 +3,7 @@
 #pragma once
 
 #include "engine/serving/statistics.h"
+#include "server/log/trace_context.h"
 
 #include <limits.h>
 
@@ -25,6 +26,7 @@ struct access_record {
     char method[16];
     char path[600];
     const char *request_id;
+    struct trace_context trace;
     unsigned status; /* 0 if the client went before there was a reply */
     enum error_code code;
     size_t body_bytes;

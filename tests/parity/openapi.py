@@ -23,12 +23,12 @@ CHECKS = [
 
 # Each run fills in one model's name, so that requests get past the lookup.
 RUNS = {
-    "tagger": ["--exclude-path-regex", "unload"],
+    "tagger": ["--exclude-operation-id-regex", "unload|unregister"],
     "birds": ["--include-path-regex", r"^/predictions/\{name\}$"],
     "moods": ["--include-path-regex", r"^/predictions/\{name\}$"],
     "embedder": ["--include-path-regex", r"^/predictions/\{name\}$"],
     "regressor": ["--include-path-regex", r"^/predictions/\{name\}$|/task$"],
-    "stars": ["--include-path-regex", "unload"],
+    "stars": ["--include-operation-id-regex", "unload|unregister"],
 }
 
 

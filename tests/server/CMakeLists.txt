@@ -32,6 +32,11 @@ brine_test(tasks
   LIBRARIES brine_server brine_test_model_folder brine_test_server PkgConfig::GNUTLS
             PkgConfig::LIBPNG PkgConfig::ZLIB)
 
+brine_test(peers
+  SOURCES peers/peer_cases.c peers/test_tei_flags.c peers/test_text_routes.c
+          peers/test_torchserve.c peers/test_web_headers.c
+  LIBRARIES brine_server brine_test_server)
+
 brine_test(predict_command SOURCES cli/test_predict_command.c LIBRARIES brine_server brine_test_server)
 
 brine_test(grpc

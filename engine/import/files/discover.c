@@ -257,6 +257,11 @@ bool discover_models(const char *path, struct model_locations *found, struct err
     return true;
 }
 
+const char *location_file_name(const struct model_location *location)
+{
+    return location->origin.id ? location->origin.id : last_component(location->path);
+}
+
 const struct model_location *default_location(const struct model_location *versions, size_t count)
 {
     const struct model_location *chosen = versions;

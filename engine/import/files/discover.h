@@ -36,5 +36,8 @@ struct model_locations {
  * fail this, but is listed with its `failure`. */
 bool discover_models(const char *path, struct model_locations *found, struct error *error);
 
+/* The last part of its path, or its id on the hub: what a client may know of where it lies. */
+const char *location_file_name(const struct model_location *location);
+
 /* Of one model's versions, the one with the largest share of requests, or the highest of those. */
 const struct model_location *default_location(const struct model_location *versions, size_t count);

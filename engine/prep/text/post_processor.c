@@ -2,14 +2,18 @@
 
 #include "engine/prep/text/component.h"
 
+#include <stdio.h>
+
 static void add_item(struct token_template *layout, struct json_field place, int32_t id,
-                     int32_t type_id)
+                     int32_t type_id, const char *spelling)
 {
     if (layout->item_count == MAX_TEMPLATE_ITEMS) {
         REFUSE_UNSUPPORTED(place, "a template of more than %d tokens", MAX_TEMPLATE_ITEMS);
         return;
     }
-    layout->items[layout->item_count++] = (struct template_item){id, type_id};
+    struct template_item *item = &layout->items[layout->item_count++];
+    *item = (struct template_item){id, .type_id = type_id};
+    snprintf(item->spelling, sizeof item->spelling, "%s", spelling);
 }
 
 static void read_item(struct token_template *layout, struct json_field item,
@@ -21,7 +25,7 @@ static void read_item(struct token_template *layout, struct json_field item,
     int32_t type_id = (int32_t)json_as_integer_in(json_get(body, "type_id"), 0, INT32_MAX, 0);
     component_check_options(body);
     if (sequence.value && (strcmp(name, "A") == 0 || strcmp(name, "B") == 0)) {
-        add_item(layout, item, name[0] == 'A' ? FIRST_TEXT : SECOND_TEXT, type_id);
+        add_item(layout, item, name[0] == 'A' ? FIRST_TEXT : SECOND_TEXT, type_id, "");
         return;
     }
     struct json_field ids = json_get(json_get(specials, name), "ids");
@@ -30,7 +34,9 @@ static void read_item(struct token_template *layout, struct json_field item,
                   "the template names \"%.100s\", which it does not define", name);
     }
     JSON_FOR_EACH (id, ids) {
-        add_item(layout, item, component_token_id(id), type_id);
+        struct json_field spelling =
+            json_item(json_get(json_get(specials, name), "tokens"), id.index);
+        add_item(layout, item, component_token_id(id), type_id, json_as_string(spelling, name));
     }
 }
 
@@ -57,21 +63,28 @@ static void read_template(struct token_template *layout, struct json_field compo
 }
 
 /* "cls" and "sep" each hold a token and its id. */
+static void add_named(struct token_template *layout, struct json_field component, const char *key,
+                      int32_t type_id)
+{
+    struct json_field token = json_required(json_get(component, key), JSON_ARRAY);
+    add_item(layout, component, component_token_id(json_item(token, 1)), type_id,
+             json_span(json_item(token, 0).value).bytes);
+}
+
 static void read_cls_and_sep(struct post_processor *processor, struct json_field component,
                              bool is_roberta)
 {
-    int32_t cls =
-        component_token_id(json_item(json_required(json_get(component, "cls"), JSON_ARRAY), 1));
-    int32_t sep =
-        component_token_id(json_item(json_required(json_get(component, "sep"), JSON_ARRAY), 1));
-    processor->single = (struct token_template){{{cls, 0}, {FIRST_TEXT, 0}, {sep, 0}}, 3};
+    processor->single.item_count = 0;
+    add_named(&processor->single, component, "cls", 0);
+    add_item(&processor->single, component, FIRST_TEXT, 0, "");
+    add_named(&processor->single, component, "sep", 0);
     processor->pair = processor->single;
     int32_t type_id = is_roberta ? 0 : 1;
     if (is_roberta) {
-        add_item(&processor->pair, component, sep, type_id);
+        add_named(&processor->pair, component, "sep", type_id);
     }
-    add_item(&processor->pair, component, SECOND_TEXT, type_id);
-    add_item(&processor->pair, component, sep, type_id);
+    add_item(&processor->pair, component, SECOND_TEXT, type_id, "");
+    add_named(&processor->pair, component, "sep", type_id);
 }
 
 static void read_trimming(struct post_processor *processor, struct json_field component)
@@ -125,8 +138,8 @@ static bool read_step(struct post_processor *processor, struct json_field compon
 bool post_processor_read(struct post_processor *processor, struct json_field component)
 {
     *processor = (struct post_processor){
-        .single = {{{FIRST_TEXT, 0}}, 1},
-        .pair = {{{FIRST_TEXT, 0}, {SECOND_TEXT, 1}}, 2},
+        .single = {{{.id = FIRST_TEXT}}, 1},
+        .pair = {{{.id = FIRST_TEXT}, {SECOND_TEXT, .type_id = 1}}, 2},
     };
     return !component.value || read_step(processor, component);
 }

@@ -14,6 +14,7 @@ struct token_template {
     struct template_item {
         int32_t id; /* or FIRST_TEXT or SECOND_TEXT, each of which occurs once */
         int32_t type_id;
+        char spelling[64];
     } items[MAX_TEMPLATE_ITEMS];
     size_t item_count;
 };

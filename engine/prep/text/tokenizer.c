@@ -114,3 +114,14 @@ const struct tokenizer_traits *tokenizer_traits(const struct tokenizer *tokenize
 {
     return &tokenizer->traits;
 }
+
+const char *tokenizer_added_spelling(const struct tokenizer *tokenizer, int32_t id)
+{
+    const struct token_template *layout = &tokenizer->post_processor.single;
+    for (size_t i = 0; i < layout->item_count; i++) {
+        if (layout->items[i].id == id) {
+            return layout->items[i].spelling;
+        }
+    }
+    return "";
+}

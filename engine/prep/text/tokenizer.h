@@ -45,6 +45,9 @@ struct tokenizer_traits {
 
 const struct tokenizer_traits *tokenizer_traits(const struct tokenizer *tokenizer);
 
+/* The spelling of a token that the post-processor adds to a single text, such as "[CLS]". */
+const char *tokenizer_added_spelling(const struct tokenizer *tokenizer, int32_t id);
+
 struct token {
     int32_t id;
     int32_t type_id;

@@ -176,8 +176,8 @@ static bool load_entry(struct repository *repository, struct entry *entry,
     return is_loaded;
 }
 
-static bool load_found(struct repository *repository, const struct found_model *found,
-                       bool keeps_unchanged, struct error *error)
+bool repository_load_found(struct repository *repository, const struct found_model *found,
+                           bool keeps_unchanged, struct error *error)
 {
     const char *name = found->versions->name;
     struct entry *entry = repository_find_entry(repository, name);
@@ -191,8 +191,15 @@ static bool load_found(struct repository *repository, const struct found_model *
     return false;
 }
 
-static void unload_entry(struct repository *repository, struct entry *entry)
+static void forget_choices(struct entry *entry)
 {
+    region_release(&entry->choices.region);
+    entry->choices = (struct version_choices){0};
+}
+
+void repository_unload_entry(struct repository *repository, struct entry *entry)
+{
+    forget_choices(entry);
     pthread_mutex_lock(&repository->lock);
     struct model_list versions = entry->versions;
     entry->versions = (struct model_list){0};
@@ -252,6 +259,7 @@ void repository_destroy(struct repository *repository)
         struct entry *entry = repository->entries;
         repository->entries = entry->next;
         retire_versions(repository->scheduler, entry->versions, (struct model_list){0});
+        region_release(&entry->choices.region);
         free(entry);
     }
     scan_release(&repository->first_scan);
@@ -280,14 +288,14 @@ bool repository_has_started(const struct repository *repository)
     return atomic_load(&repository->has_started);
 }
 
-static void begin_change(struct repository *repository, struct scan *scan)
+void repository_begin_change(struct repository *repository, struct scan *scan)
 {
     pthread_mutex_lock(&repository->change_lock);
     *scan = (struct scan){0};
     sources_scan(repository->options.sources, repository->options.source_count, false, scan);
 }
 
-static void end_change(struct repository *repository, struct scan *scan)
+void repository_end_change(struct repository *repository, struct scan *scan)
 {
     scan_release(scan);
     pthread_mutex_unlock(&repository->change_lock);
@@ -308,34 +316,39 @@ static bool fail_to_find(const struct repository *repository, const struct scan 
 
 bool repository_load(struct repository *repository, const char *name, struct error *error)
 {
+    name = repository_short_name(repository, name);
     struct scan scan;
-    begin_change(repository, &scan);
+    repository_begin_change(repository, &scan);
     const struct found_model *found = scan_find(&scan, name);
     struct entry *entry = repository_find_entry(repository, name);
     /* If nothing seems to have changed, the caller may know of a change that no file here shows. */
-    bool ok =
-        found ? load_found(repository, found, entry && !entry_is_up_to_date(entry, found), error)
-              : fail_to_find(repository, &scan, name, error);
+    bool ok = found ? repository_load_found(repository, found,
+                                            entry && !entry_is_up_to_date(entry, found), error)
+                    : fail_to_find(repository, &scan, name, error);
     if (!found && entry) {
         note_failure(repository, entry, error);
     }
-    end_change(repository, &scan);
+    if (ok && entry) {
+        forget_choices(entry);
+    }
+    repository_end_change(repository, &scan);
     return ok;
 }
 
 bool repository_unload(struct repository *repository, const char *name, struct error *error)
 {
+    name = repository_short_name(repository, name);
     struct scan scan;
-    begin_change(repository, &scan);
+    repository_begin_change(repository, &scan);
     struct entry *entry = repository_find_entry(repository, name);
     if (!entry && (scan_find(&scan, name) || fail_to_find(repository, &scan, name, error))) {
         entry = add_entry(repository, name, error); /* so that a rescan leaves it alone */
     }
     if (entry) {
         entry->is_unloaded_on_request = true;
-        unload_entry(repository, entry);
+        repository_unload_entry(repository, entry);
     }
-    end_change(repository, &scan);
+    repository_end_change(repository, &scan);
     return entry != NULL;
 }
 
@@ -357,7 +370,7 @@ static void remove_missing(struct repository *repository, const struct scan *sca
             link = &entry->next;
             continue;
         }
-        unload_entry(repository, entry);
+        repository_unload_entry(repository, entry);
         pthread_mutex_lock(&repository->lock);
         *link = entry->next;
         pthread_mutex_unlock(&repository->lock);
@@ -368,20 +381,23 @@ static void remove_missing(struct repository *repository, const struct scan *sca
 bool repository_rescan(struct repository *repository, struct error *error)
 {
     struct scan scan;
-    begin_change(repository, &scan);
+    repository_begin_change(repository, &scan);
     /* A model may only seem to be gone because its source could not be read. */
     bool is_complete = scan.failure.code == ERROR_NONE;
     if (is_complete) {
         remove_missing(repository, &scan);
     }
+    for (const struct entry *entry = repository->entries; entry; entry = entry->next) {
+        entry_apply_choices(entry, &scan);
+    }
     for (size_t i = 0; i < scan.model_count; i++) {
         if (needs_loading(repository, &scan.models[i])) {
-            load_found(repository, &scan.models[i], true, error);
+            repository_load_found(repository, &scan.models[i], true, error);
         }
     }
     if (!is_complete) {
         *error = scan.failure;
     }
-    end_change(repository, &scan);
+    repository_end_change(repository, &scan);
     return is_complete;
 }

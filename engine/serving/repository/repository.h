@@ -49,13 +49,31 @@ bool repository_load(struct repository *repository, const char *name, struct err
 /* Returns when the model's requests have finished and its memory is free. */
 bool repository_unload(struct repository *repository, const char *name, struct error *error);
 
+/* The next three are TorchServe's changes. What they choose outranks the model's files until
+ * repository_load() or an unload. */
+
+/* Loads the version that lies in the file or folder of this name, or else the model of this name.
+ * Requests go on to the versions that had them. `wanted_name` is NULL, or must be the model's.
+ * Returns a reference to that version, for model_release(). */
+struct model *repository_register(struct repository *repository, const char *file_name,
+                                  const char *wanted_name, struct error *error);
+
+/* Gives a loaded version all the requests that name none. */
+bool repository_set_default(struct repository *repository, const char *name, const char *version,
+                            struct error *error);
+
+/* Unloads one version, or the default one if `version` is NULL. While the model has others, that
+ * must be one with no share of the requests. */
+bool repository_unregister(struct repository *repository, const char *name, const char *version,
+                           struct error *error);
+
 /* Loads the models that are new or whose files have changed, but for those unloaded on request,
  * and unloads those that are gone. Only a source that cannot be read fails this. */
 bool repository_rescan(struct repository *repository, struct error *error);
 
 /* Returns a reference, for model_release(). `version` may be NULL for the default one, which has
- * the largest share of requests. Fails with ERROR_NOT_FOUND, or with ERROR_INVALID_STATE for a
- * known model that is not loaded. */
+ * the largest share of requests. "1" and "1.0" are the same version. Fails with ERROR_NOT_FOUND, or
+ * with ERROR_INVALID_STATE for a known model that is not loaded. */
 struct model *repository_acquire(struct repository *repository, const char *name,
                                  const char *version, struct error *error);
 
@@ -64,8 +82,15 @@ struct model *repository_acquire(struct repository *repository, const char *name
 struct model *repository_route(struct repository *repository, const char *name, uint64_t *draw,
                                struct error *error);
 
-/* The name of the one model that came from this repository of the hub, or else `name` itself. */
-const char *repository_resolve_hub_id(const struct repository *repository, const char *name);
+/* The name of the one model that has this ORG/NAME, by its source's name or its repository of the
+ * hub, or else `name` itself. Each function that takes a model's name does this first. */
+const char *repository_short_name(const struct repository *repository, const char *name);
+
+/* NULL unless a source gives a model this name. */
+const struct source *repository_named_source(const struct repository *repository, const char *name);
+
+/* The model's ORG/NAME if it has one, or else `name` itself. */
+const char *repository_full_name(const struct repository *repository, const char *name);
 
 struct model_list {
     struct model **items;

@@ -25,9 +25,10 @@ void repository_raise_unknown(const struct repository *repository, const char *n
     }
 }
 
-static struct entry *find_ready(const struct repository *repository, const char *name,
-                                struct error *error)
+struct entry *repository_find_ready(const struct repository *repository, const char *name,
+                                    struct error *error)
 {
+    name = repository_short_name(repository, name);
     struct entry *entry = repository_find_entry(repository, name);
     if (!entry) {
         repository_raise_unknown(repository, name, error);
@@ -55,12 +56,28 @@ struct model *entry_default_version(const struct entry *entry)
     return chosen;
 }
 
-static struct model *find_version(const struct entry *entry, const char *version,
-                                  struct error *error)
+/* TorchServe's clients write 1.0 for the version that a folder calls 1. */
+static struct span without_final_zeros(const char *version)
+{
+    struct span text = span_of(version);
+    while (text.size_bytes > 2 && memcmp(span_end(text) - 2, ".0", 2) == 0) {
+        text.size_bytes -= 2;
+    }
+    return text;
+}
+
+struct model *entry_find_version(const struct entry *entry, const char *version,
+                                 struct error *error)
 {
     const struct model_list *versions = &entry->versions;
     struct model *model =
         version ? model_list_find(versions, version) : entry_default_version(entry);
+    for (size_t i = 0; version && !model && i < versions->count; i++) {
+        if (span_equals(without_final_zeros(version),
+                        without_final_zeros(versions->items[i]->version))) {
+            model = versions->items[i];
+        }
+    }
     if (model) {
         return model;
     }
@@ -76,8 +93,8 @@ struct model *repository_acquire(struct repository *repository, const char *name
                                  const char *version, struct error *error)
 {
     pthread_mutex_lock(&repository->lock);
-    const struct entry *entry = find_ready(repository, name, error);
-    struct model *model = entry ? find_version(entry, version, error) : NULL;
+    const struct entry *entry = repository_find_ready(repository, name, error);
+    struct model *model = entry ? entry_find_version(entry, version, error) : NULL;
     if (model) {
         model_retain(model);
     }
@@ -108,7 +125,7 @@ struct model *repository_route(struct repository *repository, const char *name, 
                                struct error *error)
 {
     pthread_mutex_lock(&repository->lock);
-    struct entry *entry = find_ready(repository, name, error);
+    struct entry *entry = repository_find_ready(repository, name, error);
     struct model *model = NULL;
     if (entry) {
         *draw = *draw ? *draw : next_draw(entry);
@@ -118,18 +135,38 @@ struct model *repository_route(struct repository *repository, const char *name, 
     return model;
 }
 
-const char *repository_resolve_hub_id(const struct repository *repository, const char *name)
+const char *repository_short_name(const struct repository *repository, const char *name)
 {
     const char *found = name;
     size_t count = 0;
-    for (size_t i = 0; i < repository->options.source_count; i++) {
+    for (size_t i = 0; strchr(name, '/') && i < repository->options.source_count; i++) {
         const struct source *source = &repository->options.sources[i];
-        if (source->origin.id && strchr(name, '/') && strcmp(source->origin.id, name) == 0) {
+        if (source->full_name && strcmp(source->full_name, name) == 0) {
+            return source->name;
+        }
+        if (source->origin.id && strcmp(source->origin.id, name) == 0) {
             found = source->name;
             count++;
         }
     }
     return count == 1 ? found : name;
+}
+
+const struct source *repository_named_source(const struct repository *repository, const char *name)
+{
+    for (size_t i = 0; i < repository->options.source_count; i++) {
+        const struct source *source = &repository->options.sources[i];
+        if (source->name && strcmp(source->name, name) == 0) {
+            return source;
+        }
+    }
+    return NULL;
+}
+
+const char *repository_full_name(const struct repository *repository, const char *name)
+{
+    const struct source *source = repository_named_source(repository, name);
+    return source && source->full_name ? source->full_name : name;
 }
 
 /* Takes a reference to each version of the entries from `first` up to, but not including, `end`. */
@@ -155,7 +192,7 @@ bool repository_acquire_all(struct repository *repository, const char *name,
     pthread_mutex_lock(&repository->lock);
     bool ok;
     if (name) {
-        const struct entry *entry = find_ready(repository, name, error);
+        const struct entry *entry = repository_find_ready(repository, name, error);
         ok = entry && retain_versions(entry, entry->next, list, error);
     } else {
         ok = retain_versions(repository->entries, NULL, list, error);

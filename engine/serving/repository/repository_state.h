@@ -3,7 +3,16 @@
 
 #include "engine/serving/repository/repository.h"
 
+#include <limits.h>
 #include <pthread.h>
+
+/* What clients have chosen in place of what a model's files say. Starts zeroed. */
+struct version_choices {
+    char pinned[NAME_MAX + 1]; /* the version that gets all requests, or "" */
+    struct region region;
+    const char **dropped;
+    size_t dropped_count;
+};
 
 /* One model's name, and the versions that are loaded under it. */
 struct entry {
@@ -18,6 +27,7 @@ struct entry {
     /* Under change_lock alone. */
     bool is_unloaded_on_request;
     bool awaits_start;
+    struct version_choices choices;
 
     char name[];
 };
@@ -40,6 +50,22 @@ struct entry *repository_find_entry(const struct repository *repository, const c
 /* Under either lock. Raises ERROR_NOT_FOUND. */
 void repository_raise_unknown(const struct repository *repository, const char *name,
                               struct error *error);
+
+/* Under either lock. Fails as repository_acquire() does. */
+struct entry *repository_find_ready(const struct repository *repository, const char *name,
+                                    struct error *error);
+struct model *entry_find_version(const struct entry *entry, const char *version,
+                                 struct error *error);
+
+/* These two take and give up change_lock. */
+void repository_begin_change(struct repository *repository, struct scan *scan);
+void repository_end_change(struct repository *repository, struct scan *scan);
+
+/* The next three are for the holder of change_lock. */
+bool repository_load_found(struct repository *repository, const struct found_model *found,
+                           bool keeps_unchanged, struct error *error);
+void repository_unload_entry(struct repository *repository, struct entry *entry);
+void entry_apply_choices(const struct entry *entry, struct scan *scan);
 
 /* Under either lock. NULL if no version is loaded. */
 struct model *entry_default_version(const struct entry *entry);

@@ -123,12 +123,52 @@ const struct found_model *scan_find(const struct scan *scan, const char *name)
     return NULL;
 }
 
+static struct model_location *versions_of(struct scan *scan, const struct found_model *model)
+{
+    return &scan->locations.items[model->versions - scan->locations.items];
+}
+
 void scan_keep_default_versions(struct scan *scan)
 {
     for (struct found_model *model = scan->models; model < scan->models + scan->model_count;
          model++) {
         *model = (struct found_model){default_location(model->versions, model->version_count), 1};
-        scan->locations.items[model->versions - scan->locations.items].traffic_percent = 100;
+        versions_of(scan, model)->traffic_percent = 100;
+    }
+}
+
+/* The count of versions if there is no such one. */
+static size_t place_of(const struct found_model *model, const char *version)
+{
+    size_t place = 0;
+    while (place < model->version_count && strcmp(model->versions[place].version, version) != 0) {
+        place++;
+    }
+    return place;
+}
+
+void scan_drop_version(struct scan *scan, const struct found_model *model, const char *version)
+{
+    size_t place = place_of(model, version);
+    if (place == model->version_count || model->version_count == 1) {
+        return;
+    }
+    struct model_location *versions = versions_of(scan, model);
+    double percent = versions[place].traffic_percent;
+    size_t count = --scan->models[model - scan->models].version_count;
+    memmove(&versions[place], &versions[place + 1], (count - place) * sizeof *versions);
+    struct model_location *heir = &versions[default_location(versions, count) - versions];
+    heir->traffic_percent += percent;
+    heir->is_optional = false;
+}
+
+void scan_pin_version(struct scan *scan, const struct found_model *model, const char *version)
+{
+    size_t place = place_of(model, version);
+    struct model_location *versions = versions_of(scan, model);
+    for (size_t i = 0; place < model->version_count && i < model->version_count; i++) {
+        versions[i].traffic_percent = i == place ? 100 : 0;
+        versions[i].is_optional &= i != place;
     }
 }
 

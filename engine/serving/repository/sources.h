@@ -7,6 +7,7 @@ struct source {
     const char *name; /* unless NULL, renames the one model at the path */
     const char *path;
     struct hub_origin origin; /* such a source has a name */
+    const char *full_name;    /* ORG/NAME, if `name` is only the end of that; or NULL */
 };
 
 /* As discover_models(), with the source's name. */
@@ -39,6 +40,13 @@ void scan_release(struct scan *scan);
 
 /* Leaves each model only its default version, which then gets every request. */
 void scan_keep_default_versions(struct scan *scan);
+
+/* Takes one version out of a model that has others. If it had a share of the requests, the default
+ * among the others gets that. */
+void scan_drop_version(struct scan *scan, const struct found_model *model, const char *version);
+
+/* Gives one version all of a model's requests. Does nothing if the model lacks it. */
+void scan_pin_version(struct scan *scan, const struct found_model *model, const char *version);
 
 /* The fingerprint changes whenever one of the version's files, or one that all versions share, is
  * added, removed, replaced or written to. It does not change with the other versions or with the

@@ -1,5 +1,6 @@
 /* The routes that describe the server and its loaded models. */
 #include "api/admin/metadata.h"
+#include "api/admin/peer_metadata.h"
 #include "api/wire/json_value.h"
 #include "server/call/route.h"
 
@@ -71,9 +72,35 @@ static bool answer_model_stats(struct call *call, struct error *error)
                                        : describe_versions(call, metadata_of_statistics, error);
 }
 
+/* KServe's clients and OpenAI's share these two paths, and each finds its own keys. */
+static bool answer_v1_model(struct call *call, struct error *error)
+{
+    struct model *model = call_acquire_model(call, error);
+    if (!model) {
+        return false;
+    }
+    json_t *document = metadata_for_openai(call->service->repository, model);
+    document = json_with_member(document, "name", json_from_text(model->name));
+    model_release(model);
+    return call_reply_json(call, json_with_member(document, "ready", json_true()), error);
+}
+
 static bool answer_model_names(struct call *call, struct error *error)
 {
-    return describe_versions(call, metadata_of_names, error);
+    struct repository *repository = call->service->repository;
+    struct model_list models;
+    if (!repository_acquire_defaults(repository, &models, error)) {
+        return false;
+    }
+    json_t *names = json_array();
+    json_t *data = json_array();
+    for (size_t i = 0; i < models.count; i++) {
+        names = json_appended(names, json_from_text(models.items[i]->name));
+        data = json_appended(data, metadata_for_openai(repository, models.items[i]));
+    }
+    model_list_release(&models);
+    return call_reply_json(
+        call, json_pack("{s:o, s:s, s:o}", "models", names, "object", "list", "data", data), error);
 }
 
 static bool answer_server_metadata(struct call *call, struct error *error)
@@ -86,5 +113,6 @@ const struct handler model_metadata_handler = {.answer = answer_model_metadata};
 const struct handler model_config_handler = {.answer = answer_model_config};
 const struct handler model_task_handler = {.answer = answer_model_task};
 const struct handler model_stats_handler = {.answer = answer_model_stats};
+const struct handler v1_model_handler = {.answer = answer_v1_model};
 const struct handler model_names_handler = {.answer = answer_model_names};
 const struct handler server_metadata_handler = {.answer = answer_server_metadata};

@@ -16,10 +16,8 @@ static bool answer_index(struct call *call, struct error *error)
 
 static bool check_model_control(struct call *call, struct error *error)
 {
-    if (!call->service->options->allows_model_control) {
-        return FAIL(error, ERROR_INVALID_STATE,
-                    "models are loaded and unloaded on request only if the server is started "
-                    "with --model-control");
+    if (!service_check_model_control(call->service, error)) {
+        return false;
     }
     if (call->path_model.version[0]) {
         return FAIL(error, ERROR_INVALID_ARGUMENT,

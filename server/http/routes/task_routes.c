@@ -1,110 +1,35 @@
 /* The handler of every route that takes images or text. The route's argument is its format. */
-#include "api/tasks/task_format.h"
 #include "api/tasks/text_json.h"
 #include "api/wire/request_options.h"
 #include "engine/core/allocate.h"
 #include "engine/serving/signature_check.h"
-#include "server/call/route.h"
+#include "server/http/routes/text_model_choice.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
-static bool is_bare_encoder(const struct prep *prep)
+/* Parses the body, and finds the model that it names or leaves to the server. */
+static bool choose_by_body(struct call *call, struct task_request *request,
+                           struct model_reference *chosen, struct error *error)
 {
-    return prep->input == TAKES_TEXT && prep->output == GIVES_TENSORS_ONLY;
-}
-
-#define BARE_ENCODER_ADVICE \
-    "has no pooling or score, which sentence-transformers adds when it loads and saves a model"
-
-/* A text model that was refused, or has no task, is likely the one that the client meant. */
-static void explain_absence(const struct model_list *models, const struct task_format *format,
-                            struct error *error)
-{
-    RAISE(error, ERROR_NOT_FOUND, "the server has no %s loaded", format->model_kind);
-    for (size_t i = 0; i < models->count; i++) {
-        const struct model *model = models->items[i];
-        struct error refusal;
-        const struct prep *prep = prep_for(model->prep, TAKES_TEXT);
-        if (prep->definition->kind.takes == TAKES_TEXT && !prep_check(prep, &refusal)) {
-            error_append(error, "; %s %s", model->name, refusal.message);
-            return;
-        }
-        if (is_bare_encoder(prep)) {
-            error_append(error, "; %s " BARE_ENCODER_ADVICE, model->name);
-            return;
-        }
-    }
-}
-
-static const char *find_only_candidate(const struct model_list *models,
-                                       const struct task_format *format, struct error *error)
-{
-    const char *name = NULL;
-    size_t count = 0;
-    RAISE(error, ERROR_INVALID_ARGUMENT, "'model' must name one of:");
-    for (size_t i = 0; i < models->count; i++) {
-        if (format->fits(prep_for(models->items[i]->prep, TAKES_TEXT))) {
-            name = models->items[i]->name;
-            error_append(error, "%s %s", count++ > 0 ? "," : "", name);
-        }
-    }
-    if (count == 0) {
-        explain_absence(models, format, error);
-    }
-    return count == 1 ? name : NULL;
-}
-
-static bool take_only_candidate(struct call *call, struct error *error)
-{
-    struct repository *repository = call->service->repository;
-    if (!repository_has_started(repository)) {
-        return FAIL(error, ERROR_INVALID_STATE, "the server is still loading its models");
-    }
-    struct model_list models;
-    if (!repository_acquire_defaults(repository, &models, error)) {
-        return false;
-    }
-    const char *name = find_only_candidate(&models, call->route->argument, error);
-    bool is_taken = name && call_take_model(call, name, error);
-    model_list_release(&models);
-    return is_taken;
+    const char *asked;
+    request->root = text_json_parse(request->body.content, error);
+    return request->root && text_json_read_model(request->root, &asked, error) &&
+           choose_text_model(call, request->format, asked, chosen, error);
 }
 
 static bool take_model_of_body(struct call *call, struct task_request *request, struct error *error)
 {
-    const char *name;
-    request->root = text_json_parse(request->body.content, error);
-    if (!request->root || !text_json_read_model(request->root, &name, error)) {
+    struct model_reference chosen;
+    if (!choose_by_body(call, request, &chosen, error)) {
         return false;
     }
-    return name ? call_take_model(call, repository_resolve_hub_id(call->service->repository, name),
-                                  error)
-                : take_only_candidate(call, error);
-}
-
-/* The formats that say which models fit all take text. */
-static const struct prep *prep_of(const struct model *model, const struct task_format *format)
-{
-    return format->fits ? prep_for(model->prep, TAKES_TEXT) : model->prep;
-}
-
-static bool check_model(const struct model *model, const struct task_format *format,
-                        struct error *error)
-{
-    const struct prep *prep = prep_of(model, format);
-    if (!prep_check(prep, error)) {
-        error_add_context(error, "%s", model->name);
+    if (!call_take_model(call, chosen.name, error)) {
+        explain_unknown_model(chosen.name, error);
         return false;
     }
-    if (!format->fits || format->fits(prep)) {
-        return true;
-    }
-    return FAIL(error, ERROR_UNSUPPORTED_OPERATION,
-                "'%s' is not a %s: its input is %s and its output %s, at /predictions/%s%s",
-                model->name, format->model_kind, prep_input_name(prep), prep_output_name(prep),
-                model->name, is_bare_encoder(prep) ? ". It " BARE_ENCODER_ADVICE : "");
+    return true;
 }
 
 static bool read_query(const struct call *call, const struct task_format *format, json_t **options,
@@ -138,26 +63,45 @@ static bool make_next_part(struct inference *inference, struct prediction *predi
     return ok;
 }
 
+static struct task_request *create_request(struct call *call, struct error *error)
+{
+    struct task_request *request = ALLOCATE(struct task_request, 1, error);
+    if (request) {
+        const char *type = call_header(call, "Content-Type");
+        request->format = call->route->argument;
+        request->defaults = &call->service->options->tei.defaults;
+        request->id = call->request_id;
+        request->body = (struct upload){byte_builder_span(&call->body), span_of(type ? type : "")};
+    }
+    return request;
+}
+
+static bool read_for_model(struct call *call, struct task_request *request,
+                           const struct model *model, struct error *error)
+{
+    const struct prep *prep = find_task_prep(model, request->format, error);
+    if (!prep) {
+        return false;
+    }
+    if (request->format->choose) {
+        request->format = request->format->choose(prep, request->root);
+    }
+    const struct task_format *format = request->format;
+    request->prediction.prep = prep;
+    request->settings = allocate_at(1, format->settings_bytes, HERE, error);
+    return request->settings && read_query(call, format, &request->options, error) &&
+           format->read(request, prep, error);
+}
+
 static bool read_request(struct call *call, struct error *error)
 {
-    const struct task_format *format = call->route->argument;
-    struct task_request *request = call->handler_state =
-        allocate_at(1, sizeof *request + format->settings_bytes, HERE, error);
+    struct task_request *request = call->handler_state = create_request(call, error);
     if (!request) {
         return false;
     }
-    request->settings = request + 1;
-    const char *type = call_header(call, "Content-Type");
-    request->body = (struct upload){byte_builder_span(&call->body), span_of(type ? type : "")};
     request->prediction.cancellation = request->label_texts.cancellation = call_cancellation(call);
-    if (!call->inference.model && !take_model_of_body(call, request, error)) {
-        return false;
-    }
-    const struct prep *prep = prep_of(call->inference.model, format);
-    request->prediction.prep = prep;
-    if (!check_model(call->inference.model, format, error) ||
-        !read_query(call, format, &request->options, error) ||
-        !format->read(request, prep, error)) {
+    if ((!call->inference.model && !take_model_of_body(call, request, error)) ||
+        !read_for_model(call, request, call->inference.model, error)) {
         return false;
     }
     call_count_texts(call, request->prediction.token_count + request->label_texts.token_count,
@@ -180,11 +124,20 @@ static bool take_part(const struct task_format *format, struct task_request *req
     return ok;
 }
 
+static bool print_reply(struct call *call, struct task_request *request, const struct model *model,
+                        struct error *error)
+{
+    call->reply.body.json.purpose = "the reply";
+    struct json_writer json = {&call->reply.body.json, .error = error};
+    request->model_name = model->name;
+    request->format->write(request, &json);
+    return !json.has_failed;
+}
+
 static bool write_reply(struct call *call, struct error *error)
 {
-    const struct task_format *format = call->route->argument;
     struct task_request *request = call->handler_state;
-    if (!take_part(format, request, call->inference.outputs, error)) {
+    if (!take_part(request->format, request, call->inference.outputs, error)) {
         return false;
     }
     if (!prediction_is_done(&request->prediction)) {
@@ -198,11 +151,7 @@ static bool write_reply(struct call *call, struct error *error)
         call_add_header(call, "X-Truncated-Inputs", "%zu", texts->truncated_count);
         call_add_header(call, "X-Max-Input-Tokens", "%" PRId64, max_token_count);
     }
-    call->reply.body.json.purpose = "the reply";
-    struct json_writer json = {&call->reply.body.json, .error = error};
-    request->model_name = call->inference.model->name;
-    format->write(request, &json);
-    return !json.has_failed;
+    return print_reply(call, request, call->inference.model, error);
 }
 
 static void release_request(void *state)
@@ -212,6 +161,7 @@ static void release_request(void *state)
     prediction_release(&request->label_texts);
     json_decref(request->root);
     json_decref(request->options);
+    free(request->settings);
     free(request);
 }
 
@@ -219,5 +169,25 @@ static void release_request(void *state)
 const struct handler task_handler = {
     .read = read_request,
     .write = write_reply,
+    .release = release_request,
+};
+
+static bool answer_without_run(struct call *call, struct error *error)
+{
+    struct task_request *request = call->handler_state = create_request(call, error);
+    struct model *model = request && choose_by_body(call, request, &call->path_model, error)
+                              ? call_acquire_model(call, error)
+                              : NULL;
+    bool is_answered = model && read_for_model(call, request, model, error) &&
+                       print_reply(call, request, model, error);
+    model_release(model);
+    return is_answered;
+}
+
+/* For a format that needs only the model's tokenizer. */
+const struct handler tokenizer_task_handler = {
+    .answer = answer_without_run,
+    .answer_thread = THREAD_POOL,
+    .answer_needs_body = true,
     .release = release_request,
 };

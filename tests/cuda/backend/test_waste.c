@@ -117,7 +117,7 @@ static struct stand_in_transfers transfers_of(struct inference inference, enum d
 Test(waste, an_embedding_takes_one_upload_and_downloads_only_itself)
 {
     PREPARE("embedding_mean", .precision = PRECISION_FP16, .skips_self_check = true);
-    size_t wanted = prepared.served.model->definition->signature.output_count - 1;
+    size_t wanted = prepared.served.model->definition->kind.output_index;
     cr_assert_str_eq(prepared.served.model->definition->signature.outputs[wanted].name,
                      "sentence_embedding");
     struct stand_in_transfers transfers =

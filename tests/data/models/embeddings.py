@@ -22,7 +22,11 @@ class Pipeline(nn.Module):
         tokens = self.encoder(**request).logits if has_head else outputs.last_hidden_state
         mask = request.get("attention_mask", torch.ones_like(request["input_ids"]))
         features = {"token_embeddings": tokens, "attention_mask": mask}
-        return {**outputs, "sentence_embedding": self.after(features)["sentence_embedding"]}
+        last_input = self.after[:-1](features).get("sentence_embedding")
+        results = {"sentence_embedding": self.after[-1](features)["sentence_embedding"]}
+        if isinstance(self.after[-1], models.Normalize):
+            results["unnormalized_embedding"] = last_input
+        return {**outputs, **results}
 
 
 def save(name: str, class_name: str, *modules: Any, pads_on_left: bool = True) -> None:

@@ -25,6 +25,7 @@ import numpy as np
 import tritonclient.http as triton
 from client import DATATYPES, HOST, free_port, serve
 from client_cases import AWKWARD_NAME, CASES, DIGITS, FIXTURES, ROOT, TOLERANCE, Case
+from text_clients import TEXT_CHECKS
 from tritonclient.utils import InferenceServerException
 
 # promtool's objections to Triton's names, which dashboards depend on.
@@ -276,7 +277,7 @@ CHECKS = {
 def main() -> int:
     parser = argparse.ArgumentParser(prog="scripts/parity --clients", description=__doc__)
     parser.add_argument("--program", type=Path, required=True, help=argparse.SUPPRESS)
-    parser.add_argument("--only", choices=CHECKS, help="run one client")
+    parser.add_argument("--only", choices=[*CHECKS, *TEXT_CHECKS], help="run one client")
     arguments = parser.parse_args()
 
     digits = ROOT / "examples/digits"
@@ -286,9 +287,10 @@ def main() -> int:
     grpc_port = free_port()
     with serve(arguments.program, "--model-control", f"--grpc-port={grpc_port}", *models) as server:
         target = Target(arguments.program, f"{HOST}:{server.port}", f"{HOST}:{grpc_port}")
-        for name in [arguments.only] if arguments.only else CHECKS:
+        for name in [arguments.only] if arguments.only else [*CHECKS, *TEXT_CHECKS]:
             try:
-                print(f"{name}: passed, {CHECKS[name](target)}", flush=True)
+                note = CHECKS[name](target) if name in CHECKS else TEXT_CHECKS[name](target.program)
+                print(f"{name}: passed, {note}", flush=True)
             except Exception:
                 print(f"{name}: FAILED\n{traceback.format_exc()}", flush=True)
                 failure_count += 1

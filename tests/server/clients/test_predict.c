@@ -80,8 +80,10 @@ Test(predict, lists_models_and_refuses_other_routes)
 {
     SERVE(DIGITS_FOLDER);
     expect_json(FETCH(.path = "/")->json, "{'status': 'alive'}");
-    expect_json(FETCH(.path = "/v1/models")->json, "{'models': ['digits']}");
-    expect_json(FETCH(.path = "/v1/models/digits")->json, "{'name': 'digits', 'ready': true}");
+    expect_json(json_object_get(FETCH(.path = "/v1/models")->json, "models"), "['digits']");
+    const json_t *model = FETCH(.path = "/v1/models/digits")->json;
+    cr_expect_str_eq(text_at(model, "name"), "digits");
+    expect_json(json_object_get(model, "ready"), "true");
     expect_error(FETCH(.path = "/v1/models/cats:predict", .body = "{}"), 404, "not_found",
                  "'cats'");
     expect_error(FETCH(.path = "/v1/models/digits:predict"), 405, "method_not_allowed", "POST");

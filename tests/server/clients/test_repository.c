@@ -71,7 +71,7 @@ Test(repository, loads_and_unloads_by_name)
     expect_changed("late/load", "");
     expect_json(list("{\"ready\": true}")->json,
                 "[{'name': 'late', 'version': '3', 'state': 'READY', 'reason': ''}]");
-    expect_json(FETCH(.path = "/v1/models")->json, "{'models': ['late']}");
+    expect_json(json_object_get(FETCH(.path = "/v1/models")->json, "models"), "['late']");
     expect_digits(FETCH(.path = "/v2/models/late/infer", .body = digit_request()), 1);
     server_stop();
 }
@@ -187,7 +187,7 @@ Test(repository, every_loaded_version_is_listed)
     SERVE(scratch_path("models").text);
     const json_t *metadata = FETCH(.path = "/v2/models/digits/versions/2")->json;
     expect_json(json_object_get(metadata, "versions"), "['2', '10']");
-    expect_json(FETCH(.path = "/v1/models")->json, "{'models': ['digits']}");
+    expect_json(json_object_get(FETCH(.path = "/v1/models")->json, "models"), "['digits']");
     const json_t *stats = FETCH(.path = "/v2/models/digits/stats")->json;
     cr_expect_eq(json_array_size(json_object_get(stats, "model_stats")), 2);
     stats = FETCH(.path = "/v2/models/digits/versions/2/stats")->json;

@@ -61,6 +61,20 @@ static void expect_lacks(const char *text, const char *words)
     cr_expect_null(strstr(text, words), "\"%s\" has \"%s\"", text, words);
 }
 
+Test(downloads, teis_model_id_is_a_repository_of_the_hub)
+{
+    SERVE("--model-id", "org/tiny", "--revision", FIRST_COMMIT, "--hf-token", "hf_given",
+          "--huggingface-hub-cache", scratch_path("data").text);
+    cr_expect_eq(access(scratch_path("data/models--org--tiny/" SNAPSHOT "config.json").text, R_OK),
+                 0);
+    expect_contains(hub.requests, "hf_given");
+    const json_t *info = FETCH(.path = "/info")->json;
+    cr_expect_str_eq(text_at(info, "model_id"), "org/tiny");
+    cr_expect_str_eq(text_at(info, "model_sha"), FIRST_COMMIT);
+    cr_expect_str_eq(text_at(FETCH(.path = "/v1/models/org/tiny")->json, "id"), "org/tiny");
+    server_stop();
+}
+
 static struct path weights_blob(const char *ending)
 {
     char name[128];

@@ -45,7 +45,9 @@ Test(openapi, every_route_in_the_table_is_described)
 {
     json_t *document = json_load_file(source_path("api/openapi.json").text, 0, NULL);
     for (size_t i = 0; i < http_route_count; i++) {
-        struct path path = replaced(http_routes[i].path, "*", "{name}");
+        struct path path =
+            replaced(http_routes[i].path, "*/set-default", "*/{version}/set-default");
+        path = replaced(path.text, "*", "{name}");
         cr_expect(
             json_object_get(json_object_get(document, "paths"), path.text[0] ? path.text : "/"),
             "openapi.json lacks %s", path.text);
@@ -57,11 +59,16 @@ Test(openapi, every_route_in_the_table_is_described)
 /* As the Allow header has them. */
 static struct path methods_of(const json_t *item)
 {
+    const char *const methods[][2] = {
+        {"get", "GET, HEAD"}, {"post", "POST"}, {"put", "PUT"}, {"delete", "DELETE"}};
     struct path line;
-    snprintf(line.text, sizeof line.text, "Allow: %s%s%s\r\n",
-             json_object_get(item, "get") ? "GET, HEAD" : "",
-             json_object_get(item, "post") ? "POST" : "",
-             json_object_get(item, "put") ? ", PUT" : "");
+    char *end = stpcpy(line.text, "Allow:");
+    for (size_t i = 0; i < sizeof methods / sizeof *methods; i++) {
+        if (json_object_get(item, methods[i][0])) {
+            end = stpcpy(stpcpy(end, end[-1] == ':' ? " " : ", "), methods[i][1]);
+        }
+    }
+    stpcpy(end, "\r\n");
     return line;
 }
 
@@ -75,7 +82,7 @@ Test(openapi, every_described_path_is_a_route_with_those_methods)
     json_object_foreach(paths, template, item)
     {
         struct path path = replaced(replaced(template, "{name}", "digits").text, "{version}", "1");
-        expect_contains(FETCH(.method = "DELETE", path.text)->headers, methods_of(item).text);
+        expect_contains(FETCH(.method = "PATCH", path.text)->headers, methods_of(item).text);
     }
     json_decref(paths);
     server_stop();

@@ -28,6 +28,8 @@ struct module_chain {
     struct value *pooled_mask; /* it may hide a prompt too */
     struct feature features[MAX_FEATURES];
     size_t feature_count;
+    struct value *unnormalised; /* these two are the latest Normalize module's input and output */
+    struct value *normalised;
 };
 
 struct sentence_module {

@@ -128,6 +128,8 @@ static void build_normalisation(struct module_chain *chain, struct sentence_modu
     } else if (input) {
         struct feature output = *input;
         output.value = build_unit_rows(chain->builder, input->value, input->width);
+        chain->unnormalised = input->value;
+        chain->normalised = output.value;
         chain_write(chain, output_name(chain, module), output);
     }
 }

@@ -129,23 +129,27 @@ void adopt_sentence_files(struct importer *importer)
 }
 
 static struct value *build_family_modules(const struct transformer *transformer,
-                                          struct value *tokens)
+                                          struct value *tokens, struct module_chain *chain)
 {
     struct importer *importer = transformer->importer;
-    struct module_chain chain = {importer, &importer->builder, .transformer = transformer};
+    *chain = (struct module_chain){importer, &importer->builder, .transformer = transformer};
     const struct feature *result =
-        build_modules(&chain, (struct feature){.value = tokens, .width = transformer->width});
+        build_modules(chain, (struct feature){.value = tokens, .width = transformer->width});
     return result ? result->value : NULL;
 }
 
 void build_sentence_embedding(const struct transformer *transformer, struct value *tokens)
 {
     const struct sentence_settings *settings = &transformer->importer->files->sentence;
+    struct module_chain chain;
     struct value *embedding = settings->has_modules_file && !settings->is_cross_encoder
-                                  ? build_family_modules(transformer, tokens)
+                                  ? build_family_modules(transformer, tokens, &chain)
                                   : NULL;
     if (embedding) {
         declare_output(transformer->importer, "sentence_embedding", embedding);
+    }
+    if (embedding && embedding == chain.normalised) {
+        declare_output(transformer->importer, UNNORMALISED_OUTPUT, chain.unnormalised);
     }
 }
 
@@ -193,8 +197,9 @@ void build_tower_sentence_embedding(struct importer *importer, struct value *fea
 bool build_pair_scores(const struct transformer *transformer, struct value *tokens)
 {
     const struct sentence_settings *settings = &transformer->importer->files->sentence;
+    struct module_chain chain;
     struct value *scores = settings->has_modules_file && settings->is_cross_encoder
-                               ? build_family_modules(transformer, tokens)
+                               ? build_family_modules(transformer, tokens, &chain)
                                : NULL;
     if (scores) {
         declare_class_scores(transformer->importer, "logits", scores);

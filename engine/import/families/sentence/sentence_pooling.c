@@ -162,6 +162,7 @@ static void build_pooling(struct module_chain *chain, struct sentence_module mod
         }
         parts[i] = mode->takes_first ? pool_first(chain, tokens->value)
                                      : pool_tokens(chain, tokens->value, mode->kind);
+        chain->importer->definition->pooling = count == 1 ? mode->name : "concatenated";
     }
     chain_write(chain, "sentence_embedding",
                 (struct feature){.value = emit_concat(chain->builder, parts, count, 1),

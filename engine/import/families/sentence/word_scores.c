@@ -73,6 +73,7 @@ static void build_splade(struct module_chain *chain, struct sentence_module modu
                          : pool_tokens(chain, logits, ROWS_MAX);
     }
     struct value *pooled = emit_concat(builder, slices, slice_count, 1);
+    chain->importer->definition->pooling = "splade";
     pooled = sums ? pooled : saturate(builder, pooled, takes_two_logs);
     chain_write(chain, "sentence_embedding",
                 (struct feature){.value = pooled, .width = words.word_count});

@@ -1,6 +1,5 @@
 /* text-embeddings-inference's /similarity: the cosine of each sentence with a source sentence. */
-#include "api/tasks/task_format.h"
-#include "api/tasks/text_json.h"
+#include "api/tasks/task_texts.h"
 #include "api/wire/request_options.h"
 
 #include <math.h>
@@ -19,20 +18,19 @@ static bool read_request(struct task_request *request, const struct prep *prep, 
     struct json_field parameters = json_typed(json_get(root, "parameters"), JSON_OBJECT);
     const json_t *source = json_required(json_get(inputs, "source_sentence"), JSON_STRING).value;
     const json_t *sentences = json_required(json_get(inputs, "sentences"), JSON_ARRAY).value;
-    bool may_truncate = text_json_may_truncate(parameters);
     struct prediction *prediction = &request->prediction;
     if (!json_is_sound(root) || !request_options_check(root.value, body_keys, "the body", error) ||
         !request_options_check(inputs.value, input_keys, "'inputs'", error) ||
         !request_options_check(parameters.value, parameter_keys, "'parameters'", error) ||
         !text_json_check_count(sentences, "sentences", error) ||
-        !text_json_choose_prompt(prediction, parameters.value, error)) {
+        !task_read_text_options(request, parameters)) {
         return false;
     }
-    if (!text_json_add(prediction, NULL, source, may_truncate, error)) {
+    if (!text_json_add(prediction, NULL, source, request->may_truncate, error)) {
         error_add_context(error, "source_sentence");
         return false;
     }
-    return text_json_add_all(prediction, NULL, sentences, "sentence", may_truncate, error);
+    return text_json_add_all(prediction, NULL, sentences, "sentence", request->may_truncate, error);
 }
 
 static double dot(const float *left, const float *right, int64_t count)

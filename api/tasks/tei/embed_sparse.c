@@ -1,7 +1,6 @@
 /* text-embeddings-inference's /embed_sparse. */
 #include "api/tasks/answers/sparse_answer.h"
-#include "api/tasks/task_format.h"
-#include "api/tasks/text_json.h"
+#include "api/tasks/task_texts.h"
 #include "api/wire/request_options.h"
 #include "engine/prep/heads/embedding.h"
 
@@ -11,16 +10,9 @@ static const char *const body_keys[] = {"inputs",      "model", "truncate", "tru
 static bool read_request(struct task_request *request, const struct prep *prep, struct error *error)
 {
     (void)prep;
-    struct json_field root = JSON_REQUEST(request->root, error);
-    const json_t *texts = json_get(root, "inputs").value;
-    if (!json_is_string(texts) && !json_is_array(texts)) {
-        return FAIL(error, ERROR_INVALID_ARGUMENT, "'inputs' must be a string or a list of them");
-    }
-    bool may_truncate = text_json_may_truncate(root);
-    return json_is_sound(root) && request_options_check(root.value, body_keys, "the body", error) &&
-           (json_is_string(texts) || text_json_check_count(texts, "inputs", error)) &&
-           text_json_choose_prompt(&request->prediction, root.value, error) &&
-           text_json_add_all(&request->prediction, NULL, texts, "input", may_truncate, error);
+    return request_options_check(request->root, body_keys, "the body", error) &&
+           task_read_text_options(request, JSON_REQUEST(request->root, error)) &&
+           task_add_inputs(request, "inputs", error);
 }
 
 static bool drop_zeros(const struct task_request *request, struct prediction_item *item,
