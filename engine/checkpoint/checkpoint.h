@@ -19,6 +19,7 @@ struct checkpoint_tensor {
 enum importer_kind {
     IMPORTER_OF_WEIGHTS, /* a family or a pickled module is recognised in them */
     IMPORTER_OF_EXPORTS,
+    IMPORTER_OF_TORCHSCRIPT,
 };
 
 struct checkpoint {
@@ -29,7 +30,8 @@ struct checkpoint {
     const struct object *root;
     /* An exported program's graph and signature, unchecked; NULL for the other formats. */
     struct json_t *program;
-    size_t storage_bytes; /* the size of all the storages together */
+    const struct archived_script *script; /* NULL unless the file is TorchScript */
+    size_t storage_bytes;                 /* the size of all the storages together */
 };
 
 /* Messages name the file by its last component only. Tensor names are unique, and like the

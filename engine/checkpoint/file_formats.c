@@ -2,6 +2,7 @@
 
 #include "engine/checkpoint/foreign_files.h"
 #include "engine/checkpoint/io/archive.h"
+#include "engine/checkpoint/jit/script_archive.h"
 #include "engine/checkpoint/numpy/npz.h"
 #include "engine/checkpoint/pt2/exported_archive.h"
 #include "engine/checkpoint/safetensors/safetensors.h"
@@ -20,10 +21,8 @@ static const struct file_format formats[] = {
     {"safetensors", .matches = safetensors_matches,
      .extensions = {".safetensors", ".safetensors.index.json"}, .rank = 2,
      .read = safetensors_read},
-    {"a TorchScript archive", .zip_entry = "constants.pkl",
-     .refusal = "whose code Brine does not run. Export the original model with torch.export, or "
-                "convert this file with PyTorch 2.7 to 2.14",
-     .remedy = {.kind = REMEDY_TORCHSCRIPT}},
+    {"a TorchScript archive", .zip_entry = "constants.pkl", .extensions = {".torchscript"},
+     .rank = 3, .read = script_archive_read, .importer = IMPORTER_OF_TORCHSCRIPT},
     {"a TorchServe archive (.mar)", .zip_entry = "MANIFEST.json", .extensions = {".mar"}, .rank = 4,
      .is_packaging = true,
      .refusal = "whose handler Brine does not run; unzip it, serve the weights inside, and do the "

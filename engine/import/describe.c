@@ -55,6 +55,20 @@ static bool gives_class_map(struct importer *importer)
            (is_full_size && map[1] != image[1] && map[1] != 3);
 }
 
+/* A model with such an output has no classes: any labels in its config.json are placeholders. */
+static const char *const unlabelled_outputs[] = {
+    "*hidden_state*", "*embed*", "pooler_output", "start_logits", NULL,
+};
+
+void describe_program_outputs(struct importer *importer)
+{
+    const struct tensor_signature *first = importer->definition->signature.outputs;
+    if (first->dtype == DTYPE_FP32 && first->shape.rank > 0 &&
+        !matches_any(first->name, unlabelled_outputs)) {
+        importer->definition->kind.gives = GIVES_LABELS;
+    }
+}
+
 void describe_row_task(struct importer *importer)
 {
     struct model_kind *kind = &importer->definition->kind;

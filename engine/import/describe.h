@@ -2,6 +2,9 @@
 
 #include "engine/import/importer.h"
 
+/* For an exported program or TorchScript: takes its first output for class scores, if it can be. */
+void describe_program_outputs(struct importer *importer);
+
 /* A model takes rows if brine.json has columns, which engine/prep reads later. */
 void describe_row_task(struct importer *importer);
 

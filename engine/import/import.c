@@ -17,6 +17,7 @@
 #include "engine/import/settings/batching.h"
 #include "engine/import/settings/labels.h"
 #include "engine/import/signature.h"
+#include "engine/import/torchscript/torchscript.h"
 #include "engine/import/tower_definitions.h"
 #include "engine/import/triton/declared_shapes.h"
 
@@ -209,6 +210,7 @@ static void build_from_weights(struct importer *importer)
 static void (*const importers[])(struct importer *importer) = {
     [IMPORTER_OF_WEIGHTS] = build_from_weights,
     [IMPORTER_OF_EXPORTS] = build_from_export,
+    [IMPORTER_OF_TORCHSCRIPT] = torchscript_import,
 };
 
 static void define_model(struct importer *importer)

@@ -94,7 +94,6 @@ Test(zip, two_checkpoints_in_one_zip_are_refused)
 Test(zip, pytorch_programs_are_named)
 {
     static const char *const cases[][2] = {
-        {"m/constants.pkl", "TorchScript"},
         {"MAR-INF/MANIFEST.json", "TorchServe archive"},
         {"m/.data/extern_modules", "torch.package"},
     };

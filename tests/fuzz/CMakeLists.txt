@@ -1,4 +1,4 @@
-add_library(brine_fuzz_support STATIC checkpoints.c target.c)
+add_library(brine_fuzz_support STATIC models/checkpoints.c target.c)
 target_link_libraries(brine_fuzz_support PUBLIC brine_import PkgConfig::JANSSON)
 
 # brine_fuzz_target(NAME SEEDS pattern... LIBRARIES target...) makes the program fuzz_NAME, and a
@@ -65,7 +65,14 @@ foreach(archive ${archives})
        PATTERNS */models/model.json)
 endforeach()
 brine_fuzz_target(exported_program SEEDS ${programs}/*/*/models/model.json LIBRARIES brine_serving)
-target_sources(fuzz_exported_program PRIVATE json_mutator.c)
+target_sources(fuzz_exported_program PRIVATE json_mutator.c models/served_files.c)
+
+set(scripts ${CMAKE_CURRENT_BINARY_DIR}/scripts)
+file(ARCHIVE_EXTRACT INPUT ${models}/served/torchscript_language/model.pt DESTINATION ${scripts}
+     PATTERNS */code/__torch__.py)
+brine_fuzz_target(torchscript SEEDS ${scripts}/*/code/__torch__.py LIBRARIES brine_serving)
+target_sources(fuzz_torchscript PRIVATE models/served_files.c)
+target_compile_definitions(fuzz_torchscript PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
 set(tokenizers ${PROJECT_SOURCE_DIR}/tests/data/tokenizers)
 brine_fuzz_target(text SEEDS ${tokenizers}/sample.txt LIBRARIES brine_test_tokenizers)

@@ -2,29 +2,12 @@
 #include "engine/checkpoint/contents.h"
 #include "engine/checkpoint/pt2/python_json.h"
 #include "engine/checkpoint/pt2/tensor_meta.h"
-#include "engine/graph/passes/batch_rows.h"
-#include "engine/graph/passes/passes.h"
 #include "engine/import/files/model_files.h"
-#include "engine/serving/signature_check.h"
-#include "tests/engine/whole_run.h"
-#include "tests/fuzz/target.h"
-
-#include <stdlib.h>
-#include <string.h>
+#include "tests/fuzz/models/checkpoints.h"
 
 enum {
     MAX_STORED_TENSORS = 256
 };
-
-static bool create_zeros(struct tensor *tensor, enum dtype dtype, struct shape shape)
-{
-    struct error error;
-    if (!TENSOR_CREATE(tensor, dtype, shape, "the fuzzer", &error)) {
-        return false;
-    }
-    memset(tensor_data(tensor), 0, tensor_size_bytes(tensor));
-    return true;
-}
 
 static const char *member_text(const json_t *object, const char *key)
 {
@@ -62,94 +45,6 @@ static void make_stored_tensors(struct checkpoint *checkpoint)
     }
 }
 
-struct served {
-    const struct model_definition *definition;
-    struct runner *runner;
-    struct worker worker;
-};
-
-static void run(struct served *served, const struct tensor *inputs)
-{
-    struct error error = {0};
-    struct bundle *outputs = runner_run(served->runner, &served->worker, inputs, 0, &error);
-    if (outputs) {
-        REQUIRE(outputs->output_count == served->definition->signature.output_count);
-    } else {
-        require_refusal(&error);
-    }
-    bundle_release(outputs);
-}
-
-/* At the example's shapes, or with `free_size` on every free axis if that is not 0. */
-static void send_request(struct served *served, int64_t free_size)
-{
-    const struct model_definition *definition = served->definition;
-    const struct model_signature *signature = &definition->signature;
-    struct tensor inputs[MAX_MODEL_INPUTS] = {0};
-    bool is_made = true;
-    for (size_t i = 0; is_made && i < signature->input_count; i++) {
-        struct shape shape = definition->sample_shapes[i];
-        for (int axis = 0; free_size && axis < shape.rank; axis++) {
-            bool is_free = signature->inputs[i].shape.dims[axis] == FREE_DIMENSION;
-            shape.dims[axis] = is_free ? free_size : shape.dims[axis];
-        }
-        is_made = create_zeros(&inputs[i], signature->inputs[i].dtype, shape);
-    }
-    struct error error;
-    if (is_made && signature_check_sizes(definition, inputs, &error)) {
-        run(served, inputs);
-    }
-    for (size_t i = 0; i < signature->input_count; i++) {
-        tensor_release(&inputs[i]);
-    }
-}
-
-static bool prove_batching(const struct model_definition *definition, struct error *error)
-{
-    struct tensor samples[MAX_MODEL_INPUTS];
-    for (size_t i = 0; i < definition->signature.input_count; i++) {
-        const struct tensor_signature *input = &definition->signature.inputs[i];
-        if (input->shape.rank == 0 || input->shape.dims[0] != FREE_DIMENSION) {
-            return true;
-        }
-        samples[i] = tensor_layout(input->dtype, definition->sample_shapes[i]);
-    }
-    bool keeps_apart;
-    return graph_keeps_rows_apart(definition->graph, samples, &keeps_apart, error);
-}
-
-static bool send_requests(const struct model_definition *definition, struct error *error)
-{
-    static struct backend *backend;
-    backend = backend ? backend : cpu_backend_create(1, error);
-    REQUIRE(backend);
-    struct served served = {
-        .definition = definition,
-        .runner = runner_create(backend, definition->graph, "model", error),
-        .worker.arena.memory = backend->memory,
-    };
-    if (!served.runner) {
-        return false;
-    }
-    send_request(&served, 0);
-    send_request(&served, 1);
-    runner_destroy(served.runner);
-    arena_release(&served.worker.arena);
-    return true;
-}
-
-static void serve(struct checkpoint *checkpoint)
-{
-    struct error error = {0};
-    struct model_definition *definition =
-        import_model(&(struct model_files){.checkpoint = checkpoint}, &error);
-    if (!definition || !graph_optimise(definition->graph, &error) ||
-        !prove_batching(definition, &error) || !send_requests(definition, &error)) {
-        require_refusal(&error);
-    }
-    model_definition_destroy(definition);
-}
-
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size_bytes)
 {
     struct error error = {0};
@@ -161,7 +56,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size_bytes)
     };
     if (checkpoint.program) {
         make_stored_tensors(&checkpoint);
-        serve(&checkpoint);
+        serve_files(&(struct model_files){.checkpoint = &checkpoint});
     } else {
         require_refusal(&error);
     }

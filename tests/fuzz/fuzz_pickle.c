@@ -1,7 +1,7 @@
 /* A bare pickle, whose storages are all taken to exist and hold zeros. */
 #include "engine/checkpoint/pickle/pickle.h"
 #include "engine/checkpoint/torch/tensor_walk.h"
-#include "tests/fuzz/checkpoints.h"
+#include "tests/fuzz/models/checkpoints.h"
 
 #include <string.h>
 

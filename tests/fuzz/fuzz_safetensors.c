@@ -1,4 +1,4 @@
-#include "tests/fuzz/checkpoints.h"
+#include "tests/fuzz/models/checkpoints.h"
 
 #include <stdlib.h>
 #include <string.h>

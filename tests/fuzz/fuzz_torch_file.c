@@ -1,5 +1,5 @@
 /* Whole torch.save files, zip or legacy. */
-#include "tests/fuzz/checkpoints.h"
+#include "tests/fuzz/models/checkpoints.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -81,9 +81,6 @@ Test(advice, each_kind_of_file_is_loaded_in_its_own_way)
     expect_contains(advice_for(refused_path("sequential_state")), "torch.nn.Sequential()");
     expect_contains(advice_for(refused_path("custom_class")), "weights_only=False");
     cr_expect_null(strstr(advice_for(refused_path("extra_weight")), "weights_only=False"));
-    expect_contains(advice_for(EDIT_ZIP(refused_path("sequential_state"), "byteorder",
-                                        .new_name = "m/constants.pkl")),
-                    "torch.jit.load(");
     /* torchvision's own ResNet would take these weights, and leave out the softmax. */
     cr_expect_null(strstr(advice_for(refused_path("softmax_after")), "list_models"));
 }

@@ -75,6 +75,10 @@ class Server:
             return False
         return response.status == 200
 
+    def input_names(self, model: str) -> list[str]:
+        self.connection.request("GET", f"/v2/models/{model}")
+        return [each["name"] for each in json.load(self.connection.getresponse())["inputs"]]
+
     def post(self, model: str, request: Request) -> dict[str, Array]:
         headers = {JSON_LENGTH_HEADER: str(request.json_bytes)}
         self.connection.request("POST", f"/v2/models/{model}/infer", request.body, headers)

@@ -128,7 +128,8 @@ static bool push_call(struct machine *machine, size_t operand_count, pickle_call
     if (!pop(machine, operand_count, &operands)) {
         return false;
     }
-    if (operands.items[1]->kind != OBJECT_SEQUENCE) {
+    /* TorchScript calls an enum on a bare value. */
+    if (operands.items[1]->kind != OBJECT_SEQUENCE && !machine->contents->checkpoint.script) {
         return FAIL_DAMAGED(machine, "a call's arguments are not a tuple");
     }
     return push(machine,

@@ -94,6 +94,10 @@ struct object *pickle_call(struct contents *contents, struct object *callable,
         arguments->item_count > 0) {
         return make_compiled_module(contents, callable, arguments, error);
     }
+    /* TorchScript wraps a list or a dict in a call that only gives it a static type. */
+    if (starts_with(callable->text, "torch.jit._pickle.") && arguments->item_count > 0) {
+        return arguments->items[0];
+    }
     const struct container_class *container = FIND_NAMED(callable->text, container_classes);
     /* torch.return_types are the tuples that topk and max return. */
     if (container || starts_with(callable->text, "torch.return_types.")) {

@@ -4,6 +4,7 @@
 #include "engine/core/allocate.h"
 #include "engine/core/text/patterns.h"
 
+#include <stdio.h>
 #include <string.h>
 
 struct walk {
@@ -88,6 +89,13 @@ static bool visit_wrapped_dict(struct walk *walk, const struct object *instance)
                            (!object_is(data, OBJECT_DICT) || visit_children(walk, data)));
 }
 
+/* An object of TorchScript keeps its tensors and submodules among its other attributes. */
+static bool visit_script_state(struct walk *walk, const struct object *instance)
+{
+    return !walk->contents->checkpoint.script || !instance->state ||
+           visit_children(walk, instance->state);
+}
+
 /* An object that points back to its parent or owner is ordinary, and everything in the loop is
  * listed without going round it. A loop of bare dicts and lists is refused. */
 static bool check_loop(const struct walk *walk, size_t first_level)
@@ -122,7 +130,7 @@ static bool visit_container(struct walk *walk, const struct object *container)
     }
     walk->ancestors[walk->depth++] = container;
     bool is_listed = visit_children(walk, container) && visit_module_members(walk, container) &&
-                     visit_wrapped_dict(walk, container);
+                     visit_wrapped_dict(walk, container) && visit_script_state(walk, container);
     walk->depth--;
     return is_listed;
 }
@@ -152,4 +160,20 @@ bool torch_list_tensors(struct contents *contents, const struct object *root, st
     struct walk walk = {.contents = contents, .error = error};
     contents->checkpoint.root = root;
     return visit(&walk, root);
+}
+
+bool torch_list_script_constants(struct contents *contents, const struct object *constants,
+                                 struct error *error)
+{
+    struct walk walk = {.contents = contents, .depth = 1, .error = error};
+    walk.ancestors[0] = constants;
+    bool ok = true;
+    for (size_t i = 0; ok && i < constants->item_count; i++) {
+        char name[sizeof "CONSTANTS.c" + 20];
+        int length = snprintf(name, sizeof name, "CONSTANTS.c%zu", i);
+        struct object key = {OBJECT_STRING, .text = name, .text_bytes = (size_t)length};
+        walk.parts[0] = (struct name_part){&key, i};
+        ok = visit(&walk, constants->items[i]);
+    }
+    return ok;
 }

@@ -11,15 +11,6 @@
 
 static const char pickle_name[] = "data.pkl";
 
-struct torch_zip {
-    struct contents *contents;
-    struct archive *archive;
-    const char *label;
-    const char *folder; /* empty, or ends with a slash */
-    const struct object *root;
-    bool is_big_endian;
-};
-
 static bool find_folder(struct torch_zip *file, struct error *error)
 {
     const struct archive *archive = file->archive;
@@ -78,20 +69,23 @@ bool torch_zip_read_byte_order(struct contents *contents, struct archive *archiv
                      archive_stream(archive, &entry, consume_byte_order, is_big_endian, error)));
 }
 
-static bool read_pickle(struct torch_zip *file, struct error *error)
+const struct object *torch_zip_read_pickle(struct torch_zip *file, const char *stem,
+                                           struct error *error)
 {
     const char *path =
-        region_format(&file->contents->region, error, "%s%s", file->folder, pickle_name);
+        region_format(&file->contents->region, error, "%s%s.pkl", file->folder, stem);
     struct archive_entry entry;
-    return path && archive_find(file->archive, path, &entry, error) &&
-           archive_stream(file->archive, &entry, consume_pickle, file, error);
+    bool is_read = path && archive_find(file->archive, path, &entry, error) &&
+                   archive_stream(file->archive, &entry, consume_pickle, file, error);
+    return is_read ? file->root : NULL;
 }
 
-static bool find_storage(struct torch_zip *file, struct storage *storage, struct error *error)
+static bool find_storage(struct torch_zip *file, const char *stem, struct storage *storage,
+                         struct error *error)
 {
     struct archive_entry *entry = &storage->entry;
-    storage->path = region_format(&file->contents->region, error, "%s%sdata/%s", file->label,
-                                  file->folder, storage->key);
+    storage->path = region_format(&file->contents->region, error, "%s%s%s/%s", file->label,
+                                  file->folder, stem, storage->key);
     if (!storage->path ||
         !archive_find(file->archive, storage->path + strlen(file->label), entry, error)) {
         return false;
@@ -105,12 +99,12 @@ static bool find_storage(struct torch_zip *file, struct storage *storage, struct
     return true;
 }
 
-static bool read_storages(struct torch_zip *file, struct error *error)
+bool torch_zip_read_storages(struct torch_zip *file, const char *stem, struct error *error)
 {
     struct storage *first = file->contents->file_storages;
     bool ok = true;
     for (struct storage *storage = first; ok && storage; storage = storage->next) {
-        ok = find_storage(file, storage, error);
+        ok = find_storage(file, stem, storage, error);
     }
     ok = ok && contents_read_storages(file->contents, file->archive, error);
     for (struct storage *each = first; ok && file->is_big_endian && each; each = each->next) {
@@ -119,14 +113,21 @@ static bool read_storages(struct torch_zip *file, struct error *error)
     return ok;
 }
 
+bool torch_zip_read_data(struct torch_zip *file, struct error *error)
+{
+    return find_folder(file, error) &&
+           torch_zip_read_byte_order(file->contents, file->archive, file->folder,
+                                     &file->is_big_endian, error) &&
+           torch_zip_read_pickle(file, "data", error) &&
+           torch_zip_read_storages(file, "data", error) &&
+           torch_list_tensors(file->contents, file->root, error);
+}
+
 bool torch_zip_read_nested(struct contents *contents, struct archive *archive, const char *label,
                            struct error *error)
 {
     struct torch_zip file = {contents, archive, .label = label};
-    return find_folder(&file, error) &&
-           torch_zip_read_byte_order(contents, archive, file.folder, &file.is_big_endian, error) &&
-           read_pickle(&file, error) && read_storages(&file, error) &&
-           torch_list_tensors(contents, file.root, error);
+    return torch_zip_read_data(&file, error);
 }
 
 bool torch_zip_read(struct contents *contents, const struct source_file *file, struct error *error)

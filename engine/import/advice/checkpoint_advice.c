@@ -370,20 +370,20 @@ void advise_checkpoint(struct script *script)
     script_export_batches(script);
 }
 
-/* PyTorch's converter fixes every size. */
+/* For a module that was saved in training mode. */
 void advise_torchscript(struct script *script)
 {
     script_copy_snapshot(script);
     script_begin_python(script);
+    struct word path = python_text(script, script->weights_path.text);
     say(script,
-        "import torch\n"
-        "from torch._export.converter import TS2EPConverter\n"
-        "scripted = torch.jit.load(%s, map_location=\"cpu\").eval()\n"
-        "example = torch.randn(eval(input(\"The shape of its input, such as [1, 3, 224, 224]: "
-        "\")))\n"
-        "program = TS2EPConverter(scripted, (example,)).convert()\n",
-        python_text(script, script->files->weights_path).text);
-    script_save_program(script);
+        "import os, torch\n"
+        "model = torch.jit.load(%s, map_location=\"cpu\").eval()\n"
+        "os.rename(%s, %s + \".old\")\n"
+        "model.save(%s)\n",
+        path.text, path.text, path.text, path.text);
+    script_end_python(script);
+    script_serve(script, script->path.text);
 }
 
 void advise_program(struct script *script)

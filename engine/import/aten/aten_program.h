@@ -30,6 +30,8 @@ struct aten_variable {
     const struct aten_size *sizes;
     const struct aten_size *strides;
     struct aten_size offset;
+    /* For a result with no strides: it is known to share the memory of the first argument. */
+    bool is_view;
 };
 
 enum aten_argument_type {

@@ -51,8 +51,7 @@ static void run_lowering(struct aten *aten)
     bind_results(aten);
 }
 
-/* The survey has made sure that the call has a lowering. */
-static void lower_call(struct aten *aten, const struct aten_call *source)
+void aten_lower_call(struct aten *aten, const struct aten_call *source)
 {
     struct builder *ir = aten->ir;
     const struct aten_variable *first = aten_as_variable(aten_item(source->results, 0));
@@ -106,7 +105,7 @@ struct symbol **aten_lower_calls(struct aten *aten, const struct aten_graph *gra
     const bool *is_live = aten_find_live_calls(aten, graph);
     for (size_t n = 0; !aten->ir->failed && n < graph->call_count; n++) {
         if (is_live[n]) {
-            lower_call(aten, &graph->calls[n]);
+            aten_lower_call(aten, &graph->calls[n]);
         }
     }
     struct symbol **outputs = SCRATCH(aten, struct symbol *, graph->outputs.count);

@@ -59,6 +59,9 @@ bool declared_as_view(enum sharing sharing, const struct aten_variable *source,
     if (sharing == SHARES_NOTHING || sharing == SHARES_MEMORY) {
         return sharing == SHARES_MEMORY;
     }
+    if (result->is_view) {
+        return true;
+    }
     if (sharing == SHARES_IF_UNCHANGED) {
         bool is_same = source->strides && result->strides && source->dtype == result->dtype &&
                        source->rank == result->rank;

@@ -1,6 +1,7 @@
 #include "engine/import/exported/outputs.h"
 
 #include "engine/core/text/patterns.h"
+#include "engine/import/describe.h"
 #include "engine/import/exported/pytree.h"
 #include "engine/import/signature.h"
 
@@ -8,11 +9,6 @@
 
 static const char *const state_outputs[] = {"buffer_mutation", "parameter_mutation", NULL};
 static const char *const training_outputs[] = {"gradient_to_*", "loss_output", NULL};
-
-/* A model with such an output has no classes: any labels in its config.json are placeholders. */
-static const char *const unlabelled_outputs[] = {
-    "*hidden_state*", "*embed*", "pooler_output", "start_logits", NULL,
-};
 
 /* NULL on failure. */
 static const struct name *name_results(struct program_reader *program, size_t *count)
@@ -207,9 +203,5 @@ void exported_build_outputs(struct program_reader *program, const struct program
     if (!has_failed(importer)) {
         check_outputs(importer, outputs);
     }
-    const struct tensor_signature *first = &signature->outputs[0];
-    if (first->dtype == DTYPE_FP32 && first->shape.rank > 0 &&
-        !matches_any(first->name, unlabelled_outputs)) {
-        importer->definition->kind.gives = GIVES_LABELS;
-    }
+    describe_program_outputs(importer);
 }

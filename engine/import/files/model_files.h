@@ -16,6 +16,12 @@ struct side_prefixes {
     bool uses_general;      /* the files under `general` are this model's, and no other's */
 };
 
+/* What the code that served a TorchScript file did with it. Zeroed if there is none. */
+struct script_usage {
+    struct shape input_shape; /* of its first input, with FREE_DIMENSION; rank 0 if unknown */
+    bool calls_eval;          /* so a module that was saved in training mode ran in eval mode */
+};
+
 struct model_files {
     struct region region;
     struct model_location location; /* its strings are borrowed */
@@ -46,6 +52,7 @@ struct model_files {
     const char *labels_name;  /* the name of the file that has the labels, for messages */
     bool has_doubtful_labels; /* the labels lie beside several models' weights */
     bool names_weights_twice; /* config.pbtxt names them too, but brine.json outranks it */
+    struct script_usage script_usage;
     /* A fault in any file but the weights, kept for import_model() so that the tensors can still be
      * listed. Its code is ERROR_NONE when there is none. */
     struct error side_file_error;

@@ -59,7 +59,7 @@ void import_batching(struct importer *importer)
     struct batching *batching = &importer->definition->batching;
 
     const json_t *independence = json_object_get(settings, "rows_are_independent");
-    batching->is_off =
+    batching->is_off |=
         settings ? json_is_false(settings) || json_is_false(independence) : declared_size == 0;
     bool is_declared_on = declared_size > 0 || (declared_size != 0 && declared_delay_us > 0);
     if (settings && (batching->is_off ? is_declared_on : declared_size == 0)) {

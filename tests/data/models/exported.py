@@ -280,7 +280,7 @@ def required_mask() -> None:
 
 
 def converted_torchscript() -> None:
-    """As Brine's refusal of a TorchScript file advises."""
+    """By PyTorch's own converter."""
     from torch._export.converter import TS2EPConverter
 
     model = nn.Sequential(nn.Linear(3, 4), nn.ReLU(), nn.Linear(4, 2)).eval()

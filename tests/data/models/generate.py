@@ -33,7 +33,7 @@ def remove_models() -> None:
     for folder in (SERVED, EXPECTED, REFUSED):
         folder.mkdir(exist_ok=True)
         for path in folder.iterdir():
-            if not path.name.startswith("exported_"):
+            if not path.name.startswith(("exported_", "torchscript_")):
                 shutil.rmtree(path) if path.is_dir() else path.unlink()
 
 

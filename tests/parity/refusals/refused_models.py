@@ -297,16 +297,18 @@ def compress(_: nn.Module) -> str:
     return "mine.pt.gz"
 
 
-def trace(model: nn.Module) -> str:
-    torch.jit.trace(model, torch.randn(2, 6)).save("traced.pt")
-    return "traced.pt"
-
-
 def exported_in_training() -> Case:
     model = import_written("nets", OWN_CLASSES).Noisy()
     torch.export.save(torch.export.export(model, (torch.randn(2, 4),)), "mine.pt2")
     request = torch.randn(3, 4)
     return Case("mine.pt2", request, model.eval()(request), ["nets.Noisy()"])
+
+
+def scripted_in_training() -> Case:
+    model = nn.Sequential(nn.Linear(4, 2), nn.Dropout())
+    torch.jit.script(model).save("mine.pt")
+    request = torch.randn(3, 4)
+    return Case("mine.pt", request, model.eval()(request))
 
 
 class Heaviside(nn.Module):
@@ -430,7 +432,7 @@ CASES: dict[str, Callable[[], Case]] = {
     "gzip": partial(whole_mlp, compress),
     "tar": partial(whole_mlp, lambda _: shutil.make_archive("model", "gztar", "mine")),
     "zip": partial(whole_mlp, lambda _: shutil.make_archive("model", "zip", "mine")),
-    "torchscript": partial(whole_mlp, trace, "[3, 6]"),
     "exported_in_training": exported_in_training,
+    "scripted_in_training": scripted_in_training,
     "exported_rare_operator": exported_rare_operator,
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "engine/checkpoint/file_formats.h"
+#include "engine/import/import.h"
 #include "tests/fuzz/target.h"
 
 /* A file in memory that holds these bytes until the next call. */
@@ -12,3 +13,7 @@ void use_checkpoint(struct checkpoint *checkpoint);
 
 /* Reads the bytes as a file of weights, in whichever format they are, and uses it. */
 void read_and_use_file(const uint8_t *data, size_t size_bytes);
+
+/* served_files.c has these two. The second imports, optimises and plans a model, and runs it. */
+bool create_zeros(struct tensor *tensor, enum dtype dtype, struct shape shape);
+void serve_files(const struct model_files *files);

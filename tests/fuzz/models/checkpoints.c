@@ -1,4 +1,4 @@
-#include "tests/fuzz/checkpoints.h"
+#include "tests/fuzz/models/checkpoints.h"
 
 #include "engine/checkpoint/tensor_stats.h"
 #include "engine/core/allocate.h"
