@@ -137,13 +137,7 @@ int grpc_reply_send_data(nghttp2_session *session, nghttp2_frame *frame,
     struct grpc_call *call = TAILQ_FIRST(&stream->calls);
     write_frame(&connection->channel, span_at(frame_header, FRAME_HEADER_BYTES), call, size_bytes);
     if (call->sent_bytes == PREFIX_BYTES + message_bytes(call)) {
-        grpc_call_end(call);
-        stream->reply_start_ns = 0;
-        if (stream->method->kind == METHOD_UNARY) {
-            grpc_reply_end(stream, NULL);
-        } else {
-            grpc_stream_advance(stream);
-        }
+        grpc_stream_note_sent(stream);
     }
     connection->awaits_room = channel_is_congested(&connection->channel);
     return connection->awaits_room ? NGHTTP2_ERR_PAUSE : 0;
@@ -189,7 +183,7 @@ static void submit_failure(struct grpc_stream *stream, const struct error *error
     grpc_format_message(message, error->message);
     grpc_format_details(details, error, call ? call->request_id : NULL,
                         stream->loop->service->options->hides_error_locations);
-    add_header(&list, "grpc-status", status, NGHTTP2_NV_FLAG_NONE);
+    add_unique(&list, "grpc-status", status);
     add_unique(&list, "grpc-message", message);
     add_unique(&list, "brine-error", details);
     submit_status(stream, &list);

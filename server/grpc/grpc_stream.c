@@ -8,7 +8,9 @@
 
 enum {
     /* A connection's streams share these. Each can always have one. */
-    MAX_OPEN_CALL_COUNT = 256
+    MAX_OPEN_CALL_COUNT = 256,
+    LEAST_CALL_LIMIT = 2,
+    FIRST_CALL_LIMIT = 4,
 };
 
 struct grpc_stream *grpc_stream_open(struct grpc_connection *connection, int32_t id)
@@ -18,6 +20,7 @@ struct grpc_stream *grpc_stream_open(struct grpc_connection *connection, int32_t
         stream->loop = connection->loop;
         stream->connection = connection;
         stream->id = id;
+        stream->call_limit = FIRST_CALL_LIMIT;
         stream->held.purpose = "a request's body";
         stream->intake_start_ns = connection->idle_start_ns = host_monotonic_ns();
         TAILQ_INIT(&stream->calls);
@@ -159,8 +162,11 @@ static bool can_take(const struct grpc_stream *stream)
     if (stream->is_over || stream->left_bytes > 0) {
         return !stream->is_over && !(stream->receiving && stream->receiving->is_suspended);
     }
+    size_t count = stream->call_count;
     return stream->start_bytes > 0 || stream->method->kind != METHOD_STREAM ||
-           stream->call_count * stream->connection->stream_count < MAX_OPEN_CALL_COUNT;
+           (count < stream->call_limit &&
+            count < (size_t)stream->loop->service->options->max_queue_request_count &&
+            count * stream->connection->stream_count < MAX_OPEN_CALL_COUNT);
 }
 
 /* Returns what could not be taken. The client may send as much again as was. */
@@ -225,6 +231,32 @@ void grpc_stream_advance(struct grpc_stream *stream)
         end_intake(stream);
     }
     grpc_reply_offer(stream);
+}
+
+/* The limit doubles with each round of quick answers, so waits may reach twice what counts as
+ * quick. That is still well short of what admission refuses. */
+static void adapt_call_limit(struct grpc_stream *stream, const struct call *answered)
+{
+    uint64_t quick_ns = answered->service->options->max_queue_wait_seconds * NS_PER_SECOND / 4;
+    bool is_quick = host_monotonic_ns() - answered->arrival_ns < quick_ns;
+    if (!is_quick || (answered->has_failed && answered->error.code == ERROR_OVERLOADED)) {
+        stream->call_limit = MAX(stream->call_limit - 1, LEAST_CALL_LIMIT);
+    } else if (stream->call_count >= stream->call_limit && !answered->has_failed) {
+        stream->call_limit++;
+    }
+}
+
+void grpc_stream_note_sent(struct grpc_stream *stream)
+{
+    struct grpc_call *call = TAILQ_FIRST(&stream->calls);
+    adapt_call_limit(stream, &call->call);
+    grpc_call_end(call);
+    stream->reply_start_ns = 0;
+    if (stream->method->kind == METHOD_UNARY) {
+        grpc_reply_end(stream, NULL);
+    } else {
+        grpc_stream_advance(stream);
+    }
 }
 
 void grpc_stream_resume(struct grpc_call *call)

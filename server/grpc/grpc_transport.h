@@ -88,6 +88,8 @@ struct grpc_stream {
     atomic_bool is_over; /* no more is read or sent; any thread may read this */
     TAILQ_HEAD(, grpc_call) calls;
     size_t call_count;
+    size_t
+        call_limit; /* follows how fast they are answered, so that a stream never floods a model */
 
     /* The message that is arriving. */
     char start[PREFIX_BYTES + PREVIEW_BYTES];
@@ -170,6 +172,9 @@ void grpc_stream_receive(struct grpc_stream *stream, struct span bytes);
 
 /* Takes what is held, and offers what is answered. Call it after anything else has changed. */
 void grpc_stream_advance(struct grpc_stream *stream);
+
+/* Ends the first call, whose reply has gone out, and goes on. */
+void grpc_stream_note_sent(struct grpc_stream *stream);
 void grpc_stream_review(struct grpc_stream *stream, uint64_t now_ns);
 
 /* Each may free the stream. */

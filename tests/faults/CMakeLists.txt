@@ -7,7 +7,7 @@ add_library(brine_injector MODULE $<TARGET_OBJECTS:brine_injector_objects>)
 
 brine_test(faults
   SOURCES subject.c sweep.c test_cycles.c test_engine.c test_http.c
-  LIBRARIES brine_injector_objects brine_api brine_test_rig brine_test_server PkgConfig::LIBZIP
+  LIBRARIES brine_injector_objects brine_api brine_test_rig brine_test_rpc PkgConfig::LIBZIP
             PkgConfig::ZLIB)
 target_compile_definitions(test_faults PRIVATE INJECTOR_MODULE="$<TARGET_FILE:brine_injector>")
 add_dependencies(test_faults brine_injector)

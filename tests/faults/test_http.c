@@ -1,6 +1,7 @@
 /* Allocations fail in the real server, which has the injector preloaded. */
 #include "tests/faults/subject.h"
 #include "tests/faults/sweep.h"
+#include "tests/server/grpc/rpc.h"
 #include "tests/server/harness/digits.h"
 #include "tests/server/harness/program.h"
 #include "tests/server/harness/tasks.h"
@@ -47,15 +48,12 @@ static void start(void)
 
 TestSuite(http, .init = start, .fini = scratch_remove, .timeout = SWEEP_HANG_SECONDS);
 
-static bool send_request(struct error *error)
+/* Returns false. */
+static bool read_failure(const char *text, bool has_right_status, struct error *error)
 {
-    response = fetch(request);
-    if (response->status == 200) {
-        return true;
-    }
-    json_t *body = json_loads(response->body, 0, NULL);
-    bool is_right = response->status == 503 && !strcmp(text_at(body, "code"), "allocation_failed");
-    RAISE(error, is_right ? ERROR_ALLOCATION_FAILED : ERROR_LOGIC, "%s", response->body);
+    json_t *body = json_loads(text, JSON_DISABLE_EOF_CHECK, NULL);
+    bool is_right = has_right_status && !strcmp(text_at(body, "code"), "allocation_failed");
+    RAISE(error, is_right ? ERROR_ALLOCATION_FAILED : ERROR_LOGIC, "%s", text);
     error->device.kind = strcmp(text_at(body, "device"), "cpu") == 0 ? DEVICE_CPU : DEVICE_NONE;
     static char function[64];
     snprintf(function, sizeof function, "%s",
@@ -66,6 +64,12 @@ static bool send_request(struct error *error)
     }
     json_decref(body);
     return false;
+}
+
+static bool send_request(struct error *error)
+{
+    response = fetch(request);
+    return response->status == 200 || read_failure(response->body, response->status == 503, error);
 }
 
 static void expect_answer(void)
@@ -326,5 +330,59 @@ Test(http_tasks, reload_with_a_chat_template)
 {
     SERVE(scratch_path("models").text, ANSWER_MODEL("chat_embedder"), "--model-control");
     SWEEP(expect_chat_to_answer, .path = "/v2/repository/models/chat_embedder/load", .body = "{}");
+    server_stop();
+}
+
+TestSuite(grpc, .init = preload_injector, .fini = scratch_remove, .timeout = SWEEP_HANG_SECONDS);
+
+static const char *method;
+static struct bytes message;
+static struct rpc *rpc;
+
+static bool call_method(struct error *error)
+{
+    do {
+        rpc = rpc_open(method, ARGUMENTS("grpc-encoding", "gzip"));
+        rpc_send_bytes(rpc, message);
+        rpc_finish_sending(rpc);
+        rpc_await_end(rpc);
+    } while (rpc->is_refused);
+    const char *details = strstr(rpc->headers, "brine-error: ");
+    return !details ||
+           read_failure(strchr(details, '{'), strstr(rpc->headers, "grpc-status: 8\n"), error);
+}
+
+static void check_call(bool has_succeeded)
+{
+    static struct bytes usual;
+    if (has_succeeded && !strcmp(method, INFERENCE "ModelInfer")) {
+        expect_digits_call(rpc, COMPRESSED_BATCH_SIZE);
+    } else if (has_succeeded) {
+        usual = usual.data ? usual : rpc->received;
+        cr_assert_eq(rpc->received.size_bytes, usual.size_bytes, "%s", sweep_round());
+        cr_expect_arr_eq(rpc->received.data, usual.data, usual.size_bytes, "%s", sweep_round());
+    }
+    discard_log();
+}
+
+Test(grpc, infer_and_config)
+{
+    SERVE_GRPC(DIGITS_FOLDER);
+    Inference__ModelInferRequest__ParametersEntry entry =
+        INFERENCE__MODEL_INFER_REQUEST__PARAMETERS_ENTRY__INIT;
+    entry.key = "mine";
+    Inference__ModelInferRequest *inference = digits_message(COMPRESSED_BATCH_SIZE);
+    inference->id = "a";
+    inference->n_parameters = 1;
+    inference->parameters = (void *)(void *[]){&entry};
+    method = INFERENCE "ModelInfer";
+    message = framed(gzipped(pack(&inference->base)), 1);
+    sweep_run((struct sweep){injector, false, call_method, check_call});
+
+    Inference__ModelConfigRequest config = INFERENCE__MODEL_CONFIG_REQUEST__INIT;
+    config.name = "digits";
+    method = INFERENCE "ModelConfig";
+    message = framed(pack(&config.base), 0);
+    sweep_run((struct sweep){injector, false, call_method, check_call});
     server_stop();
 }

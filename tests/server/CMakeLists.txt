@@ -39,9 +39,12 @@ brine_test(peers
 
 brine_test(predict_command SOURCES cli/test_predict_command.c LIBRARIES brine_server brine_test_server)
 
+add_library(brine_test_rpc STATIC grpc/rpc.c)
+target_link_libraries(brine_test_rpc PUBLIC brine_server brine_test_server PkgConfig::NGHTTP2)
+
 brine_test(grpc
-  SOURCES grpc/rpc.c grpc/test_grpc_inference.c grpc/test_grpc_methods.c grpc/test_grpc_operations.c
-  LIBRARIES brine_server brine_test_server PkgConfig::NGHTTP2)
+  SOURCES grpc/test_grpc_inference.c grpc/test_grpc_methods.c grpc/test_grpc_operations.c
+  LIBRARIES brine_test_rpc)
 
 brine_test(hub
   SOURCES hub/mock_hub.c hub/test_downloads.c hub/test_trainer_runs.c

@@ -9,6 +9,7 @@
 #include <criterion/criterion.h>
 #include <errno.h>
 #include <gnutls/gnutls.h>
+#include <netinet/tcp.h>
 #include <nghttp2/nghttp2.h>
 #include <sys/param.h>
 #include <unistd.h>
@@ -118,9 +119,10 @@ static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *
 
 static int on_close(nghttp2_session *session, int32_t id, uint32_t code, void *context)
 {
-    (void)code;
     (void)context;
-    ((struct rpc *)nghttp2_session_get_stream_user_data(session, id))->is_closed = true;
+    struct rpc *rpc = nghttp2_session_get_stream_user_data(session, id);
+    rpc->is_closed = true;
+    rpc->is_refused = code == NGHTTP2_REFUSED_STREAM;
     return 0;
 }
 
@@ -196,6 +198,7 @@ void rpc_connect(void)
     cr_assert_lt(client - clients, MAX_CONNECTION_COUNT);
     client->descriptor = socket_connect("127.0.0.1", rpc_port(), &error);
     cr_assert_geq(client->descriptor, 0, "%s", error.message);
+    setsockopt(client->descriptor, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     if (server.certificate.text[0]) {
         shake_hands();
     }
@@ -307,11 +310,16 @@ void *rpc_receive(struct rpc *rpc, const ProtobufCMessageDescriptor *type)
     return message;
 }
 
-void expect_status(struct rpc *rpc, int status, const char *words)
+void rpc_await_end(const struct rpc *rpc)
 {
     while (!rpc->is_closed) {
         exchange();
     }
+}
+
+void expect_status(struct rpc *rpc, int status, const char *words)
+{
+    rpc_await_end(rpc);
     char line[32];
     snprintf(line, sizeof line, "grpc-status: %d\n", status);
     expect_contains(rpc->headers, line);

@@ -35,6 +35,7 @@ struct rpc {
     size_t received_offset_bytes;
     bool was_compressed; /* the latest message */
     bool is_closed;
+    bool is_refused;         /* unseen, so that it may be repeated */
     char headers[16 * 1024]; /* and trailers, as lines of "name: value" */
 };
 
@@ -59,6 +60,8 @@ struct rpc *rpc_call(const char *path, const ProtobufCMessage *message, const ch
 
 /* Waits for the next message. */
 void *rpc_receive(struct rpc *rpc, const ProtobufCMessageDescriptor *type);
+
+void rpc_await_end(const struct rpc *rpc);
 
 /* Waits for the end of the stream. `words` are in its headers or trailers, or NULL. */
 void expect_status(struct rpc *rpc, int status, const char *words);

@@ -216,6 +216,25 @@ Test(inference, a_client_that_compresses_is_answered_in_kind)
     server_stop();
 }
 
+Test(inference, a_stream_is_held_back_instead_of_filling_the_queue)
+{
+    enum {
+        COUNT = 40,
+        ROW_COUNT = 50
+    };
+    SERVE_GRPC(DIGITS_FOLDER, "--max-queue-requests=3");
+    struct rpc *rpc = rpc_open(STREAM, NULL);
+    for (int i = 0; i < COUNT; i++) {
+        rpc_send(rpc, &digits_message(ROW_COUNT)->base);
+    }
+    for (int i = 0; i < COUNT; i++) {
+        const Inference__ModelStreamInferResponse *reply = next_reply(rpc);
+        cr_assert_str_empty(reply->error_message, "%s", reply->error_message);
+        expect_digits_message(reply->infer_response, ROW_COUNT);
+    }
+    server_stop();
+}
+
 Test(inference, a_stream_answers_in_order_and_outlives_a_failure)
 {
     enum {

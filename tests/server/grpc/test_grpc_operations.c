@@ -100,12 +100,6 @@ Test(operations, tls_carries_small_and_large_messages)
 Test(operations, a_deadline_or_a_cancellation_takes_a_request_out_of_its_queue)
 {
     serve_in_pairs("--max-queue-requests=1");
-    expect_status(infer_one(ARGUMENTS("grpc-timeout", "20m")), GRPC_DEADLINE_EXCEEDED, NULL);
-    await_metric(QUEUE_LENGTH, 0);
-    expect_status(rpc_open(STREAM, ARGUMENTS("grpc-timeout", "1n")), GRPC_DEADLINE_EXCEEDED,
-                  "deadline has passed");
-
-    double canceled_count = metric(FAILURES("CANCELED"));
     struct rpc *waiting = infer_one(ARGUMENTS("grpc-timeout", "99999999H"));
     await_metric(QUEUE_LENGTH, 1);
     /* The refusal comes before the tensors. */
@@ -113,8 +107,14 @@ Test(operations, a_deadline_or_a_cancellation_takes_a_request_out_of_its_queue)
     rpc_send_bytes(refused, (struct bytes){framed(pack(&digits_message(100)->base), 0).data, 600});
     expect_status(refused, GRPC_UNAVAILABLE, "\"code\":\"overloaded\"");
     rpc_cancel(waiting);
-    await_metric(FAILURES("CANCELED"), canceled_count + 1);
+    await_metric(FAILURES("CANCELED"), 1);
     cr_expect_eq(metric(QUEUE_LENGTH), 0);
+
+    expect_status(infer_one(ARGUMENTS("grpc-timeout", "20m")), GRPC_DEADLINE_EXCEEDED, NULL);
+    while (metric(QUEUE_LENGTH) > 0) {
+    }
+    expect_status(rpc_open(STREAM, ARGUMENTS("grpc-timeout", "1n")), GRPC_DEADLINE_EXCEEDED,
+                  "deadline has passed");
     cr_expect_eq(metric("nv_inference_exec_count" DIGITS_LABELS "}"), 0);
     server_stop();
 }
