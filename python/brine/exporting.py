@@ -135,4 +135,5 @@ def export_folder(
         f"{axis.name}, which stays {axis.size}: {reason}"
         for axis, reason in (fixed_axes | exporter.fixed_axes).items()
     ]
-    return Report(Path(folder), exporter.shapes, reasons, exporter.errors, exporter.notes + notes)
+    notes = exporter.notes + notes
+    return Report(Path(folder), exporter.shapes, exporter.limits, reasons, exporter.errors, notes)

@@ -12,13 +12,19 @@ class ExportError(ValueError):
 class Report:
     folder: Path
     shapes: dict[str, list[int]] = field(default_factory=dict)  # by input, with -1 for a free axis
+    limits: dict[tuple[str, int], int] = field(default_factory=dict)  # by input and free axis
     fixed_axes: list[str] = field(default_factory=list)  # each with its reason
     errors: dict[str, float] = field(default_factory=dict)  # relative L2, by the shapes checked
     notes: list[str] = field(default_factory=list)
 
+    def describe_size(self, name: str, index: int) -> str:
+        if (name, index) in self.limits:
+            return f"free up to {self.limits[name, index]}"
+        return "free" if self.shapes[name][index] < 0 else str(self.shapes[name][index])
+
     def __str__(self) -> str:
         lines = [
-            f"Takes {name} [{', '.join('free' if size < 0 else str(size) for size in shape)}]"
+            f"Takes {name} [{', '.join(self.describe_size(name, i) for i in range(len(shape)))}]"
             for name, shape in self.shapes.items()
         ]
         lines += [f"Could not free {axis}" for axis in self.fixed_axes]

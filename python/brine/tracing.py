@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from brine import command
-from brine.axes import Axis, resized
+from brine.axes import Axis, Place, resized
 from brine.example import Call, Tensors
 from brine.folder import PROGRAM_NAME, Stage
 from brine.model import fresh_copy
@@ -21,6 +21,7 @@ from brine.report import ExportError, summary_of
 
 # PyTorch's algebra on a free height and width can grow with each layer, and never end for a Swin.
 MOST_IMAGE_TRACING_SECONDS = 60
+BOUNDLESS_SIZE = 1_000_000
 
 
 class AxesError(ExportError):
@@ -76,6 +77,18 @@ def trace(model: nn.Module, call: Call, axes: list[Axis]) -> Any:
         return torch.export.export(module, example, dynamic_shapes=shapes, strict=False)
 
 
+def size_limits(program: Any, call: Call) -> dict[Place, int]:
+    """The largest size of each free axis that has one, as from a table of positions."""
+    values = {node.name: node.meta.get("val") for node in program.graph.nodes}
+    uppers = {str(symbol): sizes.upper for symbol, sizes in program.range_constraints.items()}
+    return {
+        (name, index): int(uppers[str(size)])
+        for name, key in zip(call.tensors, program.graph_signature.user_inputs, strict=True)
+        for index, size in enumerate(values[key].shape)
+        if uppers.get(str(size), BOUNDLESS_SIZE) < BOUNDLESS_SIZE
+    }
+
+
 def input_shapes(program: Any, call: Call) -> dict[str, list[int]]:
     """With -1 for a free axis."""
     values = {node.name: node.meta.get("val") for node in program.graph.nodes}
@@ -93,6 +106,7 @@ class Exporter:
     axes: list[Axis]  # those still thought to be free
     fixed_axes: dict[Axis, str] = field(default_factory=dict)  # with the reason
     shapes: dict[str, list[int]] = field(default_factory=dict)
+    limits: dict[Place, int] = field(default_factory=dict)
     errors: dict[str, float] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
@@ -129,6 +143,7 @@ class Exporter:
                 reason += ", as a branch or a size depends on a tensor's values: try torch.where"
             raise AxesError(reason, self.suspects()) from failure
         self.shapes = input_shapes(program, self.call)
+        self.limits = size_limits(program, self.call)
         specialised = [
             axis for axis in self.axes if all(self.shapes[key][at] >= 0 for key, at in axis.places)
         ]

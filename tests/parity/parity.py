@@ -42,11 +42,14 @@ def exported(subject: Subject, folder: Path) -> Subject:
         (folder / "brine.json").write_text('{"input_names": ["input"]}')
     with contextlib.redirect_stdout(sys.stderr):
         report = brine.export(subject.model, example.get("input", example), folder)
-    declared = next(iter(report.shapes.values()))
+    name, declared = next(iter(report.shapes.items()))
     requests = []
     for inputs in subject.requests:
         first = next(iter(inputs.values()))
-        if all(size in (-1, actual) for size, actual in zip(declared, first.shape, strict=True)):
+        if all(
+            declared[axis] in (-1, size) and size <= report.limits.get((name, axis), size)
+            for axis, size in enumerate(first.shape)
+        ):
             if "attention_mask" in example:  # only a family may go without it
                 inputs.setdefault("attention_mask", torch.ones_like(first))
             requests.append(inputs)

@@ -90,6 +90,7 @@ def adapter(options: dict[str, Any], folder: Path) -> Prepared:
     report = export(model, batch, folder, tokenizer=tokenizer)
     assert state_of(model) == before and "labels" in batch
     assert "Merged the adapter" in report.notes and report.shapes["token_type_ids"] == [-1, -1]
+    assert "[free, free up to 512]" in str(report)
     model.eval()
     encode = partial(tokenizer, truncation=True, return_tensors="pt")
     return folder, [(PREDICTIONS, x.encode(), ranked(model(**encode(x)).logits)) for x in TEXTS]
