@@ -21,7 +21,7 @@ if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
   else()
     set(newest_gpus 90)
   endif()
-  set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 86-real 89-real ${newest_gpus}
+  set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 86-real ${newest_gpus}
       CACHE STRING "GPUs to build for")
 endif()
 set(CMAKE_CUDA_STANDARD 17)
