@@ -13,6 +13,10 @@ spec:
     - name: huggingface
       autoSelect: false
   protocolVersions: [v2, v1]
+  # For the driver's and Brine's kernel caches, as the root is read-only.
+  volumes:
+    - name: kernel-cache
+      emptyDir: {}
   containers:
     - name: kserve-container
       image: brine
@@ -25,6 +29,9 @@ spec:
       ports:
         - containerPort: 8080
           protocol: TCP
+      volumeMounts:
+        - name: kernel-cache
+          mountPath: /tmp
       # KServe's own probe only connects, and Brine listens before it has loaded the model.
       readinessProbe:
         httpGet:

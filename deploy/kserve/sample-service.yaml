@@ -5,7 +5,6 @@ metadata:
 spec:
   predictor:
     enableServiceLinks: false
-    terminationGracePeriodSeconds: 60
     model:
       runtime: brine
       modelFormat:
