@@ -3,6 +3,7 @@ find_package(OpenMP REQUIRED COMPONENTS C)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson>=2.13)
 pkg_check_modules(LIBZIP REQUIRED IMPORTED_TARGET libzip)
+pkg_check_modules(YAML REQUIRED IMPORTED_TARGET yaml-0.1)
 pkg_check_modules(ZLIB REQUIRED IMPORTED_TARGET zlib)
 pkg_check_modules(LIBJPEG REQUIRED IMPORTED_TARGET libjpeg>=2.0) # libjpeg-turbo
 pkg_check_modules(LIBPNG REQUIRED IMPORTED_TARGET libpng>=1.6)

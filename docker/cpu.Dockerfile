@@ -16,9 +16,9 @@ FROM scratch
 COPY --from=build /image /
 COPY --from=build --chown=10001:10001 /huggingface /huggingface
 
-# There is no /models in the image, so it exists only if something is mounted or copied there.
+# Only the last of these paths is in the image. The others are Brine's, SageMaker's and TorchServe's.
 ENV PATH=/usr/bin \
-    BRINE_DEFAULT_PATHS=/models:/usr/share/brine/digits \
+    BRINE_DEFAULT_PATHS=/models:/opt/ml/model:/home/model-server/model-store:/usr/share/brine/digits \
     BRINE_DEVICE=cpu \
     BRINE_GRPC_PORT=8001 \
     BRINE_HOST=0.0.0.0 \

@@ -44,8 +44,8 @@ ENV NVIDIA_VISIBLE_DEVICES=all \
     LD_LIBRARY_PATH=/usr/local/nvidia/lib64 \
     CUDA_CACHE_PATH=/tmp/cuda-cache \
     BRINE_KERNEL_CACHE=/tmp/brine-kernels
-# There is no /models in the image, so it exists only if something is mounted or copied there.
-ENV BRINE_DEFAULT_PATHS=/models:/usr/share/brine/digits \
+# Only the last of these paths is in the image. The others are Brine's, SageMaker's and TorchServe's.
+ENV BRINE_DEFAULT_PATHS=/models:/opt/ml/model:/home/model-server/model-store:/usr/share/brine/digits \
     BRINE_DEVICE=cuda \
     BRINE_GRPC_PORT=8001 \
     BRINE_HOST=0.0.0.0 \

@@ -1,36 +1,29 @@
 #include "api/tasks/image_json.h"
 
 #include "engine/core/text/base64.h"
+#include "engine/core/text/patterns.h"
 #include "engine/json/json_scanner.h"
 
 #include <limits.h>
 #include <stdlib.h>
 
-static bool is_listed(struct span token, const char *const *keys)
+/* Takes a string, which may lie in TorchServe's objects, as in {"data": {"b64": "..."}}. Returns it
+ * with its quotes, or nothing if something else is next. */
+static struct span take_string(struct json_scanner *scanner)
 {
-    while (*keys && !json_token_is_string(token, *keys)) {
-        keys++;
+    size_t depth = 0;
+    while (json_scan_take(scanner, '{')) {
+        if (!json_scan_member(scanner, STRINGS("data", "body", "b64"))) {
+            return span_of("");
+        }
+        depth++;
     }
-    return *keys != NULL;
-}
-
-/* Goes from inside an object to the value of its first member with one of the keys. */
-static bool find_member(struct json_scanner *scanner, const char *const *keys)
-{
-    do {
-        struct span key = json_scan_token(scanner);
-        if (!json_scan_take(scanner, ':')) {
-            return false;
-        }
-        if (is_listed(key, keys) && json_scan_next(scanner) != 'n') {
-            return true;
-        }
-        if (json_scan_take(scanner, '{') || json_scan_take(scanner, '[')) {
-            json_scan_inside(scanner, false);
-        }
+    struct span token = json_scan_next(scanner) == '"' ? json_scan_token(scanner) : span_of("");
+    for (; depth > 0; depth--) {
+        json_scan_inside(scanner, false);
         json_scan_token(scanner);
-    } while (json_scan_take(scanner, ','));
-    return false;
+    }
+    return token;
 }
 
 bool image_json_find(struct span body, const char *const *keys, struct encoded_images *images,
@@ -38,18 +31,19 @@ bool image_json_find(struct span body, const char *const *keys, struct encoded_i
 {
     struct json_scanner scanner = json_scan_start(body);
     images->count = 0;
-    if (json_scan_take(&scanner, '{') && !find_member(&scanner, keys)) {
+    if (json_scan_take(&scanner, '{') && !json_scan_member(&scanner, keys)) {
         return true;
     }
     bool is_list = json_scan_take(&scanner, '[');
-    for (bool has_more = true; has_more && json_scan_next(&scanner) == '"';) {
-        struct span token = json_scan_token(&scanner);
+    for (bool has_more = true; has_more;) {
+        struct span token = take_string(&scanner);
+        if (token.size_bytes < 2) {
+            break;
+        }
         if (images->count == MAX_IMAGE_COUNT) {
             return FAIL(error, ERROR_TOO_LARGE, "the request has over %d images", MAX_IMAGE_COUNT);
         }
-        if (token.size_bytes >= 2) {
-            images->strings[images->count++] = span_at(token.bytes + 1, token.size_bytes - 2);
-        }
+        images->strings[images->count++] = span_at(token.bytes + 1, token.size_bytes - 2);
         has_more = is_list && json_scan_take(&scanner, ',');
     }
     return true;

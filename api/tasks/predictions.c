@@ -19,6 +19,7 @@
     ROW(vector_answer)      \
     ROW(boxes_answer)       \
     ROW(segments_answer)    \
+    ROW(pixels_answer)      \
     ROW(class_map_answer)   \
     ROW(tensors_answer)
 
@@ -36,6 +37,7 @@ static const struct answer_format *choose_format(const struct prep *prep, const 
     const struct answer_format *const *format = formats;
     while ((*format)->output != prep->output ||
            ((*format)->only_for && (*format)->only_for != prep->input) ||
+           ((*format)->is_torchserves && !prep->follows_torchserve) ||
            ((*format)->chosen_by && !json_member(options, (*format)->chosen_by))) {
         format++;
         assert(format < formats + COUNT_OF(formats));
@@ -133,6 +135,7 @@ static bool add_inputs(struct answer_request *request, struct sent_inputs *sent,
                        struct error *error)
 {
     request->is_list = sent->is_list;
+    request->are_instances = sent->are_instances;
     request->input_count = sent->count;
     request->inputs =
         REGION_NEW(&request->prediction->region, struct task_input, sent->count, error);
@@ -148,6 +151,7 @@ static bool read_rows(struct answer_request *request, struct sent_inputs *sent, 
 {
     bool ok = sent_inputs_add_rows(sent, request->task, request->format->option_names, error);
     request->is_list = sent->is_list;
+    request->are_instances = sent->are_instances;
     request->input_count = table_row_count(request->prediction);
     return ok && read_options(request, TAKES_ROWS, error);
 }
@@ -185,6 +189,7 @@ static void write_reply(const struct task_request *task, struct json_writer *jso
 {
     const struct answer_request *request = task->settings;
     const struct task_input row = {.kind = TAKES_ROWS, .item_count = 1};
+    json_put(json, request->are_instances ? "{\"predictions\":" : "");
     json_put(json, request->is_list ? "[" : "");
     for (size_t i = 0; i < request->input_count && !json->has_failed; i++) {
         json_put(json, i > 0 ? "," : "");
@@ -197,6 +202,7 @@ static void write_reply(const struct task_request *task, struct json_writer *jso
         }
     }
     json_put(json, request->is_list ? "]" : "");
+    json_put(json, request->are_instances ? "}" : "");
 }
 
 const struct task_format predictions_format = {

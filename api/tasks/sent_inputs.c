@@ -12,11 +12,12 @@
 #include <string.h>
 
 /* The names that an input may have in JSON or in a form, in order of preference. */
-static const char *const image_keys[] = {"inputs", "image", "images", NULL};
-static const char *const text_keys[] = {"inputs", "text", NULL};
-static const char *const image_or_text_keys[] = {"inputs", "image", "images", "text", NULL};
+static const char *const image_keys[] = {"inputs", "image", "images", "instances", NULL};
+static const char *const text_keys[] = {"inputs", "text", "instances", NULL};
+static const char *const image_or_text_keys[] = {"inputs", "image",     "images",
+                                                 "text",   "instances", NULL};
 static const char *const row_keys[] = {"inputs", NULL};
-static const char *const context_keys[] = {"inputs", "context", NULL};
+static const char *const context_keys[] = {"inputs", "context", "instances", NULL};
 
 static const char *const *input_keys(enum input_kind kind, const struct prep *prep)
 {
@@ -132,6 +133,7 @@ static bool find_in_json(struct sent_inputs *sent, struct task_request *request,
     }
     sent->json = find_inputs(request->root, keys);
     sent->is_list = json_is_array(sent->json);
+    sent->are_instances = sent->is_list && sent->json == json_member(request->root, "instances");
     sent->count = sent->is_list ? json_array_size(sent->json) : 1;
     if (!sent->is_list && !json_is_string(sent->json) && !json_is_object(sent->json)) {
         return FAIL(error, ERROR_INVALID_ARGUMENT,
@@ -204,8 +206,10 @@ bool sent_inputs_add_rows(struct sent_inputs *sent, struct task_request *request
         return true;
     }
     request->root = text_json_parse_without(upload->content, &rows.inside, 1, error);
-    return request->root && gather_options(&request->options, request->root,
-                                           json_member(request->root, "inputs"), error);
+    sent->are_instances = rows.are_instances;
+    const char *key = rows.are_instances ? "instances" : "inputs";
+    return request->root &&
+           gather_options(&request->options, request->root, json_member(request->root, key), error);
 }
 
 bool sent_inputs_find_pairs(struct sent_inputs *sent, const struct answer_format *format,
@@ -229,15 +233,16 @@ bool sent_inputs_find_pairs(struct sent_inputs *sent, const struct answer_format
 static bool get_image(struct sent_inputs *sent, size_t index, struct span *file,
                       struct error *error)
 {
-    if (!sent->json) {
+    if (!sent->json && !is_encoded_image(sent->uploads[index].content)) {
         *file = sent->uploads[index].content;
         return true;
     }
-    if (index >= sent->images.count) {
+    if (sent->json && index >= sent->images.count) {
         return FAIL(error, ERROR_INVALID_ARGUMENT, "expected a string with an image in base64");
     }
     buffer_release(sent->decoded);
-    sent->decoded = image_json_decode(sent->images.strings[index], file, error);
+    sent->decoded = image_json_decode(
+        sent->json ? sent->images.strings[index] : sent->uploads[index].content, file, error);
     return sent->decoded != NULL;
 }
 
@@ -262,7 +267,9 @@ static bool get_json_text(const json_t *text, const struct answer_format *format
 {
     const char *keys[] = {format->text_key ? format->text_key : "text", format->pair_key, NULL};
     const json_t *pair = NULL;
-    if (json_is_object(text)) {
+    if (json_object_size(text) == 1 && json_is_string(json_object_get(text, "data"))) {
+        text = json_object_get(text, "data"); /* as TorchServe's instances have it */
+    } else if (json_is_object(text)) {
         if (!request_options_check(text, keys, "it", error)) {
             return false;
         }

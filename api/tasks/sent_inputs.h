@@ -9,6 +9,7 @@ struct sent_inputs {
     enum input_kind kind; /* of them all */
     size_t count;
     bool is_list;
+    bool are_instances; /* of the v1 protocol, whose reply has the answers under "predictions" */
 
     struct upload uploads[MAX_FORM_INPUT_COUNT]; /* the body, or parts of its form */
     const json_t *json;                          /* or else one input in JSON, or a list of them */

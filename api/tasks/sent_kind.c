@@ -1,6 +1,6 @@
 #include "api/tasks/sent_kind.h"
 
-#include "engine/core/allocate.h"
+#include "engine/core/text/patterns.h"
 #include "engine/json/json_scanner.h"
 
 #include <string.h>
@@ -10,18 +10,27 @@ enum {
     HEADER_BYTES = 1024
 };
 
+static bool begins_with_any(struct span text, const char *const *beginnings)
+{
+    while (*beginnings && !span_starts_with(text, span_of(*beginnings))) {
+        beginnings++;
+    }
+    return *beginnings != NULL;
+}
+
+bool is_encoded_image(struct span text)
+{
+    /* JPEG, PNG, WebP and GIF. JSON may escape a slash. */
+    return begins_with_any(
+        text, STRINGS("/9j/", "\\/9j\\/", "iVBORw0KGg", "UklGR", "R0lGOD", "data:image"));
+}
+
 static bool stands_for_image(struct span text)
 {
-    static const char *const beginnings[] = {
-        /* JPEG, PNG, WebP and GIF in base64. JSON may escape a slash. */
-        "/9j/", "\\/9j\\/", "iVBORw0KGg", "UklGR", "R0lGOD",
-        /* These are refused by name, but for the first. */
-        "data:image", "<svg", "<?xml", "%PDF-"};
     text = span_trim(text, ASCII_WHITESPACE);
-    for (size_t i = 0; i < COUNT_OF(beginnings); i++) {
-        if (span_starts_with(text, span_of(beginnings[i]))) {
-            return true;
-        }
+    /* These three are refused by name. */
+    if (is_encoded_image(text) || begins_with_any(text, STRINGS("<svg", "<?xml", "%PDF-"))) {
+        return true;
     }
     /* Hugging Face's clients may send an image's URL. */
     return (span_starts_with(text, SPAN("http:")) || span_starts_with(text, SPAN("https:"))) &&
@@ -32,6 +41,9 @@ static bool stands_for_image(struct span text)
 static bool is_image_next(struct json_scanner *scanner)
 {
     bool is_list = json_scan_take(scanner, '[');
+    while (json_scan_take(scanner, '{') &&
+           json_scan_member(scanner, STRINGS("data", "body", "b64"))) {
+    }
     for (bool has_more = true; has_more && json_scan_next(scanner) == '"';) {
         if (stands_for_image(span_after(json_scan_token(scanner), 1))) {
             return true;
@@ -52,8 +64,10 @@ static bool is_image_json(struct json_scanner scanner)
         json_scan_take(&scanner, ':');
         struct json_scanner value = scanner;
         bool is_named = json_token_is_string(key, "image") || json_token_is_string(key, "images");
-        if (is_named ? json_scan_next(&value) != 'n'
-                     : json_token_is_string(key, "inputs") && is_image_next(&value)) {
+        if (is_named
+                ? json_scan_next(&value) != 'n'
+                : (json_token_is_string(key, "inputs") || json_token_is_string(key, "instances")) &&
+                      is_image_next(&value)) {
             return true;
         }
         if (json_scan_take(&scanner, '{') || json_scan_take(&scanner, '[')) {

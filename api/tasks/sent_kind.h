@@ -8,3 +8,6 @@
  * does a list that holds one. A doubtful input then fails to decode, and is not embedded as a text.
  */
 enum input_kind sent_kind_of(const struct upload *uploads, size_t count);
+
+/* True if the text begins as an image in base64 does, bare or in a data: URL. */
+bool is_encoded_image(struct span text);

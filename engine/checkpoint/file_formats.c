@@ -25,8 +25,7 @@ static const struct file_format formats[] = {
      .rank = 3, .read = script_archive_read, .importer = IMPORTER_OF_TORCHSCRIPT},
     {"a TorchServe archive (.mar)", .zip_entry = "MANIFEST.json", .extensions = {".mar"}, .rank = 4,
      .is_packaging = true,
-     .refusal = "whose handler Brine does not run; unzip it, serve the weights inside, and do the "
-                "handler's work in the client",
+     .refusal = "which is a whole model; give its own path, with a name that ends in .mar",
      .remedy = {REMEDY_FILE_COMMAND, .value = "unzip"}},
     {"a torch.package archive", .zip_entry = "extern_modules",
      .refusal = "whose code Brine does not run; load the model and export it with torch.export"},

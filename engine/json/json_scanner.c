@@ -94,6 +94,32 @@ struct span json_scan_inside(struct json_scanner *scanner, bool stops_at_braces)
     return span_between(start, cursor);
 }
 
+static bool is_listed(struct span token, const char *const *keys)
+{
+    while (*keys && !json_token_is_string(token, *keys)) {
+        keys++;
+    }
+    return *keys != NULL;
+}
+
+bool json_scan_member(struct json_scanner *scanner, const char *const *keys)
+{
+    do {
+        struct span key = json_scan_token(scanner);
+        if (!json_scan_take(scanner, ':')) {
+            return false;
+        }
+        if (is_listed(key, keys) && json_scan_next(scanner) != 'n') {
+            return true;
+        }
+        if (json_scan_take(scanner, '{') || json_scan_take(scanner, '[')) {
+            json_scan_inside(scanner, false);
+        }
+        json_scan_token(scanner);
+    } while (json_scan_take(scanner, ','));
+    return false;
+}
+
 struct json_size json_measure(struct span text)
 {
     struct json_size size = {0};

@@ -50,6 +50,10 @@ bool json_token_is_string(struct span token, const char *text);
  * `stops_at_braces` is for an array that should hold no object. */
 struct span json_scan_inside(struct json_scanner *scanner, bool stops_at_braces);
 
+/* Goes from inside an object to the value of its first member that has one of the keys, which end
+ * with NULL, and is not null. */
+bool json_scan_member(struct json_scanner *scanner, const char *const *keys);
+
 /* jansson takes far more memory for a value than its text does, so text is measured first. */
 struct json_size {
     size_t comma_count;

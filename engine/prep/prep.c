@@ -2,6 +2,7 @@
 
 #include "engine/checkpoint/named.h"
 #include "engine/core/allocate.h"
+#include "engine/import/torchserve/torchserve.h"
 #include "engine/prep/stages.h"
 
 #include <stdlib.h>
@@ -93,16 +94,21 @@ static const char *load_head(struct prep *prep, struct prep_source source, struc
 static bool load_stages(struct prep *prep, struct prep_source source, struct error *error)
 {
     struct region *region = &source.definition->region;
-    const char *takes = prep->adapter->load(prep, source, error);
+    bool is_stated =
+        prep->input == TAKES_ROWS || model_files_setting(source.files, "preprocessing");
+    const char *takes = NULL;
+    if (source.definition->handler_refusal && !is_stated) { /* no recipe is assumed for it */
+        RAISE(error, ERROR_UNSUPPORTED_OPERATION, "%s", source.definition->handler_refusal);
+    } else {
+        takes = prep->adapter->load(prep, source, error);
+    }
     const char *gives = takes ? load_head(prep, source, error) : NULL;
     if (gives) {
         return model_definition_add_note(
             source.definition, region_format(region, error, "takes %s, gives %s", takes, gives),
             error);
     }
-    if (error->code == ERROR_ALLOCATION_FAILED ||
-        (!takes &&
-         (prep->input == TAKES_ROWS || model_files_setting(source.files, "preprocessing")))) {
+    if (error->code == ERROR_ALLOCATION_FAILED || (!takes && is_stated)) {
         return false;
     }
     prep->input = TAKES_TENSORS_ONLY;
@@ -141,12 +147,22 @@ struct prep *prep_create(const struct model_files *files, struct model_definitio
     if (model_has_towers(definition)) {
         return add_towers(prep, files, error);
     }
+    prep->follows_torchserve = torchserve_handler_of(files) != HANDLER_OTHER;
     prep->input = kind->takes;
     prep->adapter = adapters[kind->takes];
     prep->output = kind->gives;
     prep->head = heads[kind->gives];
     struct error fault;
-    if (!prep->adapter) {
+    if (!prep->adapter && definition->handler_refusal) {
+        RAISE(&prep->refusal, ERROR_UNSUPPORTED_OPERATION, "takes tensors only: %s",
+              definition->handler_refusal);
+        if (!model_definition_add_note(
+                definition, region_format(&definition->region, error, "%s", prep->refusal.message),
+                error)) {
+            prep_destroy(prep);
+            return NULL;
+        }
+    } else if (!prep->adapter) {
         RAISE(&prep->refusal, ERROR_UNSUPPORTED_OPERATION,
               "takes tensors only: its input is neither one image nor input_ids, and brine.json "
               "gives it no columns");

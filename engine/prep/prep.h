@@ -13,6 +13,7 @@ struct prep {
 
     const struct input_adapter *adapter;
     struct image_recipe *recipe;
+    bool follows_torchserve; /* it answers as one of TorchServe's own image handlers does */
     struct text_inputs text;
     const struct columns *columns;
 

@@ -4,6 +4,7 @@
 #include "engine/core/allocate.h"
 #include "engine/core/system/host.h"
 #include "engine/core/text/patterns.h"
+#include "server/config/platforms.h"
 #include "server/config/tei_flags.h"
 
 #include <stdio.h>
@@ -163,6 +164,11 @@ static bool read_command(struct options *options, char ***cursor, struct error *
     if (name[0] == '-') {
         options->command = COMMAND_SERVE;
         return true;
+    }
+    if (strcmp(name, "torchserve") == 0) {
+        return FAIL(error, ERROR_INVALID_ARGUMENT,
+                    "Brine reads TorchServe's model store but not its flags: drop them, or give "
+                    "'serve STORE --port 8080'");
     }
     return FAIL(error, ERROR_INVALID_ARGUMENT,
                 "the command must be serve, inspect, check, predict or health, not '%s'", name);
@@ -331,7 +337,8 @@ bool command_line_parse(struct options *options, int argument_count, char **argu
     char **rest = arguments + 1;
     bool ok = read_command(options, &rest, error) && read_arguments(options, rest, &given, error) &&
               read_environment(options, &given, error) &&
-              read_tei_settings(options, &given, error) && check_path_count(options, error);
+              read_tei_settings(options, &given, error) && platforms_apply(options, error) &&
+              check_path_count(options, error);
     if (options->port == NO_PORT) {
         options->port = options->tei.model_id ? TEI_PORT : USUAL_PORT;
     }

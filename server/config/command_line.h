@@ -53,6 +53,8 @@ struct options {
     struct origins cors_origins;
     int server_process; /* whose arguments say where the server listens; or 0 */
     struct tei_options tei;
+    const char *vertex_predict_path; /* these two are NULL unless Vertex AI names them */
+    const char *vertex_health_path;
 
     const char *device;
     const char *precision;

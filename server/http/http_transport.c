@@ -9,6 +9,7 @@
 #include "engine/core/text/patterns.h"
 #include "server/http/cors.h"
 #include "server/http/route_table.h"
+#include "server/http/routes/platform_routes.h"
 #include "server/net/linger.h"
 
 #include <poll.h>
@@ -124,6 +125,7 @@ static void begin_call(struct http_call *http, const struct http_port *port, con
     call->route = cors_preflight_route(call, method);
     if (!call->route) {
         call->route = http_route_find(method, path, port->service->repository, &call->path_model);
+        call->route = platform_route(port->service->options, method, path, call->route);
     }
     call->is_on_probe_port = port->is_for_probes;
     http->watch = MHD_get_connection_info(http->connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)

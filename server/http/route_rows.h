@@ -48,6 +48,9 @@ TOKENIZER_TASK(tokenize_format, "POST", "/tokenize")
 TASK(own_task_format, "POST", "", .own_method = "POST")
 ROUTE(info_handler, GET, "/info")
 
+/* SageMaker, and Vertex AI under the path that it names */
+ROUTE(invocation_handler, "POST", "/invocations")
+
 /* TorchServe's management API */
 ROUTE(register_handler, "POST", "/models", .own_method = "POST", .access = ACCESS_MANAGERS)
 ROUTE(list_models_handler, GET ", POST", "/models")

@@ -37,6 +37,11 @@ brine_test(peers
           peers/test_torchserve.c peers/test_web_headers.c
   LIBRARIES brine_server brine_test_server)
 
+brine_test(archives
+  SOURCES archives/test_archives.c archives/test_platforms.c
+  LIBRARIES brine_server brine_test_model_folder brine_test_server PkgConfig::GNUTLS
+            PkgConfig::LIBZIP)
+
 brine_test(predict_command SOURCES cli/test_predict_command.c LIBRARIES brine_server brine_test_server)
 
 add_library(brine_test_rpc STATIC grpc/rpc.c)

@@ -25,6 +25,7 @@ struct answer_request {
     struct task_input *inputs;
     size_t input_count;
     bool is_list;
+    bool are_instances;
     bool may_truncate;
     size_t text_bytes; /* counting a text each time it is tokenized */
 };
@@ -33,6 +34,7 @@ struct answer_format {
     enum output_kind output;
     enum input_kind only_for; /* left zeroed, it applies to images and texts alike */
     const char *chosen_by;    /* an option without which the format does not apply, or NULL */
+    bool is_torchserves;      /* it applies only to a model that follows TorchServe's handler */
 
     const char *text_key;            /* the name of a text, if that is not "text" */
     const char *pair_key;            /* the name of a second text; NULL if it takes none */

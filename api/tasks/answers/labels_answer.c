@@ -54,6 +54,25 @@ static json_t *class_key(const struct model_definition *definition, size_t index
     return name;
 }
 
+/* TorchServe gives a label bare, and so loses a class whose label a better one has. Only that class
+ * gets its index. */
+static json_t *ranked_class_key(const struct model_definition *definition, const size_t *classes,
+                                size_t rank)
+{
+    char index_text[INDEX_TEXT_BYTES];
+    char other_text[INDEX_TEXT_BYTES];
+    const char *name = class_name(definition, classes[rank], index_text);
+    json_t *bare = json_from_text(name);
+    for (size_t i = 0; bare && i < rank; i++) {
+        if (strcmp(class_name(definition, classes[i], other_text), name) == 0) {
+            json_t *key = json_sprintf("%s (%zu)", json_string_value(bare), classes[rank]);
+            json_decref(bare);
+            return key;
+        }
+    }
+    return bare;
+}
+
 /* A single score stands for two classes. Its complement is computed from the logit, as 1 - p would
  * lose the digits of a small one. */
 static void write_both_sides(const struct labels_settings *settings,
@@ -95,7 +114,9 @@ static void write_labels(const struct answer_request *request, const struct task
     scores_apply(settings->score_function, scores, (size_t)prep->width);
     for (size_t i = 0; i < count; i++) {
         json_put(json, i > 0 ? "," : "{");
-        json_put_value(json, class_key(prep->definition, classes[i]));
+        json_put_value(json, prep->follows_torchserve
+                                 ? ranked_class_key(prep->definition, classes, i)
+                                 : class_key(prep->definition, classes[i]));
         json_put(json, ":");
         json_put_float(json, scores[classes[i]]);
     }

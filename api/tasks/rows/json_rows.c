@@ -146,8 +146,8 @@ static bool take_list(struct row_scanner *scanner)
                   JSON_SCAN_FAIL(json, "expected ',' or ']'", scanner->error));
 }
 
-/* Moves to the object or list under "inputs", if there is one. */
-static bool find_wrapped_rows(struct json_scanner *json)
+/* Moves to the object or list under "inputs" or "instances", if there is one. */
+static bool find_wrapped_rows(struct json_scanner *json, bool *are_instances)
 {
     struct json_scanner walk = *json;
     for (bool has_more = json_scan_take(&walk, '{'); has_more;
@@ -157,7 +157,8 @@ static bool find_wrapped_rows(struct json_scanner *json)
         char first = json_scan_next(&walk);
         if (first != '{' && first != '[') {
             json_scan_token(&walk);
-        } else if (json_token_is_string(key, "inputs")) {
+        } else if (json_token_is_string(key, "inputs") || json_token_is_string(key, "instances")) {
+            *are_instances = json_token_is_string(key, "instances");
             *json = walk;
             return true;
         } else {
@@ -172,9 +173,10 @@ bool json_rows_add(struct prediction *prediction, struct span body, const char *
 {
     struct row_scanner scanner = {prediction, json_scan_start(body), option_names, error};
     struct json_scanner *json = &scanner.json;
-    bool is_wrapped = find_wrapped_rows(json);
+    *rows = (struct json_rows){0};
+    bool is_wrapped = find_wrapped_rows(json, &rows->are_instances);
     const char *start = json->cursor;
-    *rows = (struct json_rows){.is_list = json_scan_take(json, '[')};
+    rows->is_list = json_scan_take(json, '[');
     if (!(rows->is_list ? take_list(&scanner) : take_row(&scanner))) {
         return false;
     }

@@ -5,6 +5,7 @@
 
 struct json_rows {
     bool is_list;
+    bool are_instances; /* they lie under "instances", which counts as "inputs" does */
     struct span inside; /* of the rows' brackets, if they lie under "inputs"; else zeroed */
 };
 

@@ -1,5 +1,7 @@
 #include "engine/checkpoint/io/byte_range.h"
 
+#include "engine/checkpoint/io/packed_path.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -39,6 +41,9 @@ static bool measure_regular_file(struct byte_range *range, struct error *error)
 
 bool byte_range_open(const char *path, struct byte_range *range, struct error *error)
 {
+    if (path_is_packed(path)) {
+        return packed_path_open(path, range, error);
+    }
     *range = (struct byte_range){
         .descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK),
     };

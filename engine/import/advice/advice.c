@@ -64,7 +64,11 @@ void advise(const struct model_files *files, struct error *error)
     script.name = plain_name(&script, files->location.name);
     script.path = in_own_copy(&script, files->location.path);
     script.weights_path = in_own_copy(&script, files->weights_path ? files->weights_path : "");
-    if (writers_by_remedy[error->remedy.kind]) {
+    if (files->prefixes.archive && error->remedy.kind != REMEDY_SETTING) {
+        if (may_export(files, error)) {
+            advise_unzipping(&script);
+        }
+    } else if (writers_by_remedy[error->remedy.kind]) {
         writers_by_remedy[error->remedy.kind](&script);
     }
     for (size_t i = 0; i < COUNT_OF(exporters) && !*text && may_export(files, error); i++) {

@@ -75,6 +75,7 @@ void script_save_program(struct script *script);
 /* shell_advice.c */
 void advise_setting(struct script *script);
 void advise_file_command(struct script *script);
+void advise_unzipping(struct script *script);
 
 /* library_advice.c */
 void advise_config(struct script *script);

@@ -129,3 +129,12 @@ void advise_file_command(struct script *script)
     }
     script_serve(script, folder.text);
 }
+
+/* Python cannot open a file inside a .mar. The folder is then refused with advice of its own. */
+void advise_unzipping(struct script *script)
+{
+    const char *archive = script->files->prefixes.archive;
+    struct word file = word_of(script, "%.*s", (int)strlen(archive) - 1, archive);
+    say(script, "unzip -q %s -d %s &&\n", shell_word(script, file.text).text, script->name.text);
+    script_serve(script, script->name.text);
+}

@@ -101,7 +101,9 @@ static void survey_file(struct importer *importer, const struct folder *folder, 
     if (scaler_is_in_file(importer->definition, path, owner || files->prefixes.uses_general)) {
         scaler_refuse(importer, name);
     }
-    handler_check_file(importer, path, name);
+    if (!files->torchserve) { /* a manifest says which code runs */
+        handler_check_file(importer, path, name);
+    }
 }
 
 static void survey_folder(struct importer *importer, const char *prefix)
@@ -137,5 +139,8 @@ void account_for_companions(struct importer *importer)
     }
     if (prefixes->checkpoint) {
         survey_folder(importer, prefixes->checkpoint);
+    }
+    if (prefixes->archive && prefixes->archive != prefixes->general) {
+        survey_folder(importer, prefixes->archive);
     }
 }

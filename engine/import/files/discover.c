@@ -4,6 +4,7 @@
 #include "engine/import/files/folder.h"
 #include "engine/import/files/trainer_run.h"
 #include "engine/import/files/versions.h"
+#include "engine/import/torchserve/manifest.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -71,6 +72,29 @@ static struct model_location locate_folder(struct region *region, const char *pa
     return (struct model_location){.name = name, .version = "1", .path = path};
 }
 
+/* A manifest gives an archive its name and version, and a folder its version. */
+static bool add_by_manifest(struct model_locations *found, struct model_location location,
+                            struct error *error)
+{
+    if (!location.name) {
+        return false;
+    }
+    location.is_archive = is_torchserve_archive(location.path);
+    const char *path = region_format(&found->region, error, "%s/" MANIFEST_FILE, location.path);
+    if (!path || !(location.is_archive || (is_folder(location.path) && path_exists(path)))) {
+        return path && add_location(found, location, error);
+    }
+    struct manifest manifest;
+    if (!manifest_read(&manifest, path, &found->region, error)) {
+        error_add_context(error, "%s", last_component(location.path));
+        location.is_archive = false;
+        return add_broken_model(found, location, error);
+    }
+    location.name = location.is_archive && manifest.name ? manifest.name : location.name;
+    location.version = manifest.version ? manifest.version : location.version;
+    return add_location(found, location, error);
+}
+
 /* `files` are the same model in several formats. */
 static bool add_file_model(struct model_locations *found, const struct folder *folder,
                            const struct weights_file *files, size_t count, struct error *error)
@@ -82,7 +106,8 @@ static bool add_file_model(struct model_locations *found, const struct folder *f
         return false;
     }
     struct model_location location = locate_file(&found->region, path, error);
-    return file ? add_location(found, location, error) : add_broken_model(found, location, error);
+    return file ? add_by_manifest(found, location, error)
+                : add_broken_model(found, location, error);
 }
 
 static bool add_file_models(struct model_locations *found, const struct folder *folder,
@@ -122,11 +147,13 @@ static bool has_only_generic_weights(const struct folder *folder)
 {
     bool has_weights = folder->has_shards;
     for (size_t i = 0; i < folder->weights_count; i++) {
-        if (stem_is_generic(folder->weights[i].stem)) {
-            has_weights = true;
-        } else if (!folder->weights[i].format->is_packaging) {
+        if (folder->weights[i].format->is_packaging) {
+            continue;
+        }
+        if (!stem_is_generic(folder->weights[i].stem)) {
             return false;
         }
+        has_weights = true;
     }
     return has_weights;
 }
@@ -194,7 +221,7 @@ static bool search_folder(struct model_locations *found, const char *path,
         return false;
     }
     if (is_one_model) {
-        return add_location(found, location, error);
+        return add_by_manifest(found, location, error);
     }
 
     size_t count_before = found->count;
@@ -228,12 +255,37 @@ static bool search(struct model_locations *found, const char *path, const struct
                     last_component(path), strerror(errno));
     }
     if (!S_ISDIR(self.status.st_mode)) {
-        return add_location(found, locate_file(&found->region, path, error), error);
+        return add_by_manifest(found, locate_file(&found->region, path, error), error);
     }
     if (self.depth > MAX_FOLDER_DEPTH || is_being_searched(parent, &self.status)) {
         return true;
     }
     return search_folder(found, path, &self, error);
+}
+
+bool is_next_version(const struct model_location *first, const struct model_location *next)
+{
+    bool is_one_model = first->is_archive && next->is_archive
+                            ? strcmp(first->name, next->name) == 0
+                            : strcmp(first->path, next->path) == 0;
+    return is_one_model && strverscmp(first->version, next->version) < 0;
+}
+
+void gather_archives(struct model_location *locations, size_t count)
+{
+    for (size_t i = 1; i < count; i++) {
+        struct model_location moved = locations[i];
+        size_t place = i;
+        for (size_t j = 0; moved.is_archive && j < i; j++) {
+            if (is_next_version(&moved, &locations[j])) {
+                place = j;
+                break;
+            }
+            place = is_next_version(&locations[j], &moved) ? j + 1 : place;
+        }
+        memmove(&locations[place + 1], &locations[place], (i - place) * sizeof *locations);
+        locations[place] = moved;
+    }
 }
 
 bool discover_models(const char *path, struct model_locations *found, struct error *error)
@@ -254,6 +306,7 @@ bool discover_models(const char *path, struct model_locations *found, struct err
         error_append(error, " files");
         return false;
     }
+    gather_archives(found->items + count_before, found->count - count_before);
     return true;
 }
 

@@ -12,7 +12,7 @@ struct hub_origin {
 
 struct model_location {
     const char *name;
-    const char *version; /* digits; "1" when there are no version folders */
+    const char *version; /* its folder's or its manifest's; or else "1" */
     const char *path;    /* the file, or the model's folder */
     bool has_version_folder;
     struct hub_origin origin;
@@ -23,6 +23,8 @@ struct model_location {
     double traffic_percent; /* of the requests that name no version */
     bool is_optional;       /* brine.json names only other versions, so they can do without it */
     uint64_t settings_hash; /* of the brine.json beside the version folders, but for its routing */
+
+    bool is_archive; /* `path` is a .mar file. Those of one name are the versions of a model */
 };
 
 struct model_locations {
@@ -32,12 +34,18 @@ struct model_locations {
 };
 
 /* Appends to `found`, which starts zeroed. A model's versions follow one another, the oldest first,
- * and share its name and path. Finding no model is ERROR_NOT_FOUND. A broken model does not
+ * and share its name. Finding no model is ERROR_NOT_FOUND. A broken model does not
  * fail this, but is listed with its `failure`. */
 bool discover_models(const char *path, struct model_locations *found, struct error *error);
 
 /* The last part of its path, or its id on the hub: what a client may know of where it lies. */
 const char *location_file_name(const struct model_location *location);
+
+/* True if `next` is a later version of the same model. */
+bool is_next_version(const struct model_location *first, const struct model_location *next);
+
+/* Puts the archives of each name together, the oldest version first. */
+void gather_archives(struct model_location *locations, size_t count);
 
 /* Of one model's versions, the one with the largest share of requests, or the highest of those. */
 const struct model_location *default_location(const struct model_location *versions, size_t count);

@@ -1,8 +1,9 @@
 #include "engine/import/files/folder.h"
 
-#include "engine/checkpoint/io/byte_range.h"
+#include "engine/checkpoint/io/packed_path.h"
 #include "engine/core/text/patterns.h"
 #include "engine/import/importer.h"
+#include "engine/import/torchserve/manifest.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -86,19 +87,22 @@ struct span recorded_name(const char *path)
 bool path_exists(const char *path)
 {
     struct stat status;
-    return lstat(path, &status) == 0;
+    return path_is_packed(path) ? packed_path_kind(path) != PACKED_NOTHING
+                                : lstat(path, &status) == 0;
 }
 
 bool is_folder(const char *path)
 {
     struct stat status;
-    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+    return path_is_packed(path) ? packed_path_kind(path) == PACKED_FOLDER
+                                : stat(path, &status) == 0 && S_ISDIR(status.st_mode);
 }
 
 bool is_file(const char *path)
 {
     struct stat status;
-    return stat(path, &status) == 0 && S_ISREG(status.st_mode);
+    return path_is_packed(path) ? packed_path_kind(path) == PACKED_FILE
+                                : stat(path, &status) == 0 && S_ISREG(status.st_mode);
 }
 
 bool is_same_file(const char *path, const char *other_path)
@@ -158,8 +162,9 @@ static bool is_checkpoint_name(const char *name)
     return *step && !step[strspn(step, "0123456789")];
 }
 
-static bool add_entry(struct folder *folder, const char *name, struct region *region,
-                      struct error *error)
+/* `packed` is NULL, or the entry as its archive lists it. */
+static bool add_entry(struct folder *folder, const char *name, const struct packed_name *packed,
+                      struct region *region, struct error *error)
 {
     const char *path = region_format(region, error, "%s/%s", folder->path, name);
     const char *stem = path ? stem_of(name, region, error) : NULL;
@@ -167,13 +172,14 @@ static bool add_entry(struct folder *folder, const char *name, struct region *re
         return false;
     }
     /* A dangling link counts as a file, so that opening it reports the fault. */
-    if (!is_folder(path)) {
+    if (!(packed ? packed->is_folder : is_folder(path))) {
         add_file(folder, (struct weights_file){last_component(path), stem,
                                                file_format_by_name(name, NULL)});
     } else if (is_checkpoint_name(name)) {
         folder->checkpoints[folder->checkpoint_count++] = last_component(path);
     } else if (!matches_any(name, clutter_folders)) {
-        folder->has_description |= matches_any(name, first_module_folders);
+        folder->has_description |=
+            matches_any(name, first_module_folders) || strcmp(name, MANIFEST_FOLDER) == 0;
         folder->subfolders[folder->subfolder_count++] = last_component(path);
     }
     return true;
@@ -197,41 +203,64 @@ static int compare_steps(const void *left, const void *right)
     return strverscmp(*(const char *const *)left, *(const char *const *)right);
 }
 
-bool folder_read(struct folder *folder, const char *path, struct region *region,
-                 struct error *error)
+/* Gives each list room for every entry. */
+static bool reserve_lists(struct folder *folder, size_t room, struct region *region,
+                          struct error *error)
 {
-    *folder = (struct folder){.path = path};
-    struct dirent **entries;
-    int entry_count = scandir(path, &entries, is_visible, alphasort);
-    if (entry_count < 0) {
-        bool lacks_memory = errno == ENOMEM;
-        RAISE(error, lacks_memory ? ERROR_ALLOCATION_FAILED : ERROR_IO,
-              "cannot list the files of %s: %s", last_component(path), strerror(errno));
-        if (lacks_memory) {
-            error_attribute(error, (struct device_id){DEVICE_CPU, 0});
-        }
-        return false;
-    }
-    /* Each list has room for every entry. */
-    size_t room = (size_t)entry_count;
     folder->weights = REGION_NEW(region, struct weights_file, room, error);
     folder->stand_ins = REGION_NEW(region, struct weights_file, room, error);
     folder->others = REGION_NEW(region, const char *, room, error);
     folder->subfolders = REGION_NEW(region, const char *, room, error);
     folder->checkpoints = REGION_NEW(region, const char *, room, error);
-    bool succeeded = folder->weights && folder->stand_ins && folder->others && folder->subfolders &&
-                     folder->checkpoints;
+    return folder->weights && folder->stand_ins && folder->others && folder->subfolders &&
+           folder->checkpoints;
+}
+
+static bool add_packed_entries(struct folder *folder, struct region *region, struct error *error)
+{
+    struct packed_name *entries;
+    size_t count;
+    bool succeeded = packed_path_list(folder->path, &entries, &count, region, error) &&
+                     reserve_lists(folder, count, region, error);
+    for (size_t i = 0; succeeded && i < count; i++) {
+        succeeded = add_entry(folder, entries[i].name, &entries[i], region, error);
+    }
+    return succeeded;
+}
+
+static bool add_entries(struct folder *folder, struct region *region, struct error *error)
+{
+    struct dirent **entries;
+    int entry_count = scandir(folder->path, &entries, is_visible, alphasort);
+    if (entry_count < 0) {
+        bool lacks_memory = errno == ENOMEM;
+        RAISE(error, lacks_memory ? ERROR_ALLOCATION_FAILED : ERROR_IO,
+              "cannot list the files of %s: %s", last_component(folder->path), strerror(errno));
+        if (lacks_memory) {
+            error_attribute(error, (struct device_id){DEVICE_CPU, 0});
+        }
+        return false;
+    }
+    bool succeeded = reserve_lists(folder, (size_t)entry_count, region, error);
     for (int i = 0; i < entry_count; i++) {
-        succeeded = succeeded && add_entry(folder, entries[i]->d_name, region, error);
+        succeeded = succeeded && add_entry(folder, entries[i]->d_name, NULL, region, error);
         free(entries[i]);
     }
     free(entries);
-    if (succeeded) {
-        qsort(folder->checkpoints, folder->checkpoint_count, sizeof *folder->checkpoints,
-              compare_steps);
-        qsort(folder->weights, folder->weights_count, sizeof *folder->weights, compare_stems);
-    }
     return succeeded;
+}
+
+bool folder_read(struct folder *folder, const char *path, struct region *region,
+                 struct error *error)
+{
+    *folder = (struct folder){.path = path};
+    if (!(path_is_packed(path) ? add_packed_entries : add_entries)(folder, region, error)) {
+        return false;
+    }
+    qsort(folder->checkpoints, folder->checkpoint_count, sizeof *folder->checkpoints,
+          compare_steps);
+    qsort(folder->weights, folder->weights_count, sizeof *folder->weights, compare_stems);
+    return true;
 }
 
 bool folder_read_if_able(struct folder *folder, const char *path, struct region *region,

@@ -8,6 +8,7 @@
 #include "engine/import/files/neighbours.h"
 #include "engine/import/files/side_file.h"
 #include "engine/import/files/trainer_run.h"
+#include "engine/import/torchserve/torchserve.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -34,6 +35,7 @@ static bool find_side_file(const struct model_files *files, const char *name, st
         is_ignored ? NULL : prefixes->checkpoint,
         is_ignored ? NULL : prefixes->version,
         is_ignored || !prefixes->uses_general ? NULL : prefixes->general,
+        is_ignored ? NULL : prefixes->archive,
     };
     *path = NULL;
     for (size_t i = 0; !*path && i < COUNT_OF(places); i++) {
@@ -107,6 +109,10 @@ static bool locate_beside_file(struct model_files *files, const char *path,
     prefixes->own = region_format(region, error, "%.*s%s.", folder_length, path, stem);
     prefixes->general = region_format(region, error, "%.*s", folder_length, path);
     prefixes->uses_general = stem_is_generic(stem);
+    if (is_torchserve_archive(path)) {
+        prefixes->general = prefixes->archive = region_format(region, error, "%s/", path);
+        prefixes->uses_general = true;
+    }
     return prefixes->own && prefixes->general &&
            (prefixes->uses_general || claim_side_files(files, error));
 }
@@ -190,7 +196,10 @@ static bool locate_in_folder(struct model_files *files, const struct model_locat
         return true;
     }
     prefixes->own = region_format(region, error, "%s%s.", place, folder.weights[0].stem);
-    return prefixes->own != NULL;
+    const char *path = region_format(region, error, "%s%s", place, folder.weights[0].name);
+    return prefixes->own && path &&
+           (count > 1 || !is_torchserve_archive(path) ||
+            (prefixes->archive = region_format(region, error, "%s/", path)));
 }
 
 /* "weights" is FILE, KEY or FILE:KEY. Sets `file_name` only if it names a file. */
@@ -225,7 +234,9 @@ static const char *find_weights_in_folder(struct model_files *files,
 {
     struct region *region = &files->region;
     const char *path = location->path;
-    if (files->weights_folder) {
+    if (files->prefixes.archive) {
+        path = files->prefixes.archive;
+    } else if (files->weights_folder) {
         path = region_format(region, error, "%s/%s", location->path, files->weights_folder);
     }
     struct folder folder;
@@ -443,13 +454,13 @@ static bool open_weights(struct model_files *files, const char *file_name, struc
     const struct model_location *location = &files->location;
     file_name = file_name ? file_name : location->origin.weights_file;
     /* A file named on the command line outranks one named in brine.json. */
-    files->weights_path = files->bare_name
-                              ? location->path
-                              : find_weights_in_folder(files, location, file_name, error);
+    bool is_given = files->bare_name && !files->prefixes.archive;
+    files->weights_path =
+        is_given ? location->path : find_weights_in_folder(files, location, file_name, error);
     if (files->side_file_error.code == ERROR_NONE && files->weights_path && !files->prefixes.own) {
         check_side_files_have_plain_names(files, files->weights_path, &files->side_file_error);
     }
-    files->weights_name = files->bare_name ? files->bare_name : file_name;
+    files->weights_name = is_given ? files->bare_name : file_name;
     files->checkpoint = files->weights_path ? checkpoint_open(files->weights_path, error) : NULL;
     return files->checkpoint != NULL;
 }
@@ -473,7 +484,7 @@ static bool read_choice(struct model_files *files, const char **file_name)
     }
     return read_settings(files, file_name, fault) &&
            (files->bare_name || read_triton_config(files, location, file_name, fault)) &&
-           adapter_read(&files->adapter, files, fault);
+           torchserve_read(files, file_name, fault) && adapter_read(&files->adapter, files, fault);
 }
 
 static bool read_files(struct model_files *files, struct error *error)

@@ -13,7 +13,8 @@ struct side_prefixes {
     const char *checkpoint; /* "folder/checkpoint-500/", in a Trainer's output_dir; or NULL */
     const char *version;    /* "folder/2/", or that of weights_folder; NULL for a bare file */
     const char *general;    /* "folder/"; NULL for files that were made in memory */
-    bool uses_general;      /* the files under `general` are this model's, and no other's */
+    const char *archive; /* "folder/resnet.mar/", which is `general` too for a bare file; or NULL */
+    bool uses_general;   /* the files under `general` are this model's, and no other's */
 };
 
 /* What the code that served a TorchScript file did with it. Zeroed if there is none. */
@@ -46,8 +47,9 @@ struct model_files {
     struct sentence_settings sentence;
     const char *weights_key; /* the part of the checkpoint that brine.json chose, or NULL */
     json_t *config;          /* config.json, or NULL */
-    const struct triton_config *triton; /* config.pbtxt, or NULL */
-    const char *labels_text;            /* labels.txt or config.pbtxt's label_filename, or NULL */
+    const struct triton_config *triton;        /* config.pbtxt, or NULL */
+    const struct torchserve_model *torchserve; /* NULL unless there is a manifest */
+    const char *labels_text;  /* labels.txt or config.pbtxt's label_filename, or NULL */
     json_t *class_names;      /* failing those, TorchServe's index_to_name.json, or NULL */
     const char *labels_name;  /* the name of the file that has the labels, for messages */
     bool has_doubtful_labels; /* the labels lie beside several models' weights */

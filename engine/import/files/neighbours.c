@@ -123,7 +123,7 @@ bool check_no_side_file_is_in_doubt(struct model_files *files, struct error *err
 
 struct name settings_file_name(const struct model_files *files)
 {
-    return files->prefixes.uses_general
+    return files->prefixes.uses_general && !(files->bare_name && files->prefixes.archive)
                ? name_of("brine.json")
                : name_of("%.*s.brine.json", (int)stem_length(files->bare_name), files->bare_name);
 }

@@ -1,6 +1,7 @@
 #include "engine/import/settings/batching.h"
 
 #include "engine/import/settings/config_reader.h"
+#include "engine/import/torchserve/torchserve.h"
 #include "engine/model/size_rules.h"
 
 #include <inttypes.h>
@@ -75,6 +76,7 @@ void import_batching(struct importer *importer)
         choose(importer, settings, "max_batch_size", declared_size, "max_batch_size");
     batching->max_queue_delay_us = choose(importer, settings, "max_queue_delay_us",
                                           declared_delay_us, "max_queue_delay_microseconds");
+    torchserve_adopt_batching(importer);
     batching->max_batch_tokens = choose(importer, settings, "max_batch_tokens", CONFIG_UNSET, "");
     if (batching->max_batch_tokens > 0 && !model_packs_tokens(importer->definition) &&
         !model_has_towers(importer->definition)) {

@@ -63,6 +63,9 @@ static const char *load_labels(struct prep *prep, struct prep_source source, str
     if (prep->width == 1 && prep->score_function == SCORE_SOFTMAX) {
         prep->score_function = SCORE_SIGMOID;
     }
+    if (prep->follows_torchserve) { /* it takes the softmax even of probabilities */
+        prep->score_function = SCORE_SOFTMAX;
+    }
     const struct sentence_settings *settings =
         sentence_settings_of(source.files, source.definition);
     const char *activation = find_activation(settings, model_files_config(source.files));

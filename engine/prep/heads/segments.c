@@ -37,7 +37,8 @@ static const char *load_class_map(struct prep *prep, struct prep_source source, 
     (void)error;
     prep->output_places[prep->output_count++] = 0;
     prep->width = prep->kept_width = source.definition->signature.outputs[0].shape.dims[1];
-    return "a mask for each class";
+    return prep->follows_torchserve ? "each pixel's class and its probability"
+                                    : "a mask for each class";
 }
 
 const struct head class_map_head = {.name = "masks", .load = load_class_map};

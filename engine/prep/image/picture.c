@@ -20,6 +20,7 @@ bool picture_begin(struct picture *picture, struct extent stored_size, int orien
                     stored_size.width, stored_size.height, MAX_IMAGE_PIXELS / 1000000);
     }
     picture->stored_size = stored_size;
+    orientation = picture->recipe->ignores_orientation ? 0 : orientation;
     picture->upright_size = extent_upright(stored_size, orientation);
     if (!cancellation_allows(picture->cancellation, error) ||
         !image_geometry_of(picture->recipe, picture->upright_size, &picture->geometry, error)) {

@@ -14,11 +14,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static bool is_later_version(const struct model_location *first, const struct model_location *next)
-{
-    return strcmp(first->path, next->path) == 0 && strverscmp(first->version, next->version) < 0;
-}
-
 bool source_discover(const struct source *source, struct model_locations *locations,
                      struct error *error)
 {
@@ -35,7 +30,8 @@ bool source_discover(const struct source *source, struct model_locations *locati
         return false;
     }
     for (size_t i = first; source->name && i < locations->count; i++) {
-        if (i > first && !is_later_version(&locations->items[first], &locations->items[i])) {
+        if (i + 1 < locations->count &&
+            !is_next_version(&locations->items[i], &locations->items[i + 1])) {
             return FAIL(error, ERROR_INVALID_ARGUMENT,
                         "the name '%s' was given to a folder of several models", source->name);
         }
@@ -73,7 +69,7 @@ static bool add_version(struct scan *scan, const struct model_location *location
         return true;
     }
     if (namesake->versions + namesake->version_count == location &&
-        is_later_version(location - 1, location)) {
+        is_next_version(location - 1, location)) {
         scan->models[scan->model_count - 1].version_count++;
         return true;
     }
@@ -101,10 +97,13 @@ void sources_scan(const struct source *sources, size_t source_count, bool needs_
             scan->failure = error;
         }
     }
+    gather_archives(scan->locations.items, scan->locations.count);
     for (size_t i = 0; i < scan->locations.count; i++) {
         struct model_location *location = &scan->locations.items[i];
         if (!location->has_version_folder) {
-            location->traffic_percent = 100;
+            bool is_last =
+                i + 1 == scan->locations.count || !is_next_version(location, location + 1);
+            location->traffic_percent = is_last ? 100 : 0;
         }
         if (!add_version(scan, location, needs_models, &scan->failure)) {
             scan->model_count = 0;

@@ -3,8 +3,8 @@
 #include "api/v1/predict_reply.h"
 #include "api/v1/predict_request.h"
 #include "engine/core/allocate.h"
-#include "server/call/route.h"
 #include "server/call/tensor_call.h"
+#include "server/http/routes/platform_routes.h"
 
 #include <string.h>
 
@@ -96,6 +96,16 @@ static bool write_reply(struct call *call, struct error *error)
                        : infer_reply_write(&call->reply.body, &result, error);
 }
 
+static bool read_instances(struct call *call, struct error *error)
+{
+    return has_task_instances(call) ? read_as_prediction(call, error) : read_request(call, error);
+}
+
+static bool are_instances_quick_to_read(const struct call *call)
+{
+    return is_quick_to_read(call) && !has_task_instances(call);
+}
+
 const struct handler infer_handler = {
     .check_headers = align_binary_tensors,
     .read = read_request,
@@ -108,9 +118,9 @@ const struct handler infer_handler = {
 };
 
 const struct handler predict_handler = {
-    .read = read_request,
+    .read = read_instances,
     .write = write_reply,
     .release = tensor_call_release,
-    .is_quick_to_read = is_quick_to_read,
+    .is_quick_to_read = are_instances_quick_to_read,
     .is_quick_to_write = tensor_call_is_quick_to_write,
 };

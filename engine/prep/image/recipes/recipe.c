@@ -1,6 +1,7 @@
 /* Chooses where a model's recipe comes from, checks it against the model, and describes it. */
 #include "engine/core/allocate.h"
 #include "engine/core/text/text_buffer.h"
+#include "engine/import/torchserve/torchserve.h"
 #include "engine/model/size_rules.h"
 #include "engine/model/working_sizes.h"
 #include "engine/prep/image/recipes/recipe_fields.h"
@@ -190,6 +191,12 @@ static const char *read_recipe(struct image_recipe *recipe, struct json_source s
     if (settings) {
         read_settings(recipe, root_of(source, SETTINGS_SOURCE, settings));
         return SETTINGS_SOURCE;
+    }
+    if (torchserve_handler_of(files) != HANDLER_OTHER) {
+        start_imagenet_recipe(recipe, json_root(source),
+                              (struct extent){IMAGENET_SIDE, IMAGENET_SIDE});
+        recipe->ignores_orientation = true;
+        return "TorchServe's handler";
     }
     /* For a timm model, neither timm nor transformers reads a processor's file. */
     struct json_field timm =

@@ -30,7 +30,8 @@ enum centring {
 };
 
 struct image_recipe {
-    int channel_count; /* 3, or 1 for grey */
+    bool ignores_orientation; /* the pixels are taken as they are stored, whatever EXIF says */
+    int channel_count;        /* 3, or 1 for grey */
     enum resize_rule rule;
     struct extent size;
     int64_t longest_edge;
