@@ -246,8 +246,8 @@ static void refuse_unknown_model(const struct search *search)
     REFUSE_WITH(
         importer, BY(REMEDY_UNKNOWN_FAMILY), ERROR_UNSUPPORTED_OPERATION,
         "the file holds weights (%.100s and %zu more) but no graph, and they are not of a known "
-        "family%s. Export the model with torch.export, or save an nn.Sequential of standard layers "
-        "whole, with torch.save(model, path). Brine knows %s",
+        "family%s. Export it with brine.export or torch.export, or save an nn.Sequential "
+        "of standard layers whole, with torch.save(model, path). Brine knows %s",
         scoped.items[0].name, scoped.count - 1, type.value ? stated.text : "",
         family_list_names().text);
 }
