@@ -82,6 +82,10 @@ struct model *repository_acquire(struct repository *repository, const char *name
 struct model *repository_route(struct repository *repository, const char *name, uint64_t *draw,
                                struct error *error);
 
+/* Fails with ERROR_NOT_FOUND unless the model is loaded or loading. */
+bool repository_check_registered(struct repository *repository, const char *name,
+                                 struct error *error);
+
 /* The name of the one model that has this ORG/NAME, by its source's name or its repository of the
  * hub, or else `name` itself. Each function that takes a model's name does this first. */
 const char *repository_short_name(const struct repository *repository, const char *name);

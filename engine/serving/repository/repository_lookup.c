@@ -135,6 +135,21 @@ struct model *repository_route(struct repository *repository, const char *name, 
     return model;
 }
 
+bool repository_check_registered(struct repository *repository, const char *name,
+                                 struct error *error)
+{
+    pthread_mutex_lock(&repository->lock);
+    const struct entry *entry =
+        repository_find_entry(repository, repository_short_name(repository, name));
+    bool is_registered =
+        (entry && entry->state == MODEL_LOADING) || repository_find_ready(repository, name, error);
+    pthread_mutex_unlock(&repository->lock);
+    if (!is_registered) {
+        error->code = ERROR_NOT_FOUND;
+    }
+    return is_registered;
+}
+
 const char *repository_short_name(const struct repository *repository, const char *name)
 {
     const char *found = name;

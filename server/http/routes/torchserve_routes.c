@@ -198,13 +198,24 @@ static bool answer_unregister(struct call *call, struct error *error)
            reply_status(call, error, "Model \"%s\" unregistered", model->name);
 }
 
+/* Scripts take 404 as their cue to register a model, so an unloaded one does not get 503 here. */
+static bool check_registered(struct call *call, struct error *error)
+{
+    const char *name = call->path_model.name;
+    return !name[0] || repository_check_registered(call->service->repository, name, error);
+}
+
 static bool check_control(struct call *call, struct error *error)
 {
-    return service_check_model_control(call->service, error);
+    return service_check_model_control(call->service, error) && check_registered(call, error);
 }
 
 const struct handler list_models_handler = {.answer = answer_list};
-const struct handler describe_model_handler = {.answer = answer_describe};
+const struct handler describe_model_handler = {
+    .check_headers = check_registered,
+    .answer = answer_describe,
+};
+
 const struct handler scale_handler = {.check_headers = check_control, .answer = answer_scale};
 
 const struct handler register_handler = {

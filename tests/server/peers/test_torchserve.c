@@ -92,6 +92,8 @@ Test(torchserve, only_what_lies_under_the_served_paths_is_registered)
     expect_status("DELETE", "/models/digits/1.0", "Model \"digits\" unregistered");
     rescan();
     cr_expect_eq(FETCH(.path = DIGITS_INFER, digit_request())->status, 503);
+    expect_error(FETCH(.path = "/models/digits"), 404, "not_found", "not loaded: unloaded");
+    expect_error(FETCH(.method = "DELETE", "/models/digits"), 404, "not_found", "not loaded");
     expect_contains(FETCH(.path = "/models", "{\"url\": \"digits\", \"batch_size\": 8}")->body,
                     "batch_size and max_batch_delay have no effect");
     expect_versions("1 ", "1");
