@@ -131,6 +131,23 @@ Test(torchscript, a_scale_factor_that_is_made_from_a_size_fixes_that_size)
                    ERROR_INVALID_ARGUMENT, "a fixed length for axis 0");
 }
 
+/* As PyTorch's upgraders have them. */
+Test(torchscript, old_files_keep_their_meaning)
+{
+    static const char *const cases[][2] = {
+        {"3", "output_0 INT64 [-1, -1]; output_1 FP32 [2]"},
+        {"4", "output_0 FP32 [-1, -1]; output_1 FP32 [2]"},
+        {"5", "output_0 FP32 [-1, -1]; output_1 INT64 [2]"},
+    };
+    struct path source = scratch_path("source.pt");
+    copy_file(with_body("    return torch.div(torch.to(x, 4), 2), torch.full([2], 7)").text,
+              source.text);
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        expect_tensors_of(EDIT_ZIP(source, "/version", NULL, cases[i][0]), "x FP32 [-1, -1]",
+                          cases[i][1], NULL);
+    }
+}
+
 Test(torchscript, a_recurrent_layer_needs_a_fixed_length)
 {
     struct path folder = copy_fixture("torchscript_layers");

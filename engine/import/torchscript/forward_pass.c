@@ -6,6 +6,7 @@
 #include "engine/import/torchscript/stored_values.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 enum {
     FOLDED_OPERATIONS_PER_STEP = 1000
@@ -38,7 +39,7 @@ static struct datum build_request_input(struct evaluation *evaluation,
     definition->sample_shapes[index] = input->sample;
     struct value *value = build_input(ir);
     struct tensor sample = tensor_layout(dtype, input->sample);
-    trace_value(ir, value, &sample);
+    value = trace_value(ir, value, &sample) ? value : NULL;
     size_terms_add_input(&evaluation->terms, ir, value, &input->shape);
     return datum_of_value(evaluation, emit_round_to_dtype(ir, value, input->dtype), ATEN_TENSOR,
                           input->dtype);
@@ -149,8 +150,12 @@ static void explain_failure(const struct evaluation *evaluation)
         return;
     }
     if (evaluation->has_read_training && error->code == ERROR_UNSUPPORTED_OPERATION) {
-        error_append(error, ". The module was saved in training mode: torch.jit.load it, call "
-                            "eval() and save it again");
+        if (strstr(error->message, "exported in training mode")) { /* a lowering's advice */
+            RAISE(error, ERROR_UNSUPPORTED_OPERATION, "this step is random, or updates the model");
+        }
+        error_append(error,
+                     ". The module was saved in training mode: torch.jit.load it, call eval() "
+                     "and save it again");
         error->remedy = BY(REMEDY_TORCHSCRIPT);
     }
     if (evaluation->function) {

@@ -2,6 +2,8 @@
 
 #include "engine/import/signature.h"
 
+#include <sys/param.h>
+
 enum {
     /* An axis of length 1 would broadcast, and squeeze() would drop it. */
     SAMPLE_BATCH_SIZE = 2,
@@ -128,6 +130,9 @@ static bool try_form(struct search *search, struct shape form, enum dtype dtype)
         if (attempt(search)) {
             return true;
         }
+        if (search->import->importer->builder.error->code == ERROR_UNSUPPORTED_OPERATION) {
+            break; /* another length would not help */
+        }
     }
     return false;
 }
@@ -151,7 +156,7 @@ static bool try_forms_for(struct search *search, struct first_layer layer)
 {
     struct shape rows = with_size(free_shape(2), 1, layer.width);
     struct shape sequences = with_size(free_shape(3), 2, layer.width);
-    int rank = layer.spatial_rank + 2;
+    int rank = MAX(layer.spatial_rank, 1) + 2;
     switch (layer.kind) {
     case FIRST_LAYER_EMBEDDING:
         return try_form(search, free_shape(2), DTYPE_INT64) ||
@@ -161,10 +166,9 @@ static bool try_forms_for(struct search *search, struct first_layer layer)
     case FIRST_LAYER_RECURRENT:
         return try_form(search, sequences, layer.dtype);
     default:
-        return rank >= 3 &&
-               (try_form(search, with_size(free_shape(rank), 1, layer.width), layer.dtype) ||
-                try_form(search, with_size(free_shape(rank), rank - 1, layer.width), layer.dtype) ||
-                try_form(search, free_shape(rank - 1), layer.dtype));
+        return try_form(search, with_size(free_shape(rank), 1, layer.width), layer.dtype) ||
+               try_form(search, with_size(free_shape(rank), rank - 1, layer.width), layer.dtype) ||
+               try_form(search, free_shape(rank - 1), layer.dtype);
     }
 }
 

@@ -21,14 +21,15 @@ static size_t family_of(const char *name)
 
 /* Many cases of operators round, compare or sort floats, where any error can change the result
  * altogether. Below fp32 only these groups run, which have none of those. The MobileNets are
- * deep and slow to emulate, and the EfficientNets have the same layers. */
+ * deep and slow to emulate, and the EfficientNets have the same layers. TorchScript brings no
+ * kernels of its own. */
 static bool suits_precision(const char *name, enum precision precision)
 {
     static const char *const smooth_groups[] = {
         "attention", "convolution", "embeddings", "indexing", "joining",   "norms",
         "padding",   "parts",       "pooling",    "products", "recurrent", "writes_through_views",
     };
-    if (strstr(name, "mobilenet")) {
+    if (strstr(name, "mobilenet") || (strstr(name, "torchscript_") && !strstr(name, "resnet"))) {
         return precision == PRECISION_FP32;
     }
     bool suits = precision == PRECISION_FP32 || !strstr(name, "exported_ops_");

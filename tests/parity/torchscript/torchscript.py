@@ -125,6 +125,12 @@ def count_steps(program: Path, path: Path) -> int:
     return int(total[1])
 
 
+def is_batched(program: Path, path: Path) -> bool:
+    with serve(program, f"model={path}") as server:
+        server.connection.request("GET", "/v2/models/model/config")
+        return bool(json.load(server.connection.getresponse())["max_batch_size"])
+
+
 def time_run_ms(program: Path, path: Path) -> float:
     checked = subprocess.run([program, "check", path, "--json"], capture_output=True, check=True)
     return float(json.loads(checked.stdout)["latency_ms"])
@@ -132,20 +138,22 @@ def time_run_ms(program: Path, path: Path) -> float:
 
 def compare_speed(program: Path, cache: Path, only: str, scratch: Path, is_timed: bool) -> bool:
     """Each trace against the export of the same model, with the same example and free axes."""
-    columns = ["Steps exported", "Steps traced"] + ["Time traced / exported"] * is_timed
+    columns = ["Steps exported", "Steps traced", "Batched"] + ["Time traced / exported"] * is_timed
     print("| Model |", " | ".join(columns), "|\n|---|" + "---|" * len(columns))
     passes = []
     for traced in sorted(cache.glob(f"*{only}*/traced.pt" if only else "*/traced.pt")):
         paths = (traced.with_name("exported.pt2"), in_repository(traced, scratch))
         steps = [count_steps(program, path) for path in paths]
-        cells = [traced.parent.name, *map(str, steps)]
+        # A config.pbtxt with whole shapes would switch batching off.
+        batches = [is_batched(program, path) for path in (paths[0], traced)]
+        cells = [traced.parent.name, *map(str, steps), " and ".join(map(str, batches))]
         if is_timed:
             rounds = [[time_run_ms(program, path) for path in paths] for _ in range(TIMED_ROUNDS)]
             exported_ms, traced_ms = map(min, zip(*rounds, strict=True))
             cells.append(f"{traced_ms / exported_ms:.2f}")
         print("|", " | ".join(cells), "|", flush=True)
-        passes.append(steps[1] <= steps[0])
-    print(f"{sum(passes)} of {len(passes)} traces take no more steps", file=sys.stderr)
+        passes.append(steps[1] <= steps[0] and batches[1] >= batches[0])
+    print(f"{sum(passes)} of {len(passes)} traces take no more steps, and batch", file=sys.stderr)
     return bool(passes) and all(passes)
 
 

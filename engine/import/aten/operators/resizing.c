@@ -30,6 +30,9 @@ static struct resized_axis read_axis(struct aten *aten, struct value *x, int slo
     struct resized_axis resized = {.axis = slot + 2,
                                    .aligns_corners = aten_flag(aten, "align_corners", false)};
     struct operands sizes = aten_operands(aten, "output_size");
+    if ((size_t)slot < sizes.count && !sizes.items[slot]) {
+        MALFORMED(ir, "the list 'output_size' holds None");
+    }
     struct value *input_size = emit_size(ir, x, resized.axis);
     double factor = read_factor(aten, slot, value_rank(ir, x) - 2);
     resized.size =

@@ -29,8 +29,8 @@ struct builtin_call {
 struct builtin {
     const char *names; /* "a|b" */
     enum builtin_domain domain;
-    struct datum (*call)(struct evaluation *evaluation, const struct builtin_call *call);
     int variant;
+    struct datum (*call)(struct evaluation *evaluation, const struct builtin_call *call);
 };
 
 /* Each ends with a zeroed row. */

@@ -373,8 +373,7 @@ static struct datum format_text(struct evaluation *evaluation, const char *patte
             UNSUPPORTED(evaluation->ir, "a string passes the limit of %d bytes", MAX_TEXT_BYTES);
             return none;
         }
-        memcpy(text + length, part, part_length);
-        length += part_length;
+        length = (size_t)((char *)mempcpy(text + length, part, part_length) - text);
         pattern += is_field ? 2 : 1;
     }
     char *kept = EVALUATION_NEW(evaluation, char, length + 1);
@@ -423,10 +422,10 @@ const struct builtin collection_builtins[] = {
     {"get", ON_COLLECTION, .call = call_get},
     {"keys|values|items", ON_COLLECTION, .call = call_entries},
     {"dict", ON_NO_TENSOR, .call = call_dict},
-    {"eq", ON_NO_TENSOR, call_equal, false},
-    {"ne", ON_NO_TENSOR, call_equal, true},
-    {"__is__", ON_ANYTHING, call_is, false},
-    {"__isnot__", ON_ANYTHING, call_is, true},
+    {"eq", ON_NO_TENSOR, false, call_equal},
+    {"ne", ON_NO_TENSOR, true, call_equal},
+    {"__is__", ON_ANYTHING, false, call_is},
+    {"__isnot__", ON_ANYTHING, true, call_is},
     {"__contains__", ON_NO_TENSOR, .call = call_contains},
     {"add", ON_NO_TENSOR, .call = call_format},
     {"format|str", ON_ANYTHING, .call = call_format},

@@ -164,7 +164,9 @@ static void *insert(struct parser *parser, void *item, void **tree)
 {
     void **found = parser->failed ? NULL : tsearch(item, tree, compare_named);
     if (!found && !parser->failed) {
-        check(parser, FAIL(parser->error, ERROR_ALLOCATION_FAILED, "cannot allocate a name"));
+        raise_allocation_failure(parser->error, HERE, host_memory()->device, sizeof item,
+                                 "bookkeeping");
+        check(parser, false);
     }
     return found ? *found : NULL;
 }
