@@ -195,7 +195,7 @@ bool sent_inputs_add_rows(struct sent_inputs *sent, struct task_request *request
     char first = json_scan_next(&scanner);
     if ((first != '{' && first != '[') || upload_has_type(upload, "text/csv")) {
         sent->is_list = true;
-        return csv_rows_add(&request->prediction, upload->content, error);
+        return csv_rows_add(&request->prediction, upload, error);
     }
     struct json_rows rows;
     if (!json_rows_add(&request->prediction, upload->content, option_names, &rows, error)) {

@@ -72,9 +72,14 @@ bool upload_has_type(const struct upload *upload, const char *media_type)
     return is_word(take_field(&header), media_type);
 }
 
+struct span upload_parameter(const struct upload *upload, const char *name)
+{
+    return find_parameter(upload->content_type, name);
+}
+
 static bool open_form(struct form_reader *reader, const struct upload *form, struct error *error)
 {
-    struct span boundary = find_parameter(form->content_type, "boundary");
+    struct span boundary = upload_parameter(form, "boundary");
     if (boundary.size_bytes == 0 || boundary.size_bytes > MAX_BOUNDARY_BYTES) {
         return FAIL(error, ERROR_INVALID_ARGUMENT,
                     "a multipart Content-Type needs a boundary of 1 to %d characters: let the "

@@ -12,6 +12,9 @@ struct upload {
 /* Ignores the type's parameters and its letter case. */
 bool upload_has_type(const struct upload *upload, const char *media_type);
 
+/* The value of one of the type's parameters, without its quotes. Empty if there is none. */
+struct span upload_parameter(const struct upload *upload, const char *name);
+
 enum {
     MAX_FORM_INPUT_COUNT = 256
 };

@@ -185,14 +185,17 @@ static bool refuse_endless_record(struct stream *stream, struct csv_reader *csv)
     return submit(stream, (struct job){.line = line, .fault = &fault});
 }
 
-static bool read_records(struct stream *stream, struct csv_reader csv, struct span header)
+static bool read_records(struct stream *stream, const struct csv_header *header, struct span names)
 {
-    const struct job empty = {
-        .content_type = "text/csv", .header = header, .separator = csv.separator};
+    struct csv_reader csv = header->rows;
+    const struct job empty = {.header = names, .separator = csv.separator};
+    unsigned decimal_marks = 0;
     bool goes_on = true;
     while (goes_on) {
         struct job job = take_records(stream, &csv, empty);
         if (job.row_count > 0) {
+            decimal_marks |= csv_find_decimal_marks(header, job.content);
+            job.content_type = csv_content_type(decimal_marks);
             goes_on = submit(stream, job);
         } else if (!stream->is_at_end && stream->rest.size_bytes <= MAX_RECORD_BYTES) {
             read_more(stream);
@@ -227,7 +230,7 @@ static bool read_csv(struct stream *stream)
     char *copy = is_sound ? REGION_NEW(&region, char, names.size_bytes, &fault) : NULL;
     stream->rest = span_after(stream->rest, names.size_bytes);
     bool goes_on =
-        copy ? read_records(stream, header.rows,
+        copy ? read_records(stream, &header,
                             span_at(memcpy(copy, names.bytes, names.size_bytes), names.size_bytes))
              : submit(stream, (struct job){.fault = &fault});
     region_release(&region);

@@ -63,7 +63,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size_bytes)
         struct json_rows rows;
         struct error error = {0};
         if (is_json ? json_rows_add(&prediction, text, NULL, &rows, &error)
-                    : csv_rows_add(&prediction, text, &error)) {
+                    : csv_rows_add(&prediction, &(struct upload){text, SPAN("")}, &error)) {
             REQUIRE(is_json || count_records(&prediction, text) == table_row_count(&prediction));
             check_features(&prediction);
         } else {

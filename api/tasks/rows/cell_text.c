@@ -49,6 +49,20 @@ static double read_comma_number(struct span text)
     return read_number(span_at(copy, text.size_bytes));
 }
 
+unsigned find_decimal_marks(struct span text)
+{
+    return (span_contains(text, SPAN(".")) ? DECIMAL_POINT : 0) |
+           (span_contains(text, SPAN(",")) ? DECIMAL_COMMA : 0);
+}
+
+bool may_group_thousands(struct span text)
+{
+    struct span digits = span_trim(text, " \t+-");
+    return digits.size_bytes >= strlen("1.000") && digits.size_bytes <= strlen("999.000") &&
+           digits.bytes[0] != '0' && span_trim(digits, "0123456789").size_bytes == 1 &&
+           (span_end(digits)[-4] == '.' || span_end(digits)[-4] == ',');
+}
+
 struct cell cell_from_text(struct span text, bool takes_decimal_comma)
 {
     struct span bare = span_trim(text, " \t");

@@ -4,6 +4,8 @@
 #include "api/wire/byte_builder.h"
 #include "engine/core/text/utf8.h"
 
+#include <math.h>
+
 enum {
     MAX_FIELD_COUNT = 100 * 1000,
     MAX_NAME_BYTES = 1024, /* of one that has a quote in it */
@@ -155,26 +157,67 @@ static bool set_cell(struct prediction *prediction, const struct column *column,
     return ok;
 }
 
-enum {
-    MARKS_WITH_POINT = 1,
-    MARKS_WITH_COMMA = 2
-};
-
-static unsigned find_decimal_mark(struct span text)
+static bool holds_numbers(const struct column *column)
 {
-    return (span_contains(text, SPAN(".")) ? MARKS_WITH_POINT : 0) |
-           (span_contains(text, SPAN(",")) ? MARKS_WITH_COMMA : 0);
+    while (column && column->text_count > 0) {
+        column = column->next_same;
+    }
+    return column != NULL;
+}
+
+unsigned csv_find_decimal_marks(const struct csv_header *header, struct span rows)
+{
+    struct csv_reader reader = {rows, header->rows.separator, 1};
+    unsigned marks = 0;
+    for (size_t place = 0; reader.separator == ';' && reader.rest.size_bytes > 0;) {
+        struct csv_field field = csv_take_field(&reader);
+        unsigned own = find_decimal_marks(field.text);
+        if ((own & ~marks) && place < header->field_count &&
+            holds_numbers(header->columns[place]) && !may_group_thousands(field.text) &&
+            !isnan(cell_from_text(field.text, true).number)) {
+            marks |= own;
+        }
+        place = field.ending == CSV_SEPARATOR ? place + 1 : 0;
+    }
+    return marks;
+}
+
+const char *csv_content_type(unsigned decimal_marks)
+{
+    static const char *const types[] = {
+        "text/csv",
+        [DECIMAL_POINT] = "text/csv; decimal=.",
+        [DECIMAL_COMMA] = "text/csv; decimal=\",\"",
+        [DECIMAL_POINT | DECIMAL_COMMA] = "text/csv; decimal=\".,\"",
+    };
+    return types[decimal_marks];
+}
+
+/* Among semicolons, the comma is the decimal mark unless the table shows otherwise. */
+static bool check_is_ungrouped(const struct column *column, struct span text, unsigned table_marks,
+                               struct error *error)
+{
+    if (!holds_numbers(column) || !may_group_thousands(text) ||
+        find_decimal_marks(text) == (table_marks ? table_marks : DECIMAL_COMMA)) {
+        return true;
+    }
+    struct span number = span_trim(text, " \t");
+    return FAIL(error, ERROR_INVALID_ARGUMENT,
+                "column '%.100s': '%.*s' may group thousands, and the table's other numbers do not "
+                "rule that out. Save it without grouping, and with commas between the fields if "
+                "its decimal mark is a point",
+                column->name.bytes, (int)span_first(number, MAX_QUOTED_BYTES).size_bytes,
+                number.bytes);
 }
 
 /* Takes the whole record, after a failure too. A fault in its form outranks one in a cell, which
  * may then lie under the wrong name. */
 static bool add_record(struct prediction *prediction, const struct csv_header *header,
-                       struct csv_reader *reader, struct error *error)
+                       struct csv_reader *reader, unsigned decimal_marks, struct error *error)
 {
     bool ok = true;
     size_t count = 0;
     size_t stray_number = 0;
-    unsigned marks = 0;
     bool is_empty = true;
     struct csv_field field;
     do {
@@ -183,9 +226,8 @@ static bool add_record(struct prediction *prediction, const struct csv_header *h
         count++;
         stray_number = field.has_stray_text ? count : stray_number;
         is_empty &= field.text.size_bytes == 0;
-        if (reader->separator == ';' && column && column->category_count == 0) {
-            marks |= find_decimal_mark(field.text);
-        }
+        ok = ok && (reader->separator != ';' ||
+                    check_is_ungrouped(column, field.text, decimal_marks, error));
         ok = ok && (!column || set_cell(prediction, column, field, reader->separator, error));
     } while (field.ending == CSV_SEPARATOR);
     if (field.ending == CSV_OPEN_QUOTE) {
@@ -196,11 +238,6 @@ static bool add_record(struct prediction *prediction, const struct csv_header *h
         return FAIL(error, ERROR_INVALID_ARGUMENT,
                     "field %zu goes on after its closing quote: write a quote inside as two",
                     stray_number);
-    }
-    if (ok && marks == (MARKS_WITH_POINT | MARKS_WITH_COMMA)) {
-        return FAIL(error, ERROR_INVALID_ARGUMENT,
-                    "the row's numbers have both points and commas, so one may group thousands: "
-                    "save them without that");
     }
     if (!ok && is_empty && count > 1) {
         return FAIL(error, ERROR_INVALID_ARGUMENT, "all the row's fields are empty: delete it");
@@ -214,10 +251,11 @@ static bool add_record(struct prediction *prediction, const struct csv_header *h
 #define ONE_LINE_ADVICE \
     ". The body is one line: curl's -d drops a file's line breaks, so use --data-binary or -T"
 
-bool csv_rows_add(struct prediction *prediction, struct span text, struct error *error)
+bool csv_rows_add(struct prediction *prediction, const struct upload *upload, struct error *error)
 {
     struct csv_header header;
-    if (!csv_header_read(text, prediction->prep->columns, &prediction->region, &header, error) ||
+    if (!csv_header_read(upload->content, prediction->prep->columns, &prediction->region, &header,
+                         error) ||
         !(csv_find_record(&header.rows) ||
           FAIL(error, ERROR_INVALID_ARGUMENT, "the CSV has a header but no rows"))) {
         bool is_one_line = header.ending == CSV_END && header.field_count > 1;
@@ -225,12 +263,14 @@ bool csv_rows_add(struct prediction *prediction, struct span text, struct error 
         return false;
     }
     struct csv_reader *reader = &header.rows;
+    unsigned decimal_marks = find_decimal_marks(upload_parameter(upload, "decimal")) |
+                             csv_find_decimal_marks(&header, reader->rest);
     for (size_t row = 0; csv_find_record(reader); row++) {
         size_t line = reader->line;
         if (!table_add_row(prediction, error)) {
             return false;
         }
-        if (!add_record(prediction, &header, reader, error)) {
+        if (!add_record(prediction, &header, reader, decimal_marks, error)) {
             if (row > 0 || csv_find_record(reader)) {
                 error_add_context(error, "row %zu, on line %zu", row, line);
             }

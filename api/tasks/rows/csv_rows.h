@@ -2,6 +2,7 @@
 #pragma once
 
 #include "api/wire/csv.h"
+#include "api/wire/multipart.h"
 #include "engine/prep/rows/table.h"
 
 struct csv_header {
@@ -16,5 +17,12 @@ struct csv_header {
 bool csv_header_read(struct span text, const struct columns *columns, struct region *region,
                      struct csv_header *header, struct error *error);
 
+/* The decimal marks that the numbers in `rows` show beyond doubt, as bits of enum decimal_mark.
+ * Only a table with semicolons is searched, as no other may have decimal commas. */
+unsigned csv_find_decimal_marks(const struct csv_header *header, struct span rows);
+
+/* The type for some rows of a table that has these marks. It is a string literal. */
+const char *csv_content_type(unsigned decimal_marks);
+
 /* An error names the row, unless there is only one. */
-bool csv_rows_add(struct prediction *prediction, struct span text, struct error *error);
+bool csv_rows_add(struct prediction *prediction, const struct upload *upload, struct error *error);

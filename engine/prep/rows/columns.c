@@ -6,6 +6,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <strings.h>
 #include <sys/param.h>
 #include <utf8proc.h>
 
@@ -28,10 +29,19 @@ int compare_column_names(const void *left, const void *right)
                          (*(const struct column *const *)right)->name);
 }
 
+static int compare_trimmed_texts(const void *left, const void *right)
+{
+    return compare_spans(span_trim(((const struct category *)left)->text, " \t"),
+                         span_trim(((const struct category *)right)->text, " \t"));
+}
+
+/* The order suits a search by compare_trimmed_texts() too. */
 int compare_category_texts(const void *left, const void *right)
 {
-    return compare_spans(((const struct category *)left)->text,
-                         ((const struct category *)right)->text);
+    int order = compare_trimmed_texts(left, right);
+    return order ? order
+                 : compare_spans(((const struct category *)left)->text,
+                                 ((const struct category *)right)->text);
 }
 
 int compare_category_numbers(const void *left, const void *right)
@@ -112,8 +122,29 @@ static bool check_number(const struct column *column, struct cell cell, struct e
            (fabs(scaled) < bound || refuse_cell(cell, "is too large for the model", error));
 }
 
-/* A category in another encoding, or with its accents as marks of their own, must not pass for an
- * unknown one. */
+static const struct category *find_padded_text(const struct column *column, struct span text)
+{
+    return bsearch(&(struct category){.text = text}, column->texts, column->text_count,
+                   sizeof *column->texts, compare_trimmed_texts);
+}
+
+/* Python, JSON and spreadsheets each write booleans in their own letter case. */
+static const struct category *find_boolean_text(const struct column *column, struct span text)
+{
+    static const char *const words[][3] = {{"True", "true", "TRUE"}, {"False", "false", "FALSE"}};
+    const struct category *found = NULL;
+    for (size_t i = 0; i < COUNT_OF(words); i++) {
+        bool is_meant = text.size_bytes == strlen(*words[i]) &&
+                        strncasecmp(text.bytes, *words[i], text.size_bytes) == 0;
+        for (size_t k = 0; is_meant && !found && k < COUNT_OF(words[i]); k++) {
+            found = find_padded_text(column, span_of(words[i][k]));
+        }
+    }
+    return found;
+}
+
+/* A category in another encoding, with its accents as marks of their own, or without the spaces
+ * that it was fitted with, must not pass for an unknown one. */
 static bool read_unlisted(const struct column *column, struct cell cell, double *value,
                           struct error *error)
 {
@@ -121,8 +152,9 @@ static bool read_unlisted(const struct column *column, struct cell cell, double 
     if (utf8_valid_bytes(text) < text.size_bytes) {
         return refuse_cell(cell, "is not UTF-8: in Excel, save as \"CSV UTF-8\"", error);
     }
-    const struct category *category = NULL;
-    if (utf8_count(text) < text.size_bytes && text.size_bytes <= MAX_COMPOSED_BYTES) {
+    const struct category *category = find_padded_text(column, text);
+    category = category ? category : find_boolean_text(column, text);
+    if (!category && utf8_count(text) < text.size_bytes && text.size_bytes <= MAX_COMPOSED_BYTES) {
         uint8_t *composed;
         ssize_t size_bytes = utf8proc_map(span_unsigned(text), (ssize_t)text.size_bytes, &composed,
                                           UTF8PROC_COMPOSE);
@@ -131,7 +163,7 @@ static bool read_unlisted(const struct column *column, struct cell cell, double 
                                      text.size_bytes, "a category");
             return false;
         }
-        category = find_text(column, span_at(composed, (size_t)size_bytes));
+        category = find_padded_text(column, span_at(composed, (size_t)size_bytes));
         free(composed);
     }
     *value = category ? category->value : column->unknown_value;

@@ -203,6 +203,20 @@ Test(predict_command, tells_what_standard_input_holds)
     expect_lines(RUN(ON_CPU, BIRDS, "-"), 0, 1);
 }
 
+/* The bad row makes the others run apart, and they must still see the table's decimal mark. */
+Test(predict_command, reads_a_tables_numbers_by_one_decimal_mark)
+{
+    write_text("point.csv",
+               "city;plan;spend €/month\nLagos;pro;80.500\nLagos;pro;x\nLagos;pro;80.5\n");
+    write_text("comma.csv", "city;plan;spend €/month\nLagos;pro;80.500\nLagos;pro;80,500\n");
+    write_text("mixed.csv", "city;plan;spend €/month\nLagos;pro;80,500\nLagos;pro;80.5\n");
+    expect_lines(RUN(ON_CPU, SHOP, "point.csv", "comma.csv", "mixed.csv"), 1, 7);
+    expect_close_json(result_at(0, "point.csv:2"), result_at(2, "point.csv:4"));
+    expect_failure_at(3, "comma.csv:2", "invalid_argument", "may group thousands");
+    expect_close_json(result_at(4, "comma.csv:3"), result_at(2, "point.csv:4"));
+    expect_failure_at(5, "mixed.csv:2", "invalid_argument", "may group thousands");
+}
+
 Test(predict_command, answers_each_row_of_a_table_past_the_bad_ones)
 {
     enum {

@@ -98,6 +98,8 @@ Test(rows, give_one_answer_however_they_are_written)
         "\xef\xbb\xbf\"age\",bmi,bp,s5,,\r\n+50,2.65e1,90.,4.0,,\r\n",
         "sep=;\r\nage;bmi;bp;s5\r\n50;26,5;90;4\r\n",
         "age;bmi;bp;s5;a,b,c,d,e,f,g\n50;26.5;90;4;5'11\" caf\xe9\n",
+        "age;bmi;bp;s5\n50;26,500;90;4\n",
+        "age;bmi;bp;s5\n50;26.500;90.0;4\n",
         "s5|bp|bmi|age\n4|90|26.5|50\n",
         "[" ROW "]\n",
         "\xef\xbb\xbf{\"parameters\": {}, \"inputs\": [" ROW "]}",
@@ -107,6 +109,13 @@ Test(rows, give_one_answer_however_they_are_written)
         expect_answer(REGRESSOR, bodies[i], expected);
     }
     expect_answer(REGRESSOR, "{\"inputs\": " ROW "}", json_array_get(expected, 0));
+    json_t *two = answer_to(REGRESSOR, HEADER "50,26.5,90,4\n50,0.125,90,4\n");
+    expect_answer(REGRESSOR, "age;bmi;bp;s5\n50;26.500;90;4\n50;0.125;90;4\n", two);
+    json_decref(two);
+    cr_expect(json_equal(FETCH(.path = REGRESSOR, .body = "age;bmi;bp;s5\n50;26.500;90;4\n",
+                               .headers = {"Content-Type: text/csv; decimal=."})
+                             ->json,
+                         expected));
     const char *form = PART("data", HEADER "50,26.5,90,4") "--edge--\r\n";
     cr_expect(
         json_equal(FETCH(.path = REGRESSOR, .body = form, .headers = {FORM_TYPE})->json, expected));
@@ -123,6 +132,27 @@ Test(rows, a_category_in_another_spelling_is_not_an_unknown_one)
     expect_close_json(json_array_get(answers, 2), json_array_get(answers, 0));
     cr_expect_not(json_equal(json_array_get(answers, 3), json_array_get(answers, 0)));
     json_decref(answers);
+    server_stop();
+}
+
+/* read_csv() keeps the space after a comma, and astype(str) makes texts of booleans. */
+Test(rows, a_category_is_found_however_it_was_fitted)
+{
+    struct path folder = copy_model(MODEL("regressor"), "regressor");
+    update_json(folder, "brine.json",
+                "{'columns': [{'name': 'work', 'categories': [' state', 'own'], 'unknown': 0}, "
+                "{'name': 'vip', 'categories': ['False', 'True'], 'unknown': 0}]}");
+    SERVE(folder.text);
+    json_t *expected = answer_to(REGRESSOR, "work,vip\n state,True\nown,False\n");
+    expect_answer(REGRESSOR, "work,vip\nstate,TRUE\n own,FALSE\n", expected);
+    expect_answer(REGRESSOR,
+                  "[{\"work\": \"state\", \"vip\": true}, {\"work\": \"own\", \"vip\": false}]",
+                  expected);
+    json_t *unknown = answer_to(REGRESSOR, "work,vip\nother,True\nown,maybe\n");
+    cr_expect_not(json_equal(json_array_get(unknown, 0), json_array_get(expected, 0)));
+    cr_expect_not(json_equal(json_array_get(unknown, 1), json_array_get(expected, 1)));
+    json_decref(unknown);
+    json_decref(expected);
     server_stop();
 }
 
@@ -143,7 +173,14 @@ Test(rows, a_fault_names_its_row_and_column)
          "row 0, on line 2: column 'bmi': the value is missing"},
         {REGRESSOR, HEADER "1,\"2,500\",3,4\n", NULL, "'2,500' is not a number"},
         {REGRESSOR, "age;bmi;bp;s5\n1;2.500,5;3;4\n", NULL, "'2.500,5' is not a number"},
-        {REGRESSOR, "age;bmi;bp;s5\n1;2.500;3;4,5\n", NULL, "both points and commas"},
+        {REGRESSOR, "age;bmi;bp;s5\n1;2.500;3;4,5\n", NULL, "'2.500' may group thousands"},
+        {REGRESSOR, "age;bmi;bp;s5\n1;2.500;3;4\n", NULL, "'bmi': '2.500' may group thousands"},
+        {REGRESSOR, "age;bmi;bp;s5;v\n1;-12.500;3;4;1.5\n", NULL, "'-12.500' may group"},
+        {REGRESSOR, "age;bmi;bp;s5\n1;2.500;3;4\n1;2,5;3;4\n", NULL, "line 2: column 'bmi'"},
+        {REGRESSOR, "age;bmi;bp;s5\n1;2,500;3;4\n1;2.5;3;4\n", NULL, "'2,500' may group"},
+        {CHURN,
+         "age;spend €/month;joined;city;plan;seats;is_member\n30;50;1;Lagos;pro;1.000;True\n", NULL,
+         "'1.000' may group"},
         {REGRESSOR, HEADER "1,2,3,4\n,,,\n", NULL, "line 3: all the row's fields are empty"},
         {REGRESSOR, "Patients\r\n" HEADER, NULL, "It begins 'Patients'"},
         {REGRESSOR, HEADER "1,inf,3,4\n", NULL, "'inf' is not finite"},
