@@ -3,6 +3,7 @@
 import importlib.metadata
 import json
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -20,6 +21,8 @@ class Refusal(ExportError):
     def __init__(self, message: str, code: str = "") -> None:
         super().__init__(message)
         self.code = code
+        neighbour = re.match(r"(.+?) lies beside (the weights|an exported program)", message)
+        self.neighbour = neighbour[1] if neighbour else None  # the file that is the cause
 
 
 def find_program() -> str:

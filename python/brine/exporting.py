@@ -14,7 +14,7 @@ from torch import nn
 from brine import command
 from brine.axes import find_axes
 from brine.example import Call, are_close, read_example
-from brine.folder import Stage, staged
+from brine.folder import ADAPTER_NAME, ANY_SCALER, PROGRAM_NAME, Stage, staged
 from brine.images import Images
 from brine.labels import read_labels, save_labels
 from brine.model import private_copy, transformers_config
@@ -86,6 +86,12 @@ def note_side_files(stage: Stage, has_labels: bool, notes: list[str]) -> None:
             raise ExportError(f"labels= cannot be used: {note.partition(': ')[2]}")
         if "assumed" in note:
             notes.append(note[0].upper() + note[1:])
+    notes += [f"Listed {x} under ignore, as the export does its work" for x in stage.ignored]
+    if stage.folder != stage.model_folder and (stage.model_folder / PROGRAM_NAME).exists():
+        notes.append(
+            f"{stage.model_folder / PROGRAM_NAME} is no longer served, as there are versions: "
+            "move it into a version's folder to keep it"
+        )
     kept = [str(path) for path in stage.inherited_files()]
     kept += [f"the {key} in brine.json" for key in stage.inherited_settings()]
     if kept:
@@ -112,6 +118,8 @@ def export_folder(
         if preprocessing:
             example = preprocessing.prepare_example(example, private)
         call = read_example(private, example, notes)
+        stage.superseded += [ADAPTER_NAME] if hasattr(private, "merge_and_unload") else []
+        stage.superseded += [] if scaler is None else [ANY_SCALER]
         private = merge_adapter(private, call, notes)
 
         if config := transformers_config(private):

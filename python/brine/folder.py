@@ -14,6 +14,8 @@ from brine.report import ExportError
 
 PROGRAM_NAME = "model.pt2"
 SETTINGS_NAME = "brine.json"
+ADAPTER_NAME = "adapter_config.json"
+ANY_SCALER = "a scaler"
 # These name other versions, which the checks do not see.
 ROUTING_KEYS = ("default_version", "traffic")
 # These tell how to build a model from bare weights, which the program replaces.
@@ -79,6 +81,21 @@ class Stage:
             )
         self.old_settings = own_settings
         self.settings = without(own_settings, BUILDING_KEYS)
+        # The export does the work of one file of each of these kinds.
+        self.superseded: list[str] = []
+        self.ignored: list[str] = []
+
+    def take_over(self, name: str) -> bool:
+        """Has Brine ignore a file that it refuses, if the export does that file's work. A second
+        scaler may be the target's."""
+        kind = name if name == ADAPTER_NAME else ANY_SCALER
+        if kind not in self.superseded:
+            return False
+        self.superseded.remove(kind)
+        self.ignored.append(name)
+        self.settings["ignore"] = [*self.settings.get("ignore", ()), name]
+        write_json(self.new / SETTINGS_NAME, self.settings)
+        return True
 
     def write_settings(self, notes: list[str]) -> None:
         """A version's own file would hide the model's, so none is written without need. Beside

@@ -162,16 +162,24 @@ class Exporter:
     def check_example(self, program: Any) -> None:
         try:
             try:
-                self.check(self.call.tensors, self.suspects())
+                self.check_among_neighbours()
             except command.Refusal as refusal:
-                if refusal.code != "unsupported_operation":
+                if refusal.code != "unsupported_operation" or refusal.neighbour:
                     raise
                 self.save(decomposed(program, refusal))
-                self.check(self.call.tensors, self.suspects())
+                self.check_among_neighbours()
         except command.Refusal as refusal:
-            is_about_side_files = refusal.code == "invalid_argument"
+            is_about_side_files = refusal.code == "invalid_argument" or refusal.neighbour
             suspects = [] if is_about_side_files else self.suspects()
             raise AxesError(f"Brine refuses it: {refusal}", suspects) from None
+
+    def check_among_neighbours(self) -> None:
+        try:
+            self.check(self.call.tensors, self.suspects())
+        except command.Refusal as refusal:
+            if not (refusal.neighbour and self.stage.take_over(refusal.neighbour)):
+                raise
+            self.check_among_neighbours()
 
     def check_other_shapes(self) -> None:
         """A program is traced as if no size were 1, so a lone row needs a check of its own."""

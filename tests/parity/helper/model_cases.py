@@ -86,6 +86,7 @@ def adapter(options: dict[str, Any], folder: Path) -> Prepared:
     tokenizer = transformers.AutoTokenizer.from_pretrained(TOKENIZER)
     batch = tokenizer("A short text", return_tensors="pt")
     batch["labels"] = torch.tensor([1])
+    model.save_pretrained(folder)
     before = state_of(model)
     report = export(model, batch, folder, tokenizer=tokenizer)
     assert state_of(model) == before and "labels" in batch

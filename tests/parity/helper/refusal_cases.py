@@ -1,5 +1,6 @@
 """Each of these exports must fail, name its cause, and leave the folder as it was."""
 
+import pickle
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -10,6 +11,7 @@ import torch
 import transformers
 from helper_support import (
     CLASSES,
+    PREDICTIONS,
     TOKENIZER,
     RecurrentClassifier,
     bert,
@@ -17,6 +19,7 @@ from helper_support import (
     export,
     inference,
     mlp,
+    ranked,
 )
 from model_cases import Function
 from sklearn import preprocessing
@@ -93,6 +96,21 @@ def expect_failure(folder: Path, words: str, arguments: dict[str, Any]) -> None:
     assert contents(folder) == before, words
 
 
+def beside_scalers(folder: Path) -> Prepared:
+    """Only a second saved scaler, or one that is not passed, is refused."""
+    table = np.random.default_rng(0).normal(5, 2, (8, 4))
+    model, scaler = mlp().eval(), preprocessing.StandardScaler().fit(table)
+    for name in ("scaler.pkl", "target_scaler.pkl"):
+        (folder / name).write_bytes(pickle.dumps(scaler))
+    expect_failure(folder, "scaler.pkl lies beside", {})
+    expect_failure(folder, "target_scaler.pkl lies beside", {"scaler": scaler})
+    (folder / "target_scaler.pkl").unlink()
+    features = torch.tensor(scaler.transform(table), dtype=torch.float32)
+    export(model, features, folder, scaler=scaler, labels=CLASSES, columns=list("abcd"))
+    row = dict(zip("abcd", table[0].tolist(), strict=True))
+    return folder, [(PREDICTIONS, row, ranked(model(features[:1])))]
+
+
 def refusals(folder: Path) -> Prepared:
     model: nn.Module = mlp().eval()
     export(model, torch.randn(2, 4), folder, labels=CLASSES)
@@ -121,4 +139,8 @@ def failed_move(folder: Path) -> Prepared:
     return folder, [inference({"input": x}, {"output": model(x)})]
 
 
-CHECKS: dict[str, Check] = {"refusals": refusals, "refusals: a failed move": failed_move}
+CHECKS: dict[str, Check] = {
+    "refusals": refusals,
+    "refusals: a failed move": failed_move,
+    "refusals: saved scalers": beside_scalers,
+}
