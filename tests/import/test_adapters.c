@@ -270,6 +270,17 @@ Test(adapters, weights_that_hold_the_adapter_already_are_not_its_base)
     expect_match("saved_with_merged", folder);
 }
 
+Test(adapters, weights_that_another_run_left_do_not_pass_for_the_base)
+{
+    struct path folder = copy_tuned("biases", "{}");
+    write_text(path_in(folder, "training_args.bin").text, "");
+    expect_match("biases", folder);
+    put_base(folder, ".", "bert_pretraining");
+    expect_refusal(folder, ERROR_INVALID_CHECKPOINT, "they may be of two runs");
+    update_json(folder, "brine.json", "{'base': '.'}");
+    expect_match("biases", folder);
+}
+
 Test(adapters, a_base_may_be_a_file_with_settings_of_its_own)
 {
     struct path folder = copy_model(tuned_path("attention").text, "tuned");

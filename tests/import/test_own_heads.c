@@ -53,6 +53,20 @@ Test(own_heads, a_refusal_has_the_list_to_fill_in)
     }
 }
 
+Test(own_heads, a_run_of_an_own_class_must_say_what_its_classifier_reads)
+{
+    struct path step = copy_model(fixture_path("bert_sequence").text, "run/checkpoint-4");
+    struct path run = path_in(step, "..");
+    write_text(path_in(step, "training_args.bin").text, "");
+    model_definition_destroy(must_import(run));
+    update_json(step, "config.json", "{'architectures': ['BertForMaskedLM']}");
+    expect_refusal(run, UNSUPPORTED, "do not show what its classifier reads");
+    struct model_definition *definition =
+        must_import(set_head(run, "['last_hidden_state[:, 0]', 'Linear']"));
+    cr_expect(has_note(definition, "the head is classifier (Linear)"));
+    model_definition_destroy(definition);
+}
+
 Test(own_heads, a_blank_is_never_served)
 {
     expect_refusal(with_head("head_fc", "['Linear', '?', '?', 'Linear']"), INVALID,

@@ -5,6 +5,7 @@
 #include "engine/import/adapters/module_patterns.h"
 #include "engine/import/adapters/weight_update.h"
 #include "engine/import/families/transformer/text_encoder.h"
+#include "engine/import/files/trainer_run.h"
 #include "engine/json/json_reader.h"
 
 #include <math.h>
@@ -159,6 +160,20 @@ static void refuse_merged_base(struct merging *merging)
                         "\"]} in brine.json, and if not, {\"base\": \".\"}",
                         name);
         }
+    }
+}
+
+/* A Trainer saves either whole weights or an adapter, and removes neither. */
+static void refuse_base_of_another_run(struct importer *importer)
+{
+    const struct model_files *files = importer->files;
+    if (!files->base && (files->has_weights || files->bare_name) &&
+        trainer_has_saved_in(importer, files->adapter.folder)) {
+        REFUSE_WITH(importer, BY(REMEDY_NONE), ERROR_INVALID_CHECKPOINT,
+                    "a Trainer's folder holds both whole weights and an adapter, so they may be of "
+                    "two runs, or merged already. To serve the weights alone, put {\"ignore\": "
+                    "[\"" ADAPTER_CONFIG_FILE "\"]} in brine.json. To serve the adapter, move the "
+                    "weights away or, if they are its base, put {\"base\": \".\"}");
     }
 }
 
@@ -438,6 +453,7 @@ void adapter_apply(struct importer *importer, const struct candidate *candidate)
     }
     importer->trained_class = merging.base.was_trained_bare ? "Model" : adapter->class_ending;
     refuse_merged_base(&merging);
+    refuse_base_of_another_run(importer);
     struct tied_layers tied = find_tied_layers(&merging);
     if (tied.decoder) {
         untie_decoder(&merging, &tied);

@@ -240,6 +240,7 @@ static bool search_folder(struct model_locations *found, const char *path,
     if (!self->parent) {
         folder_adopt_data_files(&folder);
     }
+    location.is_optional = folder.weights_count == 0 && !folder.has_adapter; /* a Trainer's run */
     return folder_holds_model(&folder, &is_one_model, region, error) &&
            (!is_one_model || add_location(found, location, error));
 }
@@ -288,6 +289,36 @@ void gather_archives(struct model_location *locations, size_t count)
     }
 }
 
+static bool is_stray_run(const struct model_location *location)
+{
+    return location->is_optional && !location->has_version_folder;
+}
+
+/* Training runs often lie about in a folder of models. They must not keep the others from being
+ * served, by failing or by taking a name. Where there are no others, they count in full. */
+static void settle_stray_runs(struct model_locations *found, size_t first)
+{
+    struct model_location *items = found->items;
+    bool has_others = false;
+    for (size_t i = first; i < found->count; i++) {
+        has_others |= !is_stray_run(&items[i]);
+    }
+    for (size_t i = first; i < found->count; i++) {
+        items[i].is_optional &= has_others;
+        for (size_t k = first; is_stray_run(&items[i]) && k < found->count; k++) {
+            if (k != i && strcmp(items[k].name, items[i].name) == 0) {
+                items[i].path = NULL;
+            }
+        }
+    }
+    size_t count = first;
+    for (size_t i = first; i < found->count; i++) {
+        items[count] = items[i];
+        count += items[i].path != NULL;
+    }
+    found->count = count;
+}
+
 bool discover_models(const char *path, struct model_locations *found, struct error *error)
 {
     size_t length = strlen(path);
@@ -306,6 +337,7 @@ bool discover_models(const char *path, struct model_locations *found, struct err
         error_append(error, " files");
         return false;
     }
+    settle_stray_runs(found, count_before);
     gather_archives(found->items + count_before, found->count - count_before);
     return true;
 }

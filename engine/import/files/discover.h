@@ -19,7 +19,8 @@ struct model_location {
     /* Why the model cannot be loaded, or NULL. Its versions are unknown then, so it has one. */
     const struct error *failure;
 
-    /* discover_models() sets these only for a version folder. */
+    /* discover_models() sets these only for a version folder. But a Trainer's run among other
+     * models is optional too: the server starts without it. */
     double traffic_percent; /* of the requests that name no version */
     bool is_optional;       /* brine.json names only other versions, so they can do without it */
     uint64_t settings_hash; /* of the brine.json beside the version folders, but for its routing */

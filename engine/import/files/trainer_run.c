@@ -1,5 +1,6 @@
 #include "engine/import/files/trainer_run.h"
 
+#include "engine/checkpoint/io/byte_range.h"
 #include "engine/import/files/side_file.h"
 #include "engine/import/importer.h"
 
@@ -158,4 +159,9 @@ bool choose_run_checkpoint(const struct folder *folder, struct run_choice *choic
                      choose_step(&run, end, state, choice, region, error);
     json_decref(state);
     return is_chosen;
+}
+
+bool trainer_has_saved_in(struct importer *importer, const char *prefix)
+{
+    return is_file(scratch_text(importer, "%straining_args.bin", prefix));
 }

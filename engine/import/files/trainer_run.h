@@ -3,6 +3,8 @@
 
 #include "engine/import/files/folder.h"
 
+struct importer;
+
 struct run_choice {
     const char *name; /* of the checkpoint's folder; NULL if none holds a model */
     const char *note; /* which was chosen and why, for the log */
@@ -15,3 +17,6 @@ bool folder_holds_model(const struct folder *folder, bool *holds_model, struct r
 /* Chooses the best checkpoint where the run records it, or else the last that was written whole. */
 bool choose_run_checkpoint(const struct folder *folder, struct run_choice *choice,
                            struct region *region, struct error *error);
+
+/* Whether a Trainer has saved a model under `prefix`, which ends with a slash. */
+bool trainer_has_saved_in(struct importer *importer, const char *prefix);

@@ -270,9 +270,14 @@ bool repository_start_next(struct repository *repository, struct error *error)
 {
     pthread_mutex_lock(&repository->change_lock);
     struct entry *entry = next_to_start(repository);
-    bool ok = !entry || load_entry(repository, entry,
-                                   scan_find(&repository->first_scan, entry->name), true, error);
-    if (!ok) {
+    const struct found_model *found =
+        entry ? scan_find(&repository->first_scan, entry->name) : NULL;
+    bool ok = !entry || load_entry(repository, entry, found, true, error);
+    if (!ok && found->version_count == 1 && found->versions->is_optional) {
+        report(repository, EVENT_LOAD_FAILED, entry->name, NULL, error);
+        entry->awaits_start = false;
+        ok = true;
+    } else if (!ok) {
         error_add_context(error, "%s", entry->name);
     }
     if (!next_to_start(repository)) {

@@ -92,7 +92,7 @@ static bool load_version(struct load *load, const struct model_location *locatio
     if (!location->failure && (found->version_count > 1 || strcmp(location->version, "1") != 0)) {
         error_add_context(error, "version %s", location->version);
     }
-    if (!location->is_optional) {
+    if (!location->is_optional || found->version_count == 1) {
         return false;
     }
     *place = model_list_find(&load->entry->versions, location->version);

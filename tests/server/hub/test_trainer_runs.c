@@ -81,6 +81,22 @@ Test(trainer_runs, a_run_is_a_model_only_if_nothing_else_is)
     expect_choice(run, "last_hidden_state");
 }
 
+Test(trainer_runs, a_run_does_not_keep_other_models_from_being_served)
+{
+    make_files("m/runs/bad/checkpoint-5/model.safetensors");
+    cr_assert_eq(symlink(trained("runs/full/checkpoint-8").text, scratch_path("m/final").text), 0);
+    cr_assert_eq(symlink(trained("runs/full").text, scratch_path("m/runs/final").text), 0);
+    cr_assert_eq(symlink(trained("runs/full").text, scratch_path("m/runs/good").text), 0);
+    expect_models(scratch_path("m").text, "final:1 bad:1 good:1");
+    cr_expect_eq(RUN("serve", "--port", "0", scratch_path("m/runs").text)->status, 1);
+    SERVE(scratch_path("m").text);
+    expect_answers("full", "/predictions/final");
+    expect_answers("full", "/predictions/good");
+    cr_expect_eq(FETCH(.path = "/v2/health/ready")->status, 200);
+    expect_contains(FETCH(.path = "/v2/repository/index", .body = "")->body, "UNAVAILABLE");
+    server_stop();
+}
+
 Test(trainer_runs, a_half_written_checkpoint_is_passed_over)
 {
     struct path run = copy_run();

@@ -4,6 +4,7 @@
 #include "engine/import/families/sentence/sentence_modules.h"
 #include "engine/import/families/sentence/sentence_pooling.h"
 #include "engine/import/families/transformer/vocabulary_head.h"
+#include "engine/import/files/trainer_run.h"
 #include "engine/import/own_heads/own_head.h"
 #include "engine/import/signature.h"
 
@@ -167,6 +168,24 @@ static const struct {
     [HEAD_NONE] = {NULL, "encoder", build_bare, GIVES_TENSORS_ONLY},
 };
 
+/* A Trainer records the class of each of transformers' own models. Any other may read the first
+ * token as well as the pooler. */
+static void refuse_own_class(struct importer *importer, struct model_class chosen)
+{
+    const struct model_files *files = importer->files;
+    if (files->prefixes.checkpoint && !files->adapter.checkpoint &&
+        !files->settings.values[SETTING_HEAD] &&
+        trainer_has_saved_in(importer, files->prefixes.checkpoint)) {
+        REFUSE_WITH(
+            importer, BY(REMEDY_OWN_CLASS), ERROR_UNSUPPORTED_OPERATION,
+            "the run trained a class of your own, and weights do not show what its "
+            "classifier reads. Say so in brine.json, as in {\"head\": "
+            "[\"last_hidden_state[:, 0]\", \"Linear\"]}, or with pooler_output first. If it "
+            "scores each token, put {\"architecture\": \"%sForTokenClassification\"}",
+            chosen.type->class_prefix);
+    }
+}
+
 /* config.json often names the pre-training class that a fine-tuned model started from, so the
  * weights decide unless it names a head. */
 static enum text_head find_head(const struct encoded *encoded, struct model_class chosen)
@@ -198,6 +217,7 @@ static enum text_head find_head(const struct encoded *encoded, struct model_clas
             "class in brine.json, as in {\"architecture\": \"%sForSequenceClassification\"}",
             chosen.type->title, chosen.type->class_prefix);
     }
+    refuse_own_class(importer, chosen);
     bool has_pooler = encoded->has_pooler;
     add_note(importer,
              "assumed that the classifier scores %s, as the model has %s pooler; a class name as "
