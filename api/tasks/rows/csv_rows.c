@@ -197,7 +197,7 @@ const char *csv_content_type(unsigned decimal_marks)
 static bool check_is_ungrouped(const struct column *column, struct span text, unsigned table_marks,
                                struct error *error)
 {
-    if (!holds_numbers(column) || !may_group_thousands(text) ||
+    if (!column || !holds_numbers(column) || !may_group_thousands(text) ||
         find_decimal_marks(text) == (table_marks ? table_marks : DECIMAL_COMMA)) {
         return true;
     }
