@@ -308,6 +308,24 @@ static size_t count_labels(struct path folder, const char *first)
     return count;
 }
 
+static enum problem problem_of(struct path folder)
+{
+    struct model_definition *definition = must_import(folder);
+    enum problem problem = definition->problem;
+    model_definition_destroy(definition);
+    return problem;
+}
+
+Test(adapters, a_new_head_of_one_score_is_a_regression_unless_it_has_two_labels)
+{
+    struct path folder = copy_model(tuned_path("regressor").text, "tuned");
+    put_base(folder, "../bert_bare", "bert_bare");
+    expect_match("regressor", folder);
+    cr_expect_eq(problem_of(folder), PROBLEM_REGRESSION);
+    write_text(path_in(folder, "labels.txt").text, "no\nyes\n");
+    cr_expect_eq(problem_of(folder), PROBLEM_SINGLE_LABEL);
+}
+
 Test(adapters, a_new_head_does_not_take_the_bases_labels)
 {
     struct path folder = copy_model(tuned_path("tokens_of_sequences").text, "tuned");

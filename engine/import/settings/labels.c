@@ -186,6 +186,18 @@ static enum problem read_problem(struct importer *importer)
                                         ERROR_INVALID_ARGUMENT, PROBLEM_SINGLE_LABEL);
 }
 
+/* transformers trains a single score as a regression, and records that in a config which peft does
+ * not save. A base that had one score already, or a CrossEncoder, has its own record. */
+static bool is_new_regressor(struct importer *importer)
+{
+    const struct model_files *files = importer->files;
+    return files->base && !files->has_own_config && adapter_replaces_layers(&files->adapter) &&
+           importer->trained_class && ends_with(importer->trained_class, "Classification") &&
+           count_members(find_config_labels(importer).value) != 1 &&
+           !files->sentence.activation_class &&
+           !(files->labels_text && count_stated_labels(importer) == 2);
+}
+
 /* Names from a file outrank the checkpoint's, unless they are transformers' placeholders. A base's
  * are not those of an adapter's new head. */
 static void adopt_carried_labels(struct importer *importer, const struct tensor_signature *scores)
@@ -232,6 +244,11 @@ void import_labels(struct importer *importer)
     if (has_classes && !has_failed(importer)) {
         /* A detector's last score may stand for no object. Its head checks which it is. */
         size_t count = (size_t)count_classes(kind, scores);
+        if (count == 1 && kind->gives == GIVES_LABELS && is_new_regressor(importer)) {
+            importer->definition->problem = PROBLEM_REGRESSION;
+            add_note(importer,
+                     "the adapter's one score is a regression, as transformers trains it");
+        }
         if (count == 1 && kind->gives == GIVES_LABELS && count_stated_labels(importer) == 2 &&
             importer->definition->problem == PROBLEM_SINGLE_LABEL) {
             read_binary_labels(importer);

@@ -39,13 +39,14 @@ def tune(
     *,
     new_token_count: int = 0,
     saves_table: bool = False,
+    label_count: int = 4,
     **options: Any,
 ) -> Any:
     """`load` names a class of transformers, or makes the base."""
     torch.manual_seed(0)
     request = recorded_request(base)
     if isinstance(load, str):
-        labels = {"num_labels": 4} if "Classification" in load else {}
+        labels = {"num_labels": label_count} if "Classification" in load else {}
         model = getattr(transformers, load).from_pretrained(
             SERVED / base, dtype=torch.float32, ignore_mismatched_sizes=True, **labels
         )
@@ -110,6 +111,14 @@ def other_heads() -> None:
         "DistilBertForSequenceClassification",
         target_modules=["q_lin"],
         **SEQUENCE,
+    )
+    tune(
+        "regressor",
+        "bert_bare",
+        "BertForSequenceClassification",
+        label_count=1,
+        **SEQUENCE,
+        **query,
     )
     tune("answers", "bert_bare", "BertForQuestionAnswering", task_type="QUESTION_ANS", **query)
     tune(

@@ -113,6 +113,19 @@ def classify_texts(
     return scratch / "run", [(PATH, {"inputs": SHORT_TEXTS}, replies)]
 
 
+def regress(scratch: Path) -> Prepared:
+    """Nothing that is saved says that this is a regression."""
+    tokenizer = transformers.AutoTokenizer.from_pretrained(MINI)
+    training = arguments(scratch)
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(MINI, num_labels=1)
+    model = peft.get_peft_model(model, peft.LoraConfig(task_type="SEQ_CLS"))
+    rows = dict(tokenizer(SHORT_TEXTS, padding=True)) | {"label": [1.5, 4.0, 0.5, 3.0]}
+    run_trainer(transformers.Trainer(model, training, train_dataset=Dataset.from_dict(rows)))
+    score = transformers.pipeline("text-classification", model, tokenizer=tokenizer)
+    replies = [{"0": best["score"]} for best in score(SHORT_TEXTS)]
+    return scratch / "run", [(PATH, {"inputs": SHORT_TEXTS}, replies)]
+
+
 def tag_tokens(scratch: Path) -> Prepared:
     """The adapter is saved by itself, and its labels are in labels.txt."""
     tokenizer = transformers.AutoTokenizer.from_pretrained(MINI)
@@ -233,6 +246,7 @@ CHECKS: dict[str, Check] = {
         f"LoRA from {start}": partial(embed, lora={"init_lora_weights": start} | ALL_LAYERS)
         for start in ("pissa", "olora", "nora", "orthogonal")
     },
+    "LoRA for a regression": regress,
     "LoRA for entities": tag_tokens,
     "LoRA of ViT": partial(
         classify_images, "google/vit-base-patch16-224", target_modules=["q_proj", "v_proj"]
