@@ -133,7 +133,10 @@ static bool find_in_json(struct sent_inputs *sent, struct task_request *request,
     }
     sent->json = find_inputs(request->root, keys);
     sent->is_list = json_is_array(sent->json);
-    sent->are_instances = sent->is_list && sent->json == json_member(request->root, "instances");
+    sent->are_instances = sent->json && sent->json == json_member(request->root, "instances");
+    if (sent->are_instances && !sent->is_list) {
+        return FAIL(error, ERROR_INVALID_ARGUMENT, "'instances' must be a list");
+    }
     sent->count = sent->is_list ? json_array_size(sent->json) : 1;
     if (!sent->is_list && !json_is_string(sent->json) && !json_is_object(sent->json)) {
         return FAIL(error, ERROR_INVALID_ARGUMENT,

@@ -151,6 +151,9 @@ Test(platforms, texts_come_as_instances_even_at_teis_path)
     expect_same_reply("/invocations", "/predictions/text", "{\"inputs\": \"a good film\"}");
     expect_instances("/predict", "{\"instances\": [\"good\", {\"data\": \"bad\"}]}",
                      "[\"good\", \"bad\"]");
+    expect_error(FETCH(.path = "/v1/models/text:predict", "{\"instances\": \"good\"}",
+                       .headers = {JSON_TYPE}),
+                 400, "invalid_argument", "'instances' must be a list");
     server_stop();
 }
 
