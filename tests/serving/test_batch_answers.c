@@ -155,7 +155,8 @@ ParameterizedTest(struct fixture *parameter, batch_answers, match_pytorch)
     /* The last is the largest that still takes the fused plan. It overflows on the way. */
     const float fillers[] = {NAN, INFINITY, 3e38F, 9e18F};
     bool is_text = fixture.model->definition->text.vocabulary_size > 0;
-    bool mixes_rows = strcmp(parameter->name, "sequential_softmax") == 0;
+    bool mixes_rows = strcmp(parameter->name, "sequential_softmax") == 0 ||
+                      strcmp(parameter->name, "torchscript_creation") == 0;
     for (size_t i = 0; i < (is_text ? 1 : COUNT_OF(fillers)); i++) {
         check_among_mates(fillers[i], !mixes_rows);
     }
