@@ -202,13 +202,16 @@ static bool is_new_regressor(struct importer *importer)
  * are not those of an adapter's new head. */
 static void adopt_carried_labels(struct importer *importer, const struct tensor_signature *scores)
 {
+    if (has_failed(importer)) {
+        return;
+    }
     struct model_definition *definition = importer->definition;
     bool has_names =
         definition->label_count > 0 && !matches_any(definition->labels[0], STRINGS("LABEL_[01]"));
     bool scores_classes = definition->kind.gives == GIVES_ENTITIES ||
                           (definition->kind.gives == GIVES_LABELS && scores->shape.rank == 2);
     if (has_names || !scores_classes || definition->problem == PROBLEM_REGRESSION ||
-        adapter_replaces_layers(&importer->files->adapter) || has_failed(importer)) {
+        adapter_replaces_layers(&importer->files->adapter)) {
         return;
     }
     size_t class_count = (size_t)scores->shape.dims[scores->shape.rank - 1];
