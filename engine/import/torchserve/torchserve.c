@@ -6,7 +6,9 @@
 #include "engine/import/files/side_file.h"
 #include "engine/import/torchserve/model_yaml.h"
 
+#include <ctype.h>
 #include <string.h>
+#include <sys/param.h>
 
 enum {
     CROPPED_SIDE = 224 /* by both image handlers */
@@ -110,13 +112,59 @@ void torchserve_adopt_batching(struct importer *importer)
     }
 }
 
+/* Whether a convolution's arguments after its channels are a ResNet's first: 7, 2 and 3, each maybe
+ * as a pair. People rewrite that layer to take other channels. */
+static bool is_usual_stem(struct span arguments)
+{
+    char digits[8] = "";
+    size_t count = 0;
+    bool has_channels =
+        span_split(&arguments, SPAN(","), NULL) && span_split(&arguments, SPAN(","), NULL);
+    int depth = 1;
+    for (size_t i = 0; i < arguments.size_bytes && depth > 0 && count + 1 < sizeof digits; i++) {
+        char letter = arguments.bytes[i];
+        depth += (letter == '(') - (letter == ')');
+        digits[count] = isdigit((unsigned char)letter) ? letter : '\0';
+        count += digits[count] != '\0';
+    }
+    return has_channels && matches_any(digits, STRINGS("723", "7723", "772233"));
+}
+
+/* The first words of the source that may make it compute what its weights do not show, if any. */
+static struct span find_change(struct span source)
+{
+    static const char *const changes[] = {
+        "def forward", "def _forward",    ".forward =",      "register_forward",
+        "dilation",    ".stride",         ".padding",        "ceil_mode",
+        "norm_layer",  "act_layer",       "transform_input", "eps=",
+        ".eps",        "torch.nn import", "del self.",       NULL,
+    };
+    for (const char *const *change = changes; *change; change++) {
+        if (span_contains(source, span_of(*change))) {
+            return span_of(*change);
+        }
+    }
+    while (span_split(&source, SPAN("nn."), NULL)) {
+        size_t length = 0;
+        while (length < source.size_bytes && isalnum((unsigned char)source.bytes[length])) {
+            length++;
+        }
+        struct name layer = name_of("%.*s", (int)MIN(length, 40), source.bytes);
+        bool is_harmless =
+            !isupper((unsigned char)layer.text[0]) ||
+            matches_any(layer.text,
+                        STRINGS("Module", "Sequential", "Linear", "Dropout", "BatchNorm2d")) ||
+            (strcmp(layer.text, "Conv2d") == 0 && is_usual_stem(span_first(source, 200)));
+        if (!is_harmless) {
+            return span_first(source, strlen(layer.text));
+        }
+    }
+    return (struct span){0};
+}
+
 /* A state dict is taken for its family's, which holds only if the class leaves that as it is. */
 static void check_class(struct importer *importer, const char *name)
 {
-    static const char *const changes[] = {
-        "def forward", "def _forward", ".forward =", "register_forward",
-        "dilation",    ".stride",      NULL,
-    };
     const json_t *const *settings = importer->files->settings.values;
     struct error *error = importer->builder.error;
     const char *path;
@@ -128,15 +176,14 @@ static void check_class(struct importer *importer, const char *name)
     }
     const char *architecture = importer->definition->architecture;
     bool is_described = settings[SETTING_ARCHITECTURE] || settings[SETTING_HEAD];
-    for (const char *const *change = changes; path && !is_described && *change; change++) {
-        if (span_contains(text, span_of(*change))) {
-            REFUSE_WITH(importer, BY(REMEDY_OWN_CLASS), ERROR_UNSUPPORTED_OPERATION,
-                        "the weights are those of %s, but their class in %.100s has \"%s\", and "
-                        "Brine runs no Python. Export the model or, if it computes just that, put "
-                        "{\"ignore\": [\"%.100s\"]} in %s",
-                        architecture, name, *change, name,
-                        settings_file_name(importer->files).text);
-        }
+    struct span change = path && !is_described ? find_change(text) : (struct span){0};
+    if (change.size_bytes > 0) {
+        REFUSE_WITH(importer, BY(REMEDY_OWN_CLASS), ERROR_UNSUPPORTED_OPERATION,
+                    "the weights are those of %s, but their class in %.100s has \"%.*s\", and "
+                    "Brine runs no Python. Export the model or, if it computes just that, put "
+                    "{\"ignore\": [\"%.100s\"]} in %s",
+                    architecture, name, (int)change.size_bytes, change.bytes, name,
+                    settings_file_name(importer->files).text);
     }
     add_note(importer, "%.100s is not run: its class is taken to be %s", name, architecture);
 }

@@ -1,4 +1,5 @@
 /* Archives from torch-model-archiver, against the answers of TorchServe's own handlers. */
+#include "engine/core/allocate.h"
 #include "tests/import/model_folder.h"
 #include "tests/server/harness/program.h"
 #include "tests/server/harness/tasks.h"
@@ -158,6 +159,24 @@ Test(archives, python_that_could_change_the_answer_is_never_passed_over)
     SERVE(altered("image_classifier.py", "").text);
     expect_error(send_photo(ANIMALS), 422, "unsupported_operation", "Python code of its own");
     server_stop();
+}
+
+Test(archives, a_class_may_replace_only_layers_that_its_weights_describe)
+{
+    static const char *const cases[][2] = {
+        {"self.maxpool = nn.Identity()", "has \"Identity\""},
+        {"self.relu = torch.nn.LeakyReLU(0.1)", "has \"LeakyReLU\""},
+        {"self.conv1 = nn.Conv2d(3, 4, 7, 1, 3, bias=False)", "has \"Conv2d\""},
+        {"self.conv1 = nn.Conv2d(3, 4, kernel_size=7, stride=2)", "has \"Conv2d\""},
+        {"super().__init__(BasicBlock, [1] * 4, norm_layer=Frozen)", "has \"norm_layer\""},
+        {"from torch.nn import AdaptiveMaxPool2d", "has \"torch.nn import\""},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        expect_refusal(altered("net.py", cases[i][0]), ERROR_UNSUPPORTED_OPERATION, cases[i][1]);
+    }
+    model_definition_destroy(must_import(
+        altered("net.py", "self.conv1 = nn.Conv2d(1, 4, (7, 7), stride=(2, 2), padding=(3, 3))\n"
+                          "self.fc = nn.Linear(8, 7)")));
 }
 
 Test(archives, only_a_label_that_a_reply_repeats_gets_its_index)
