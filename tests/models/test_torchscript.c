@@ -179,6 +179,88 @@ Test(torchscript, requests_that_would_take_another_branch_or_raise_are_refused)
     model_definition_destroy(definition);
 }
 
+/* `count` is an expression in `n`, the input's rows. Returns its value, or -1 for a refusal. */
+static int64_t count_for_rows(const char *count, int64_t rows)
+{
+    char body[512];
+    snprintf(body, sizeof body,
+             "    n = torch.size(x, 0)\n    traced = torch.to(ops.prim.NumToTensor(n), 7)\n"
+             "    return torch.zeros([int(%s)]), torch.linear(x, self.weight)",
+             count);
+    struct model_definition *definition = must_import(with_body(body));
+    struct error error;
+    struct shape_walk walk;
+    int64_t length = -1;
+    definition->sample_shapes[0].dims[0] = rows;
+    if (walk_sample(&walk, definition, &error)) {
+        length = walk.values[definition->graph->outputs[0]->id].shape.dims[0];
+        shape_walk_release(&walk);
+    }
+    model_definition_destroy(definition);
+    return length;
+}
+
+/* The values are PyTorch's. Each refusal is of a size for which fp32 would give another. */
+Test(torchscript, floats_of_sizes_give_the_outcome_of_doubles_or_a_refusal)
+{
+    static const struct {
+        const char *count;
+        int64_t rows, expected;
+    } cases[] = {
+        {"torch.to(torch.mul(traced, 0.7), 4)", 90, 62},
+        {"torch.full([], torch.mul(n, 0.7), dtype=4)", 90, 62},
+        {"torch.trunc(torch.mul(traced, 0.7))", 90, -1},
+        {"torch.trunc(torch.mul(traced, 0.7))", 91, 63},
+        {"torch.gt(torch.mul(n, 0.1), 0.6)", 6, -1},
+        {"torch.gt(torch.mul(n, 0.1), 0.6)", 7, 1},
+        {"torch.ge(torch.div(n, 10), 0.6)", 6, 1},
+        {"torch.floordiv(n, 0.3)", 6, -1},
+        {"torch.floordiv(n, 0.3)", 7, 23},
+        {"torch.floordiv(torch.div(n, 3), 2)", 6, 1},
+        {"torch.round(torch.mul(torch.mul(n, 1.1), 5))", 7, -1},
+        {"torch.round(torch.mul(torch.mul(n, 1.1), 5))", 8, 44},
+        {"torch.round(torch.div(n, 2))", 5, 2},
+        {"ops.prim.max(torch.div(n, 2), 1.)", 6, 3},
+        {"ops.prim.abs(torch.sub(n, 9.))", 6, 3},
+        {"torch.remainder(n, 4.)", 6, 2},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        cr_expect_eq(count_for_rows(cases[i].count, cases[i].rows), cases[i].expected, "%zu", i);
+    }
+}
+
+Test(torchscript, devices_and_text_compare_as_in_pytorch)
+{
+    for (const char *const *truth = STRINGS(
+             "torch.ne(ops.prim.device(x), torch.device('cuda'))",
+             "torch.eq(ops.prim.device(x), torch.device('cpu'))",
+             "torch.eq(ops.prim.type(torch.device('cuda:1')), 'cuda')",
+             "torch.eq(torch.format('{} {} {}', ops.prim.device(x), None, 3), 'cpu None 3')");
+         *truth; truth++) {
+        cr_expect_eq(count_for_rows(*truth, 2), 1, "%s", *truth);
+    }
+    for (const char *const *body = STRINGS(
+             "    return torch.eq(torch.add('n', str(torch.size(x, 0))), 'n2')",
+             "    return torch.get({'2': x}, str(torch.size(x, 0)), 0)",
+             "    return torch.__contains__(['1.'], str(1.))", "    return torch.len(str([1, 2]))");
+         *body; body++) {
+        expect_refusal(with_body(*body), NOT_RUN, "only for messages");
+    }
+}
+
+Test(torchscript, an_empty_list_keeps_its_type)
+{
+    expect_tensors_of(with_body("    return torch.tensor(annotate(List[int], [])), "
+                                "torch.sum(annotate(List[float], []))"),
+                      "x FP32 [-1, -1]", "output_0 INT64 [0]; output_1 FP32 []", NULL);
+}
+
+Test(torchscript, dropout_that_ignores_eval_is_explained)
+{
+    expect_refusal(with_body("    return torch.dropout(x, 0.5, True)"), NOT_RUN,
+                   "training=self.training");
+}
+
 Test(torchscript, a_branch_on_elements_is_refused_by_file_and_line)
 {
     expect_refusal(with_body("    y = x\n    if bool(torch.gt(torch.sum(x), 0)):\n"

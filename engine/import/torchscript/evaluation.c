@@ -81,8 +81,8 @@ bool are_identical(struct datum left, struct datum right)
     }
     switch (left.kind) {
     case DATUM_NONE:
-    case DATUM_DEVICE:
         return true;
+    case DATUM_DEVICE:
     case DATUM_STRING:
         return strcmp(left.text, right.text) == 0;
     case DATUM_FLOAT:
@@ -95,12 +95,22 @@ bool are_identical(struct datum left, struct datum right)
     }
 }
 
+void check_not_rough(struct evaluation *evaluation, struct datum value)
+{
+    if (value.is_rough) {
+        UNSUPPORTED(evaluation->ir,
+                    "the code looks into text that it made of a float, a list, a tensor or a size "
+                    "that may vary, and Brine keeps such text only for messages");
+    }
+}
+
 struct collection_item *find_item(struct evaluation *evaluation, struct datum collection,
                                   struct datum key)
 {
     if (key.operand) {
         UNSUPPORTED(evaluation->ir, "a dict's key is a tensor, or varies with the inputs");
     }
+    check_not_rough(evaluation, key);
     size_t count = items_of(collection).count;
     size_t cost = 1 + (key.kind == DATUM_STRING ? strlen(key.text) / 64 : 0);
     for (size_t i = 0; i < count && spend_steps(evaluation, cost); i++) {

@@ -31,10 +31,11 @@ enum datum_kind {
 /* A value of Python's. A zeroed one is None. */
 struct datum {
     enum datum_kind kind;
+    bool is_rough; /* a string that tells of a value in other words than PyTorch's */
     union {
         int64_t integer; /* for a bool too */
         double real;
-        const char *text;
+        const char *text;              /* for a device too */
         struct collection *collection; /* for a list, tuple, dict or object */
         const struct definition *definition;
     };
@@ -53,6 +54,7 @@ struct collection {
     struct collection_item *items;
     size_t count;
     const struct definition *class; /* of an object or a named tuple */
+    enum datum_kind item_kind;      /* of a list of numbers that was made empty; otherwise None */
     const char *stored_name;        /* set if it came from the file, and so outlives a request */
 };
 
@@ -155,6 +157,11 @@ static inline struct datum datum_of_text(const char *text)
     return (struct datum){DATUM_STRING, .text = text};
 }
 
+static inline struct datum datum_of_cpu(void)
+{
+    return (struct datum){DATUM_DEVICE, .text = "cpu"};
+}
+
 static inline bool datum_is_number(struct datum datum)
 {
     return datum.kind >= DATUM_BOOL && datum.kind <= DATUM_FLOAT;
@@ -195,6 +202,9 @@ struct collection_item *find_item(struct evaluation *evaluation, struct datum co
 
 /* Whether two values are the same without a look inside them, or at a request. */
 bool are_identical(struct datum left, struct datum right);
+
+/* Refuses a rough string, which may go into a message but must decide nothing. */
+void check_not_rough(struct evaluation *evaluation, struct datum value);
 
 /* Refuses a change that would carry over from one request to the next. */
 void refuse_state_change(struct evaluation *evaluation, const char *name);

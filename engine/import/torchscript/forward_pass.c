@@ -149,6 +149,12 @@ static void explain_failure(const struct evaluation *evaluation)
     if (error->code == ERROR_ALLOCATION_FAILED) {
         return;
     }
+    if (!evaluation->has_read_training &&
+        strstr(error->message, "model was exported in training")) {
+        RAISE(error, ERROR_UNSUPPORTED_OPERATION,
+              "this step has its training flag on: call eval() before tracing, and give a function "
+              "such as F.dropout training=self.training");
+    }
     if (evaluation->has_read_training && error->code == ERROR_UNSUPPORTED_OPERATION) {
         if (strstr(error->message, "exported in training mode")) { /* a lowering's advice */
             RAISE(error, ERROR_UNSUPPORTED_OPERATION, "this step is random, or updates the model");

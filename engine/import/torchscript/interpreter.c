@@ -193,6 +193,14 @@ static bool evaluate_typed_call(struct frame *frame, const struct syntax *call,
     }
     const char *type = call->children[1]->text;
     *result = evaluate(frame, call->children[2]);
+    if (result->kind == DATUM_LIST && call->children[1]->kind == SYNTAX_SUBSCRIPT &&
+        call->children[1]->child_count == 2) {
+        const struct syntax *item = call->children[1]->children[1];
+        result->collection->item_kind = is_global(item, "float")  ? DATUM_FLOAT
+                                        : is_global(item, "int")  ? DATUM_INTEGER
+                                        : is_global(item, "bool") ? DATUM_BOOL
+                                                                  : result->collection->item_kind;
+    }
     /* This is how an implicit conversion of a tensor to a number is printed. */
     if (result->kind == DATUM_TENSOR && matches_any(type, STRINGS("number", "int", "float"))) {
         struct evaluation *evaluation = frame->evaluation;

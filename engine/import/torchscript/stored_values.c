@@ -88,7 +88,7 @@ static struct datum stored_instance(struct evaluation *evaluation, const struct 
                                     const char *name)
 {
     if (strcmp(object->text, "torch.device") == 0) {
-        return (struct datum){.kind = DATUM_DEVICE};
+        return datum_of_cpu();
     }
     const struct definition *class = library_find(evaluation->library, object->text);
     if (!class || class->body) {

@@ -3,6 +3,10 @@
 #include <float.h>
 #include <math.h>
 
+enum {
+    EXACT_DEPTH = 3
+};
+
 static bool is_usable_factor(double factor)
 {
     return factor >= 0x1p-10 && factor <= 0x1p30;
@@ -58,39 +62,98 @@ static struct value *operand_of(struct builder *ir, const struct value *x, int i
     return value_origin(ir, x)->inputs[index];
 }
 
-/* Whether fp32 holds it as a double would, looking through `depth` sums and products. */
+static bool is_extreme(enum function function)
+{
+    return function == FUNCTION_MINIMUM || function == FUNCTION_MAXIMUM;
+}
+
+/* Whether fp32 holds it as a double would, looking through `depth` steps that lose nothing. */
 static bool is_exact(struct builder *ir, const struct value *x, int depth)
 {
+    if (value_dtype(ir, x) != DTYPE_FP32) {
+        return true;
+    }
     enum function function = function_of(ir, x);
-    if (function >= FUNCTION_ADD && function <= FUNCTION_MULTIPLY) {
+    if (function == FUNCTION_ABS) {
+        return depth > 0 && is_exact(ir, operand_of(ir, x, 0), depth - 1);
+    }
+    if ((function >= FUNCTION_ADD && function <= FUNCTION_MULTIPLY) ||
+        function == FUNCTION_MODULO || is_extreme(function)) {
         return depth > 0 && is_exact(ir, operand_of(ir, x, 0), depth - 1) &&
                is_exact(ir, operand_of(ir, x, 1), depth - 1);
     }
-    return function == FUNCTION_CAST || value_is_exactly(x, ir->tracer->traces[x->id].literal);
+    if (function == FUNCTION_WHERE && depth > 0) {
+        /* A floored quotient has its first branch only for a divisor of 0. */
+        bool is_floored = function_of(ir, operand_of(ir, x, 1)) == FUNCTION_DIVIDE &&
+                          function_of(ir, operand_of(ir, x, 2)) == FUNCTION_ROUND;
+        return is_floored || (is_exact(ir, operand_of(ir, x, 1), depth - 1) &&
+                              is_exact(ir, operand_of(ir, x, 2), depth - 1));
+    }
+    return function == FUNCTION_CAST || function == FUNCTION_FLOOR || function == FUNCTION_ROUND ||
+           value_is_exactly(x, ir->tracer->traces[x->id].literal);
 }
 
 /* A quotient or root of exact numbers is whole in fp32 only if it truly is. */
-static bool rounds_alike(struct builder *ir, const struct value *x)
+static bool is_exact_but_for_last_step(struct builder *ir, const struct value *x)
 {
-    enum {
-        DEPTH = 3
-    };
     enum function function = function_of(ir, x);
     if (function != FUNCTION_DIVIDE && function != FUNCTION_SQRT) {
-        return is_exact(ir, x, DEPTH);
+        return is_exact(ir, x, EXACT_DEPTH);
     }
-    return is_exact(ir, operand_of(ir, x, 0), DEPTH) &&
-           (function == FUNCTION_SQRT || is_exact(ir, operand_of(ir, x, 1), DEPTH));
+    return is_exact(ir, operand_of(ir, x, 0), EXACT_DEPTH) &&
+           (function == FUNCTION_SQRT || is_exact(ir, operand_of(ir, x, 1), EXACT_DEPTH));
 }
 
-static void require_clear_of_integers(struct builder *ir, struct value *x)
+static bool rounds_alike(struct builder *ir, const struct value *x)
 {
-    struct value *gap = emit_subtract(ir, x, emit_unary(ir, FUNCTION_ROUND, x));
+    return is_extreme(function_of(ir, x)) ? is_exact_but_for_last_step(ir, operand_of(ir, x, 0)) &&
+                                                is_exact_but_for_last_step(ir, operand_of(ir, x, 1))
+                                          : is_exact_but_for_last_step(ir, x);
+}
+
+static void require_apart(struct builder *ir, struct value *x, struct value *edge, const char *what)
+{
+    struct value *gap = emit_subtract(ir, x, edge);
     struct value *doubt = emit_multiply(ir, x, emit_float(ir, 8 * FLT_EPSILON));
     emit_require(ir,
                  emit_binary(ir, FUNCTION_LESS_OR_EQUAL, emit_unary(ir, FUNCTION_ABS, doubt),
                              emit_unary(ir, FUNCTION_ABS, gap)),
-                 "a size that is computed in floats is far enough from a whole number to round");
+                 what);
+}
+
+static void require_clear_of_integers(struct builder *ir, struct value *x)
+{
+    require_apart(ir, x, emit_unary(ir, FUNCTION_ROUND, x),
+                  "a size that is computed in floats is far enough from a whole number to round");
+}
+
+void python_require_rounding(struct builder *ir, struct value *x, bool is_to_nearest)
+{
+    if (!ir->failed && !rounds_alike(ir, x)) {
+        require_clear_of_integers(ir, is_to_nearest ? emit_add(ir, x, emit_float(ir, 0.5)) : x);
+    }
+}
+
+void python_require_quotient(struct builder *ir, struct value *left, struct value *right)
+{
+    if (!ir->failed && !(rounds_alike(ir, left) && is_exact(ir, right, EXACT_DEPTH))) {
+        require_clear_of_integers(
+            ir, emit_divide(ir, emit_cast(ir, left, DTYPE_FP32), emit_cast(ir, right, DTYPE_FP32)));
+    }
+}
+
+/* Numbers that were rounded only once, as a literal is, keep their order and their ties. */
+static bool is_rounded_once(struct builder *ir, const struct value *x)
+{
+    return !value_origin(ir, x) || rounds_alike(ir, x);
+}
+
+void python_require_order(struct builder *ir, struct value *left, struct value *right)
+{
+    if (!ir->failed && !(is_rounded_once(ir, left) && is_rounded_once(ir, right))) {
+        require_apart(ir, emit_cast(ir, left, DTYPE_FP32), emit_cast(ir, right, DTYPE_FP32),
+                      "floats that are computed from sizes are far enough apart to compare");
+    }
 }
 
 struct value *python_round_float(struct builder *ir, struct value *x, bool rounds_up)

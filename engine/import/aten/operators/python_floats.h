@@ -10,3 +10,10 @@ struct value *python_scale_size(struct builder *ir, struct value *size, double f
 
 /* The floor or ceiling of a Python float, as INT64. Refuses the shapes that leave it in doubt. */
 struct value *python_round_float(struct builder *ir, struct value *x, bool rounds_up);
+
+/* These refuse the shapes for which doubles could give another outcome than fp32: of truncating `x`
+ * or rounding it to the nearest integer, of a rounded quotient or a remainder, and of a comparison.
+ * Either of two operands may be an integer. */
+void python_require_rounding(struct builder *ir, struct value *x, bool is_to_nearest);
+void python_require_quotient(struct builder *ir, struct value *left, struct value *right);
+void python_require_order(struct builder *ir, struct value *left, struct value *right);

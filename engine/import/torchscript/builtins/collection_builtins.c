@@ -124,6 +124,7 @@ static struct datum call_submodule(struct evaluation *evaluation, const struct b
 
 static struct datum call_length(struct evaluation *evaluation, const struct builtin_call *call)
 {
+    check_not_rough(evaluation, call->first);
     bool is_text = call->first.kind == DATUM_STRING;
     size_t length = is_text ? strlen(call->first.text) : items_of(call->first).count;
     spend_steps(evaluation, is_text ? length / 64 : 0);
@@ -285,6 +286,8 @@ static struct datum call_dict(struct evaluation *evaluation, const struct builti
 /* The result varies if the collections hold sizes that do. */
 static struct datum are_equal(struct evaluation *evaluation, struct datum left, struct datum right)
 {
+    check_not_rough(evaluation, left);
+    check_not_rough(evaluation, right);
     if ((datum_is_number(left) && datum_is_number(right)) ||
         (left.kind == DATUM_TENSOR && right.kind == DATUM_TENSOR)) {
         return call_builtin(evaluation, "bool",
@@ -326,6 +329,8 @@ static struct datum call_is(struct evaluation *evaluation, const struct builtin_
 static struct datum call_contains(struct evaluation *evaluation, const struct builtin_call *call)
 {
     if (call->first.kind == DATUM_STRING && call->second.kind == DATUM_STRING) {
+        check_not_rough(evaluation, call->first);
+        check_not_rough(evaluation, call->second);
         spend_steps(evaluation, strlen(call->first.text) / 16);
         return datum_of_bool(strstr(call->first.text, call->second.text) != NULL);
     }
@@ -341,22 +346,32 @@ static struct datum call_contains(struct evaluation *evaluation, const struct bu
     return result;
 }
 
-/* Text serves for messages and keys. Only strings, bools and fixed integers are printed as Python
- * would, which is all that a key needs. */
+/* Whether text_of() gives what PyTorch would. Anything else is good only for a message. */
+static bool prints_alike(struct datum value)
+{
+    return !value.operand && !value.is_rough && value.kind != DATUM_FLOAT &&
+           value.kind <= DATUM_DEVICE;
+}
+
 static const char *text_of(struct datum value, struct name *buffer)
 {
-    if (value.kind == DATUM_STRING) {
-        return value.text;
-    }
-    if (value.kind == DATUM_INTEGER && !value.operand) {
+    switch (value.operand ? DATUM_TENSOR : value.kind) {
+    case DATUM_NONE:
+        return "None";
+    case DATUM_BOOL:
+        return value.integer ? "True" : "False";
+    case DATUM_INTEGER:
         *buffer = name_of("%" PRId64, value.integer);
-    } else if (value.kind == DATUM_BOOL && !value.operand) {
-        *buffer = name_of("%s", value.integer ? "True" : "False");
-    } else {
-        *buffer = value.kind == DATUM_FLOAT && !value.operand ? name_of("%g", value.real)
-                                                              : name_of("...");
+        return buffer->text;
+    case DATUM_FLOAT:
+        *buffer = name_of("%g", value.real);
+        return buffer->text;
+    case DATUM_STRING:
+    case DATUM_DEVICE:
+        return value.text;
+    default:
+        return "...";
     }
-    return buffer->text;
 }
 
 static struct datum format_text(struct evaluation *evaluation, const char *pattern,
@@ -377,7 +392,11 @@ static struct datum format_text(struct evaluation *evaluation, const char *patte
         pattern += is_field ? 2 : 1;
     }
     char *kept = EVALUATION_NEW(evaluation, char, length + 1);
-    return kept ? datum_of_text(memcpy(kept, text, length)) : none;
+    struct datum result = kept ? datum_of_text(memcpy(kept, text, length)) : none;
+    for (size_t i = 0; i < values.count; i++) {
+        result.is_rough |= !prints_alike(argument_at(values, i));
+    }
+    return result;
 }
 
 static struct datum call_format(struct evaluation *evaluation, const struct builtin_call *call)
@@ -385,6 +404,7 @@ static struct datum call_format(struct evaluation *evaluation, const struct buil
     if (call->name[0] != 'f') {
         return format_text(evaluation, call->arguments.count > 1 ? "{}{}" : "{}", call->arguments);
     }
+    check_not_rough(evaluation, call->first);
     return call->first.kind == DATUM_STRING
                ? format_text(
                      evaluation, call->first.text,

@@ -81,6 +81,7 @@ static struct datum to_float(struct evaluation *evaluation, struct datum value)
 static struct datum call_float(struct evaluation *evaluation, const struct builtin_call *call)
 {
     if (call->first.kind == DATUM_STRING) {
+        check_not_rough(evaluation, call->first);
         return datum_of_float(strtod(call->first.text, NULL));
     }
     return to_float(evaluation, call->first);
@@ -204,7 +205,9 @@ static struct datum call_arithmetic(struct evaluation *evaluation, const struct 
 static struct datum call_fold(struct evaluation *evaluation, const struct builtin_call *call)
 {
     struct call_arguments items = items_of(call->first);
-    struct datum result = call->variant == ADD   ? datum_of_integer(0)
+    struct datum zero =
+        call->first.collection->item_kind == DATUM_FLOAT ? datum_of_float(0) : datum_of_integer(0);
+    struct datum result = call->variant == ADD   ? zero
                           : call->variant >= AND ? datum_of_bool(call->variant == AND)
                                                  : argument_at(items, 0);
     if (call->arguments.count > 1) {

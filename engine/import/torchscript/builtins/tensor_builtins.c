@@ -80,7 +80,6 @@ enum {
     FALSE_ANSWER,
     TRUE_ANSWER,
     A_DEVICE,
-    ITS_TYPE,
     STRIDED_LAYOUT,
 };
 
@@ -90,14 +89,29 @@ static struct datum call_constant(struct evaluation *evaluation, const struct bu
     (void)evaluation;
     switch (call->variant) {
     case A_DEVICE:
-        return (struct datum){.kind = DATUM_DEVICE};
-    case ITS_TYPE:
-        return datum_of_text("cpu");
+        return datum_of_cpu();
     case STRIDED_LAYOUT:
         return datum_of_integer(0);
     default:
         return datum_of_bool(call->variant);
     }
+}
+
+static struct datum call_device(struct evaluation *evaluation, const struct builtin_call *call)
+{
+    check_not_rough(evaluation, call->first);
+    return call->first.kind == DATUM_STRING ? (struct datum){DATUM_DEVICE, .text = call->first.text}
+                                            : refuse_misuse(evaluation, "a device has no name");
+}
+
+static struct datum call_device_type(struct evaluation *evaluation, const struct builtin_call *call)
+{
+    if (call->first.kind != DATUM_DEVICE) {
+        return refuse_misuse(evaluation, "what is asked for its type is not a device");
+    }
+    size_t length = strcspn(call->first.text, ":");
+    char *type = EVALUATION_NEW(evaluation, char, length + 1);
+    return type ? datum_of_text(memcpy(type, call->first.text, length)) : (struct datum){0};
 }
 
 static struct datum call_number_to_tensor(struct evaluation *evaluation,
@@ -118,7 +132,10 @@ static struct value *join_numbers(struct evaluation *evaluation, struct datum da
         return value_of_datum(evaluation, data);
     }
     if (items.count == 0) {
-        return build_constant(ir, DTYPE_FP32, SHAPE(0));
+        enum datum_kind kind = data.collection->item_kind;
+        enum dtype whole = kind == DATUM_BOOL ? DTYPE_BOOL : DTYPE_INT64;
+        return build_constant(ir, kind == DATUM_NONE || kind == DATUM_FLOAT ? DTYPE_FP32 : whole,
+                              SHAPE(0));
     }
     struct value **parts = EVALUATION_NEW(evaluation, struct value *, items.count);
     enum dtype dtype = DTYPE_BOOL;
@@ -194,8 +211,9 @@ const struct builtin tensor_builtins[] = {
      "has_torch_function|_nested_tensor_from_mask_left_aligned",
      ON_ANYTHING, FALSE_ANSWER, call_constant},
     {"prim.is_cpu|is_grad_enabled|is_scripting", ON_ANYTHING, TRUE_ANSWER, call_constant},
-    {"device|prim.device", ON_ANYTHING, A_DEVICE, call_constant},
-    {"prim.type", ON_ANYTHING, ITS_TYPE, call_constant},
+    {"prim.device", ON_ANYTHING, A_DEVICE, call_constant},
+    {"device", ON_ANYTHING, .call = call_device},
+    {"prim.type", ON_ANYTHING, .call = call_device_type},
     {"prim.layout", ON_TENSOR, STRIDED_LAYOUT, call_constant},
     {"prim.NumToTensor", ON_NUMBERS, .call = call_number_to_tensor},
     {"tensor|as_tensor", ON_ANYTHING, .call = call_tensor},

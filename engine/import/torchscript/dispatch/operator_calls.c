@@ -7,6 +7,7 @@
 #include "engine/import/torchscript/dispatch/promotion.h"
 #include "engine/import/torchscript/dispatch/schemas.h"
 #include "engine/import/torchscript/dispatch/sharing.h"
+#include "engine/import/torchscript/dispatch/size_doubles.h"
 
 #include <string.h>
 
@@ -251,9 +252,13 @@ static struct datum call_for(struct evaluation *evaluation, const char *name,
         UNSUPPORTED(evaluation->ir, "a tensor is cut into more parts than the limit of %d",
                     MAX_RESULT_COUNT);
     }
-    call->lowered.arguments = to_arguments(evaluation, call->arguments);
     call->lowered.results.count = count;
-    if (declare_results(evaluation, call, type)) {
+    if (declare_results(evaluation, call, type) && count == 1) {
+        call->arguments = settle_size_doubles(evaluation, call->name, call->arguments,
+                                              call->results[0]->variable.dtype);
+    }
+    call->lowered.arguments = to_arguments(evaluation, call->arguments);
+    if (!evaluation->ir->failed) {
         lower(evaluation, call);
     }
     if (evaluation->ir->failed || (count == 0 && !gives_list)) {
