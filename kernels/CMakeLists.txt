@@ -2,7 +2,7 @@
 # as the object library brine_kernels_ISA, which defines kernels_ISA.
 function(brine_kernels_for_isa isa name lanes)
   brine_sources(sources ${PROJECT_SOURCE_DIR}/kernels/cpu/*.c)
-  list(FILTER sources EXCLUDE REGEX "/(isa_dispatch|gemm_method)[.]c$")
+  list(FILTER sources EXCLUDE REGEX "/(cpu_features|isa_dispatch|gemm_method)[.]c$")
   add_library(brine_kernels_${isa} OBJECT ${sources})
   target_compile_definitions(brine_kernels_${isa} PRIVATE ISA=${isa} ISA_NAME="${name}"
                                                             LANES=${lanes})
@@ -19,7 +19,8 @@ if(BRINE_SANITIZE MATCHES address AND CMAKE_C_COMPILER_ID STREQUAL GNU)
                               COMPILE_OPTIONS "-O2;-U__SANITIZE_ADDRESS__")
 endif()
 
-add_library(brine_kernels STATIC cpu/isa_dispatch.c cpu/gemm/gemm_method.c)
+add_library(brine_kernels STATIC cpu/extensions/cpu_features.c cpu/isa_dispatch.c
+                                 cpu/gemm/gemm_method.c)
 target_link_libraries(brine_kernels PUBLIC OpenMP::OpenMP_C m)
 
 brine_kernels_for_isa(portable "portable" 4)
@@ -27,7 +28,7 @@ target_sources(brine_kernels PRIVATE $<TARGET_OBJECTS:brine_kernels_portable>)
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   brine_kernels_for_isa(avx2 "AVX2" 8 -mavx2 -mfma)
-  brine_kernels_for_isa(avx512 "AVX-512" 16 -mavx512f -mavx512dq -mfma)
+  brine_kernels_for_isa(avx512 "AVX-512" 16 -mavx512f -mavx512dq -mavx512bw -mavx512vl -mfma)
   target_sources(brine_kernels PRIVATE $<TARGET_OBJECTS:brine_kernels_avx2>
                                        $<TARGET_OBJECTS:brine_kernels_avx512>)
 endif()

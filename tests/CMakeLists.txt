@@ -17,8 +17,8 @@ function(brine_test name)
   set_tests_properties(${name} PROPERTIES TIMEOUT 600)
 endfunction()
 
-foreach(area support core engine checkpoint import models serving api server faults properties
-             deploy fuzz image text manual)
+foreach(area support core extensions engine checkpoint import models serving api server faults
+             properties deploy fuzz image text manual)
   add_subdirectory(${area})
 endforeach()
 

@@ -1,6 +1,7 @@
 #include "server/config/device_choice.h"
 
 #include "api/wire/number_text.h"
+#include "engine/backend/cpu/kernel_check.h"
 #include "engine/backend/cuda_module.h"
 #include "engine/core/allocate.h"
 #include "server/log/log.h"
@@ -76,6 +77,9 @@ static bool open_cpu(const struct options *options, enum precision precision,
         return false;
     }
     add_backend(options, backend, backends);
+    if (cpu_fallback_note(backend)) {
+        log_info("cpu:0: %s", cpu_fallback_note(backend));
+    }
     log_info("cpu:0: %s, %s, threads %d, memory limit %s", backend->description,
              precision_name(precision), options->thread_count,
              size_text(backend->memory->limit_bytes).text);

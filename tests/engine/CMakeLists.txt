@@ -10,6 +10,7 @@ target_link_libraries(brine_operator_tests PUBLIC brine_trial)
 # The AVX-512 kernels' 16-lane source, built for any processor, so that it is tested on all.
 # Optimised, it takes over a minute to compile. The other builds show the linter all of its lines.
 brine_kernels_for_isa(wide "16-lane portable" 16 -Wno-psabi -Og)
+target_link_libraries(brine_kernels_wide PUBLIC brine_emulation)
 set_target_properties(brine_kernels_wide PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
 brine_test(engine

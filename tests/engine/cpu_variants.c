@@ -11,6 +11,7 @@
 extern const struct cpu_kernels kernels_wide;
 
 enum precision cpu_variant_precision = PRECISION_FP32;
+bool cpu_variant_has_amx;
 
 struct backend *backend_variant_create(size_t index)
 {
@@ -24,6 +25,11 @@ struct backend *backend_variant_create(size_t index)
     cr_assert_not_null(backend, "%s", error.message);
     struct cpu_backend *cpu = (struct cpu_backend *)backend;
     cpu->kernels = kernels;
+    if (index == 0) { /* on the emulation */
+        cpu->features = CPU_AVX512_VNNI | CPU_AVX512_BF16 | (cpu_variant_has_amx ? CPU_AMX : 0);
+    } else if (index > 1) {
+        cpu->features &= CPU_AVX2 | CPU_AVX_VNNI;
+    }
     cpu->team.least_size = cpu->team.full_size; /* however busy the machine is */
     bool is_portable = strstr(kernels->name, "portable") != NULL;
     backend->precision =

@@ -1,5 +1,6 @@
 #include "engine/backend/cpu/cpu_backend.h"
 
+#include "engine/backend/cpu/kernel_check.h"
 #include "engine/core/allocate.h"
 #include "engine/core/system/host.h"
 
@@ -128,6 +129,7 @@ struct backend *cpu_backend_create(int thread_count, struct error *error)
     cpu->base.single_core_worker_count = thread_count > 1 ? (size_t)thread_count : 0;
     cpu->compile_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     cpu->kernels = cpu_kernels_supported(0);
+    cpu->features = cpu_features() & ~CPU_AMX;
     cpu->thread_count = thread_count;
     cpu->team = (struct team){.least_size = 1, .full_size = thread_count, .size = thread_count};
     snprintf(cpu->base.description, sizeof cpu->base.description, "%s kernels", cpu->kernels->name);
@@ -140,6 +142,7 @@ bool cpu_backend_set_precision(struct backend *backend, enum precision precision
     const struct cpu_kernels *kernels = ((struct cpu_backend *)backend)->kernels;
     if (precision == PRECISION_FP32 || (precision == PRECISION_INT8 && kernels->has_vnni())) {
         backend->precision = precision;
+        cpu_admit_amx(backend);
         return true;
     }
     if (precision == PRECISION_INT8) {

@@ -4,12 +4,15 @@
 #include "engine/backend/cpu/packed_weights.h"
 #include "engine/backend/cpu/team.h"
 #include "kernels/cpu/cpu_kernels.h"
+#include "kernels/cpu/extensions/cpu_features.h"
 
 #include <pthread.h>
 
 struct cpu_backend {
     struct backend base;
     const struct cpu_kernels *kernels;
+    unsigned features; /* each enum cpu_feature that its kernels may use */
+    char fallback_note[160];
     int thread_count;
     bool keeps_plain_weights;
     struct team team;

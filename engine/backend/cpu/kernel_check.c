@@ -1,0 +1,156 @@
+#include "engine/backend/cpu/kernel_check.h"
+
+#include "engine/backend/cpu/cpu_backend.h"
+#include "engine/core/allocate.h"
+#include "kernels/spatial_index.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Not from host_memory(), so that --memory-limit has no say in the choice of kernels. */
+static void *allocate_aligned(size_t size_bytes)
+{
+    return aligned_alloc(BUFFER_ALIGNMENT_BYTES,
+                         (size_bytes / BUFFER_ALIGNMENT_BYTES + 1) * BUFFER_ALIGNMENT_BYTES);
+}
+
+/* From -1 to 1. */
+static float *draw_numbers(int64_t count, enum precision precision)
+{
+    float *numbers = allocate_aligned((size_t)count * sizeof(float));
+    int dropped_bit_count = precision == PRECISION_BF16 ? 56 : 40;
+    uint64_t state = (uint64_t)count;
+    for (int64_t i = 0; numbers && i < count; i++) {
+        state = state * 6364136223846793005U + 1442695040888963407U;
+        numbers[i] = (float)(state >> dropped_bit_count << dropped_bit_count) * 0x1p-63F - 1;
+    }
+    return numbers;
+}
+
+static bool numbers_agree(const float *actual, const float *expected, int64_t count, double bound)
+{
+    double squares = 0;
+    for (int64_t i = 0; i < count; i++) {
+        squares += (double)expected[i] * expected[i];
+    }
+    double most_difference = bound * sqrt(squares / (double)count);
+    bool agrees = true;
+    for (int64_t i = 0; i < count; i++) {
+        agrees &= fabsf(actual[i] - expected[i]) <= most_difference;
+    }
+    return agrees;
+}
+
+/* The operands' weight is plain. */
+static bool run_gemm(struct gemm_kernel kernel, struct gemm_geometry geometry,
+                     struct gemm_operands operands)
+{
+    geometry.method = kernel.method;
+    void *packed = allocate_aligned(kernel.kernels->packed_weight_bytes(&geometry));
+    void *scratch = allocate_aligned(kernel.kernels->gemm_scratch_bytes(&geometry, 1));
+    bool has_memory = packed && scratch && operands.output;
+    if (has_memory) {
+        kernel.kernels->pack_weight(&geometry, operands.weight, packed, 1);
+        operands.weight = packed;
+        kernel.kernels->gemm(&geometry, &operands, scratch, 1);
+    }
+    free(packed);
+    free(scratch);
+    return has_memory;
+}
+
+bool gemm_kernels_agree(struct gemm_kernel tried, struct gemm_kernel plain,
+                        struct gemm_geometry geometry, enum precision precision, double bound)
+{
+    const struct spatial_geometry *space = &geometry.space;
+    int64_t input_count = space->batch * space->channels;
+    int64_t weight_count = geometry.filter_count * space->channels / geometry.group_count;
+    for (int slot = 0; slot < SPATIAL_AXES; slot++) {
+        input_count *= space->axes[slot].input_size;
+        weight_count *= space->axes[slot].window_size;
+    }
+    int64_t output_count = output_pixel_count(space) * geometry.filter_count;
+    float *input = draw_numbers(input_count, precision);
+    float *weight = draw_numbers(weight_count, precision);
+    float *addends = draw_numbers(output_count, precision);
+    float *actual = draw_numbers(output_count, precision);
+    float *expected = draw_numbers(output_count, precision);
+    struct gemm_operands operands = {
+        .input = input, .weight = weight, .bias = addends, .residual = addends, .output = actual};
+    bool agrees = input && weight && addends && run_gemm(tried, geometry, operands);
+    operands.output = expected;
+    agrees = agrees && run_gemm(plain, geometry, operands) &&
+             numbers_agree(actual, expected, output_count, bound);
+    free(input);
+    free(weight);
+    free(addends);
+    free(actual);
+    free(expected);
+    return agrees;
+}
+
+struct gemm_geometry sample_convolution(int64_t side, int64_t channels, int64_t filter_count,
+                                        int64_t window_size, int64_t stride)
+{
+    int64_t padding = window_size / 2;
+    struct spatial_axis point = {
+        .input_size = 1, .output_size = 1, .window_size = 1, .stride = 1, .dilation = 1};
+    struct spatial_axis axis = {
+        .input_size = side,
+        .output_size = (side + 2 * padding - window_size) / stride + 1,
+        .window_size = window_size,
+        .stride = stride,
+        .dilation = 1,
+        .pad_before = padding,
+        .pad_after = padding,
+    };
+    return (struct gemm_geometry){
+        .space = {1, channels, {point, axis, axis}},
+        .filter_count = filter_count,
+        .group_count = 1,
+    };
+}
+
+void cpu_note_fallback(struct backend *backend, const char *kernels_name, const char *reason)
+{
+    struct cpu_backend *cpu = (struct cpu_backend *)backend;
+    snprintf(cpu->fallback_note, sizeof cpu->fallback_note, "going on without %s: %s", kernels_name,
+             reason);
+    backend->fallback_count++;
+}
+
+const char *cpu_fallback_note(const struct backend *backend)
+{
+    const char *note = ((const struct cpu_backend *)backend)->fallback_note;
+    return *note ? note : NULL;
+}
+
+/* What each precision uses of AMX, and the check that it must pass. */
+static const struct {
+    unsigned feature;
+    bool (*agrees)(const struct cpu_kernels *kernels);
+} amx_uses[PRECISION_COUNT] = {
+    [PRECISION_FP32] = {0},
+
+    [PRECISION_INT8] = {0},
+};
+
+void cpu_admit_amx(struct backend *backend)
+{
+    struct cpu_backend *cpu = (struct cpu_backend *)backend;
+    unsigned feature = amx_uses[backend->precision].feature;
+    if (!(cpu_features() & feature)) {
+        return;
+    }
+    if (!cpu_request_amx()) {
+        char reason[96];
+        snprintf(reason, sizeof reason, "Linux does not permit it (%s)", strerror(errno));
+        cpu_note_fallback(backend, "AMX", reason);
+    } else if (!amx_uses[backend->precision].agrees(cpu->kernels)) {
+        cpu_note_fallback(backend, "AMX", "its answers differ from the plain kernels'");
+    } else {
+        cpu->features |= feature;
+    }
+}

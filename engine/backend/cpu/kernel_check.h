@@ -1,0 +1,30 @@
+/* Kernels that the project's tests run only on an emulation are compared with plain ones before
+ * they serve, and are left out if they differ. */
+#pragma once
+
+#include "engine/backend/backend.h"
+#include "kernels/cpu/cpu_kernels.h"
+
+struct gemm_kernel {
+    const struct cpu_kernels *kernels;
+    enum gemm_method method;
+};
+
+/* Runs both kernels on the calling thread, on seeded numbers, with a bias and a residual. True if
+ * no output differs by more than `bound` times their root mean square. In PRECISION_BF16, the
+ * numbers are such as bf16 holds exactly. Without the memory to try, it is false. */
+bool gemm_kernels_agree(struct gemm_kernel tried, struct gemm_kernel plain,
+                        struct gemm_geometry geometry, enum precision precision, double bound);
+
+/* A square window over an image of `side` by `side` pixels, padded by half the window. */
+struct gemm_geometry sample_convolution(int64_t side, int64_t channels, int64_t filter_count,
+                                        int64_t window_size, int64_t stride);
+
+/* Records, for the log and the metrics, why the back end goes without some kernels. */
+void cpu_note_fallback(struct backend *backend, const char *kernels_name, const char *reason);
+
+/* The last such note, or NULL. */
+const char *cpu_fallback_note(const struct backend *backend);
+
+/* Adds to the back end's features the AMX that its precision can use, if that passes its check. */
+void cpu_admit_amx(struct backend *backend);

@@ -1,0 +1,7 @@
+add_library(brine_emulation STATIC emulation.c)
+target_compile_definitions(brine_emulation PUBLIC EMULATES_EXTENSIONS)
+target_compile_options(brine_emulation PRIVATE -O3)
+
+brine_test(extensions
+  SOURCES test_emulation.c test_kernel_check.c
+  LIBRARIES brine_emulation brine_backend)
