@@ -2,7 +2,7 @@
 # as the object library brine_kernels_ISA, which defines kernels_ISA.
 function(brine_kernels_for_isa isa name lanes)
   brine_sources(sources ${PROJECT_SOURCE_DIR}/kernels/cpu/*.c)
-  list(FILTER sources EXCLUDE REGEX "/(cpu_features|isa_dispatch|gemm_method)[.]c$")
+  list(FILTER sources EXCLUDE REGEX "/(cpu_features|isa_dispatch|gemm_method|parallel)[.]c$")
   add_library(brine_kernels_${isa} OBJECT ${sources})
   target_compile_definitions(brine_kernels_${isa} PRIVATE ISA=${isa} ISA_NAME="${name}"
                                                             LANES=${lanes})
@@ -20,7 +20,7 @@ if(BRINE_SANITIZE MATCHES address AND CMAKE_C_COMPILER_ID STREQUAL GNU)
 endif()
 
 add_library(brine_kernels STATIC cpu/extensions/cpu_features.c cpu/isa_dispatch.c
-                                 cpu/gemm/gemm_method.c)
+                                 cpu/gemm/gemm_method.c cpu/parallel.c)
 target_link_libraries(brine_kernels PUBLIC OpenMP::OpenMP_C m)
 
 brine_kernels_for_isa(portable "portable" 4)

@@ -1,5 +1,6 @@
 #include "kernels/cpu/isa.h"
 #include "kernels/cpu/vector_math.h"
+#include "kernels/spatial_index.h"
 
 #define TO_POWER (-(float)M_LOG2E) /* for times_sigmoid() */
 
@@ -93,12 +94,27 @@ void activate_rows(struct activation activation, const float *input, float *outp
     }
 }
 
+struct activation_call {
+    struct activation activation;
+    const float *input;
+    float *output;
+    int64_t count;
+};
+
+static void activate_chunks(void *context, struct claim claim)
+{
+    const struct activation_call *call = context;
+    for (int64_t chunk = claim.start; chunk < claim.end; chunk++) {
+        int64_t start = chunk * CHUNK_ELEMENTS;
+        int64_t width = lesser(CHUNK_ELEMENTS, call->count - start);
+        activate_rows(call->activation, call->input + start, call->output + start,
+                      (struct rows){1, width, width});
+    }
+}
+
 void FOR_ISA(activation)(struct activation activation, const float *input, float *output,
                          int64_t count, int thread_count)
 {
-#pragma omp parallel for num_threads(thread_count)
-    for (int64_t start = 0; start < count; start += CHUNK_ELEMENTS) {
-        int64_t width = lesser(CHUNK_ELEMENTS, count - start);
-        activate_rows(activation, input + start, output + start, (struct rows){1, width, width});
-    }
+    parallel_for(divide_up(count, CHUNK_ELEMENTS), thread_count, activate_chunks,
+                 &(struct activation_call){activation, input, output, count});
 }

@@ -1,6 +1,7 @@
 /* Reductions, scans and sorts. Floats are added and multiplied in double precision. */
 #include "kernels/cpu/isa.h"
 #include "kernels/cpu/vector.h"
+#include "kernels/spatial_index.h"
 
 #include <math.h>
 
@@ -123,25 +124,42 @@ static void find_extremes(const struct axis_geometry *geometry, enum reduction k
     }
 }
 
+struct strips_call {
+    const struct axis_geometry *geometry;
+    enum reduction kind;
+    const void *input;
+    void *running;
+    void *totals;
+};
+
+static void fold_strips(void *context, struct claim claim)
+{
+    const struct strips_call *call = context;
+    const struct axis_geometry *geometry = call->geometry;
+    int64_t inner_count = geometry->inner_count;
+    int64_t strip_count = divide_up(inner_count, STRIP_WIDTH);
+    for (int64_t index = claim.start; index < claim.end; index++) {
+        int64_t outer = index / strip_count;
+        int64_t start = index % strip_count * STRIP_WIDTH;
+        struct strip strip = {outer * geometry->length * inner_count + start,
+                              outer * inner_count + start,
+                              lesser(STRIP_WIDTH, inner_count - start)};
+        if (call->kind >= REDUCTION_MAX) {
+            find_extremes(geometry, call->kind, strip, call->input, call->totals);
+        } else if (geometry->is_float) {
+            fold_floats(geometry, call->kind, strip, call->input, call->running, call->totals);
+        } else {
+            fold_integers(geometry, call->kind, strip, call->input, call->running, call->totals);
+        }
+    }
+}
+
 static void run_strips(const struct axis_geometry *geometry, enum reduction kind, const void *input,
                        void *running, void *totals, int thread_count)
 {
-    int64_t inner_count = geometry->inner_count;
-#pragma omp parallel for collapse(2) num_threads(thread_count)
-    for (int64_t outer = 0; outer < geometry->outer_count; outer++) {
-        for (int64_t start = 0; start < inner_count; start += STRIP_WIDTH) {
-            struct strip strip = {outer * geometry->length * inner_count + start,
-                                  outer * inner_count + start,
-                                  lesser(STRIP_WIDTH, inner_count - start)};
-            if (kind >= REDUCTION_MAX) {
-                find_extremes(geometry, kind, strip, input, totals);
-            } else if (geometry->is_float) {
-                fold_floats(geometry, kind, strip, input, running, totals);
-            } else {
-                fold_integers(geometry, kind, strip, input, running, totals);
-            }
-        }
-    }
+    parallel_for(geometry->outer_count * divide_up(geometry->inner_count, STRIP_WIDTH),
+                 thread_count, fold_strips,
+                 &(struct strips_call){geometry, kind, input, running, totals});
 }
 
 void FOR_ISA(reduce)(const struct axis_geometry *geometry, enum reduction kind, const void *input,
@@ -204,15 +222,31 @@ static void sort_row(const struct ordering *ordering, int64_t length, int64_t *h
     }
 }
 
+struct sort_call {
+    const struct axis_geometry *geometry;
+    bool is_descending;
+    const char *input;
+    int64_t *indices;
+    int64_t kept_count;
+};
+
+static void sort_rows(void *context, struct claim claim)
+{
+    const struct sort_call *call = context;
+    const struct axis_geometry *geometry = call->geometry;
+    int64_t row_bytes =
+        geometry->length * (int64_t)(geometry->is_float ? sizeof(float) : sizeof(int64_t));
+    for (int64_t row = claim.start; row < claim.end; row++) {
+        struct ordering ordering = {call->input + row * row_bytes, geometry->is_float,
+                                    call->is_descending};
+        sort_row(&ordering, geometry->length, call->indices + row * call->kept_count,
+                 call->kept_count);
+    }
+}
+
 void FOR_ISA(sort)(const struct axis_geometry *geometry, bool is_descending, const void *input,
                    int64_t *indices, int64_t kept_count, int thread_count)
 {
-    int64_t row_bytes =
-        geometry->length * (int64_t)(geometry->is_float ? sizeof(float) : sizeof(int64_t));
-#pragma omp parallel for num_threads(thread_count)
-    for (int64_t row = 0; row < geometry->outer_count; row++) {
-        struct ordering ordering = {(const char *)input + row * row_bytes, geometry->is_float,
-                                    is_descending};
-        sort_row(&ordering, geometry->length, indices + row * kept_count, kept_count);
-    }
+    parallel_for(geometry->outer_count, thread_count, sort_rows,
+                 &(struct sort_call){geometry, is_descending, input, indices, kept_count});
 }

@@ -5,8 +5,6 @@
 #include "kernels/cpu/isa.h"
 #include "kernels/cpu/vector_math.h"
 
-#include <omp.h>
-
 enum {
     QUERY_BLOCK = 4 * TILE_ROWS
 };
@@ -210,23 +208,36 @@ static void zero_spare_rows(const struct attention_geometry *geometry,
     }
 }
 
+struct attention_call {
+    const struct attention_geometry *geometry;
+    const struct attention_operands *operands;
+    float *scratch;
+    int64_t part_count; /* of each head's queries */
+};
+
+static void run_tasks(void *context, struct claim claim)
+{
+    const struct attention_call *call = context;
+    const struct attention_geometry *geometry = call->geometry;
+    int64_t key_slots = whole_vectors(geometry->key_count);
+    for (int64_t index = claim.start; index < claim.end; index++) {
+        int64_t head = index / call->part_count;
+        struct task task = {geometry, call->operands, .sequence = head / geometry->head_count,
+                            .head = head % geometry->head_count};
+        task.key_panels = call->scratch + claim.thread * scratch_element_count(geometry);
+        task.value_panels = task.key_panels + key_slots * whole_vectors(geometry->head_width);
+        task.scores = task.value_panels + key_slots * whole_vectors(geometry->value_width);
+        run_task(task, index % call->part_count, call->part_count);
+    }
+}
+
 void FOR_ISA(attention)(const struct attention_geometry *geometry,
                         const struct attention_operands *operands, float *scratch, int thread_count)
 {
     int64_t head_total = geometry->sequence_count * geometry->head_count;
     int64_t part_count = head_total ? divide_up(thread_count, head_total) : 1;
-    int64_t key_slots = whole_vectors(geometry->key_count);
-
-#pragma omp parallel for schedule(dynamic) num_threads(thread_count)
-    for (int64_t index = 0; index < head_total * part_count; index++) {
-        int64_t head = index / part_count;
-        struct task task = {geometry, operands, .sequence = head / geometry->head_count,
-                            .head = head % geometry->head_count};
-        task.key_panels = scratch + omp_get_thread_num() * scratch_element_count(geometry);
-        task.value_panels = task.key_panels + key_slots * whole_vectors(geometry->head_width);
-        task.scores = task.value_panels + key_slots * whole_vectors(geometry->value_width);
-        run_task(task, index % part_count, part_count);
-    }
+    parallel_for(head_total * part_count, thread_count, run_tasks,
+                 &(struct attention_call){geometry, operands, scratch, part_count});
     if (operands->offsets) {
         zero_spare_rows(geometry, operands);
     }

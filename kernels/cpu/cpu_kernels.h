@@ -1,5 +1,5 @@
 /* Brine's own fp32 kernels. One source is compiled for each instruction set, and the best that the
- * processor has is chosen at run time. Each kernel runs on `thread_count` OpenMP threads, reads and
+ * processor has is chosen at run time. Each kernel runs on up to `thread_count` threads, reads and
  * writes only the elements named, and turns a NaN into a NaN wherever PyTorch does. */
 #pragma once
 

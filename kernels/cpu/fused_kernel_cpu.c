@@ -345,34 +345,52 @@ static bool run_piece(struct interpreter *state, const struct piece *piece, void
     return true;
 }
 
+struct fused_call {
+    const struct fused_kernel *kernel;
+    const struct elementwise_geometry *geometry;
+    const void *const *inputs;
+    void *output;
+    int64_t piece_rows;
+    int64_t row_piece_count;   /* along one row */
+    int64_t plane_piece_count; /* in one plane */
+    _Atomic bool has_failed;
+};
+
+static void run_pieces(void *context, struct claim claim)
+{
+    struct fused_call *call = context;
+    const struct elementwise_geometry *geometry = call->geometry;
+    struct interpreter state; /* too large to clear */
+    state.kernel = call->kernel;
+    state.inputs = call->inputs;
+    state.inner = geometry->loops[geometry->loop_count - 1];
+    state.outer = row_loop(geometry);
+    state.last = (struct piece){0};
+    for (int64_t index = claim.start; index < claim.end; index++) {
+        int64_t plane = index / call->plane_piece_count;
+        int64_t row = index % call->plane_piece_count / call->row_piece_count * call->piece_rows;
+        int64_t column = index % call->row_piece_count * PIECE_ELEMENTS;
+        struct piece piece = {locate(geometry, plane * state.outer.size + row, column),
+                              lesser(call->piece_rows, state.outer.size - row),
+                              lesser(PIECE_ELEMENTS, state.inner.size - column)};
+        if (!run_piece(&state, &piece, call->output)) {
+            call->has_failed = true;
+            return;
+        }
+    }
+}
+
 bool FOR_ISA(fused_kernel)(const struct fused_kernel *fused_kernel,
                            const struct elementwise_geometry *geometry, const void *const *inputs,
                            void *output, int thread_count)
 {
-    const struct loop inner = geometry->loops[geometry->loop_count - 1];
-    const struct loop outer = row_loop(geometry);
-    int64_t plane_count = nest_row_count(geometry) / outer.size;
-    int64_t piece_rows = inner.size < PIECE_ELEMENTS ? PIECE_ELEMENTS / inner.size : 1;
-    bool ok = true;
-#pragma omp parallel num_threads(thread_count) reduction(&& : ok)
-    {
-        struct interpreter state; /* too large to clear */
-        state.kernel = fused_kernel;
-        state.inputs = inputs;
-        state.inner = inner;
-        state.outer = outer;
-        state.last = (struct piece){0};
-#pragma omp for collapse(3) nowait
-        for (int64_t plane = 0; plane < plane_count; plane++) {
-            for (int64_t row = 0; row < outer.size; row += piece_rows) {
-                for (int64_t column = 0; column < inner.size; column += PIECE_ELEMENTS) {
-                    struct piece piece = {locate(geometry, plane * outer.size + row, column),
-                                          lesser(piece_rows, outer.size - row),
-                                          lesser(PIECE_ELEMENTS, inner.size - column)};
-                    ok = ok && run_piece(&state, &piece, output);
-                }
-            }
-        }
-    }
-    return ok;
+    int64_t width = geometry->loops[geometry->loop_count - 1].size;
+    int64_t height = row_loop(geometry).size;
+    struct fused_call call = {fused_kernel, geometry, inputs, .output = output};
+    call.piece_rows = width < PIECE_ELEMENTS ? PIECE_ELEMENTS / width : 1;
+    call.row_piece_count = divide_up(width, PIECE_ELEMENTS);
+    call.plane_piece_count = divide_up(height, call.piece_rows) * call.row_piece_count;
+    parallel_for(nest_row_count(geometry) / height * call.plane_piece_count, thread_count,
+                 run_pieces, &call);
+    return !call.has_failed;
 }

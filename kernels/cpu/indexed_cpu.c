@@ -45,22 +45,40 @@ static bool take_piece(const struct indexed_geometry *geometry, struct loop inne
     return true;
 }
 
+struct take_call {
+    const struct indexed_geometry *geometry;
+    struct elementwise_geometry nest;
+    const void *source;
+    const int64_t *indices;
+    void *output;
+    int64_t row_piece_count;
+    _Atomic bool has_failed;
+};
+
+static void take_pieces(void *context, struct claim claim)
+{
+    struct take_call *call = context;
+    const struct loop inner = call->nest.loops[call->nest.loop_count - 1];
+    for (int64_t piece = claim.start; piece < claim.end; piece++) {
+        int64_t start = piece % call->row_piece_count * PIECE_ELEMENTS;
+        struct loop_offsets at = locate(&call->nest, piece / call->row_piece_count, start);
+        if (!take_piece(call->geometry, inner, at, call->source, call->indices, call->output,
+                        lesser(PIECE_ELEMENTS, inner.size - start))) {
+            call->has_failed = true;
+        }
+    }
+}
+
 bool FOR_ISA(take)(const struct indexed_geometry *geometry, const void *source,
                    const int64_t *indices, void *output, int thread_count)
 {
-    const struct elementwise_geometry nest = with_long_inner_loop(&geometry->nest);
-    const struct loop inner = nest.loops[nest.loop_count - 1];
-    int64_t row_count = nest_row_count(&nest);
-    bool ok = true;
-#pragma omp parallel for collapse(2) num_threads(thread_count) reduction(&& : ok)
-    for (int64_t row = 0; row < row_count; row++) {
-        for (int64_t start = 0; start < inner.size; start += PIECE_ELEMENTS) {
-            ok = take_piece(geometry, inner, locate(&nest, row, start), source, indices, output,
-                            lesser(PIECE_ELEMENTS, inner.size - start)) &&
-                 ok;
-        }
-    }
-    return ok;
+    struct take_call call = {geometry, with_long_inner_loop(&geometry->nest), source, indices,
+                             .output = output};
+    call.row_piece_count =
+        divide_up(call.nest.loops[call.nest.loop_count - 1].size, PIECE_ELEMENTS);
+    parallel_for(nest_row_count(&call.nest) * call.row_piece_count, thread_count, take_pieces,
+                 &call);
+    return !call.has_failed;
 }
 
 /* This runs on one thread, as indices may repeat. */

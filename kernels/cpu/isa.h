@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/cpu/cpu_kernels.h"
+#include "kernels/cpu/parallel.h"
 
 #define JOIN_NAMES(name, isa) name##_##isa
 #define EXPAND_AND_JOIN(name, isa) JOIN_NAMES(name, isa)

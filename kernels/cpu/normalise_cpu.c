@@ -23,12 +23,26 @@ VECTOR_INLINE float mean_about(const float *row, int64_t width, float centre, bo
     return (float)(sum / (double)width);
 }
 
-void FOR_ISA(layer_norm)(const float *input, const float *residual, const float *weight,
-                         const float *bias, float *output, int64_t row_count, int64_t width,
-                         float epsilon, int thread_count)
+struct norm_call {
+    const float *input;
+    const float *residual;
+    const float *weight;
+    const float *bias;
+    float *output;
+    int64_t width;
+    float epsilon;
+};
+
+static void normalise_rows(void *context, struct claim claim)
 {
-#pragma omp parallel for num_threads(thread_count)
-    for (int64_t r = 0; r < row_count; r++) {
+    const struct norm_call *call = context;
+    const float *input = call->input;
+    const float *residual = call->residual;
+    const float *weight = call->weight;
+    const float *bias = call->bias;
+    float *output = call->output;
+    int64_t width = call->width;
+    for (int64_t r = claim.start; r < claim.end; r++) {
         const float *row = input + r * width;
         if (residual) {
             for (int64_t i = 0; i < width; i++) {
@@ -38,7 +52,7 @@ void FOR_ISA(layer_norm)(const float *input, const float *residual, const float 
         }
         /* Measured from the first element, a constant row has exactly that mean. */
         float mean = bias ? row[0] + mean_about(row, width, row[0], false) : 0;
-        float scale = 1 / sqrtf(mean_about(row, width, mean, true) + epsilon);
+        float scale = 1 / sqrtf(mean_about(row, width, mean, true) + call->epsilon);
         for (int64_t i = 0; i < width; i += LANES) {
             int64_t left = width - i;
             floats standard = (load_up_to(row + i, left, 0) - mean) * scale;
@@ -49,13 +63,29 @@ void FOR_ISA(layer_norm)(const float *input, const float *residual, const float 
     }
 }
 
-void FOR_ISA(softmax)(const float *input, float *output, int64_t row_count, int64_t width,
-                      enum softmax_kind kind, int thread_count)
+void FOR_ISA(layer_norm)(const float *input, const float *residual, const float *weight,
+                         const float *bias, float *output, int64_t row_count, int64_t width,
+                         float epsilon, int thread_count)
 {
-#pragma omp parallel for num_threads(thread_count)
-    for (int64_t r = 0; r < row_count; r++) {
-        const float *row = input + r * width;
-        float *result = output + r * width;
+    parallel_for(row_count, thread_count, normalise_rows,
+                 &(struct norm_call){input, residual, weight, bias, output, width, epsilon});
+}
+
+struct softmax_call {
+    const float *input;
+    float *output;
+    int64_t width;
+    enum softmax_kind kind;
+};
+
+static void softmax_rows(void *context, struct claim claim)
+{
+    const struct softmax_call *call = context;
+    int64_t width = call->width;
+    enum softmax_kind kind = call->kind;
+    for (int64_t r = claim.start; r < claim.end; r++) {
+        const float *row = call->input + r * width;
+        float *result = call->output + r * width;
         float largest = largest_element(row, width);
         largest = largest == -INFINITY ? 0 : largest;
         double sum = 0;
@@ -71,4 +101,11 @@ void FOR_ISA(softmax)(const float *input, float *output, int64_t row_count, int6
             store_up_to(result + i, width - i, x);
         }
     }
+}
+
+void FOR_ISA(softmax)(const float *input, float *output, int64_t row_count, int64_t width,
+                      enum softmax_kind kind, int thread_count)
+{
+    parallel_for(row_count, thread_count, softmax_rows,
+                 &(struct softmax_call){input, output, width, kind});
 }

@@ -39,15 +39,29 @@ static void pool_strip(const struct pooled_rows *rows, int64_t sequence, int64_t
     }
 }
 
+struct pool_rows_call {
+    const struct pooled_rows *rows;
+    const float *input;
+    float *output;
+    int64_t strip_count; /* of one sequence */
+};
+
+static void pool_strips(void *context, struct claim claim)
+{
+    const struct pool_rows_call *call = context;
+    const struct pooled_rows *rows = call->rows;
+    for (int64_t index = claim.start; index < claim.end; index++) {
+        int64_t sequence = index / call->strip_count;
+        int64_t first = index % call->strip_count * STRIP_WIDTH;
+        pool_strip(rows, sequence, lesser(STRIP_WIDTH, rows->width - first), call->input + first,
+                   call->output + sequence * rows->width + first);
+    }
+}
+
 void FOR_ISA(pool_rows)(const struct pooled_rows *rows, const float *input, float *output,
                         int thread_count)
 {
     int64_t strip_count = (rows->width + STRIP_WIDTH - 1) / STRIP_WIDTH;
-#pragma omp parallel for num_threads(thread_count)
-    for (int64_t index = 0; index < rows->sequence_count * strip_count; index++) {
-        int64_t sequence = index / strip_count;
-        int64_t first = index % strip_count * STRIP_WIDTH;
-        pool_strip(rows, sequence, lesser(STRIP_WIDTH, rows->width - first), input + first,
-                   output + sequence * rows->width + first);
-    }
+    parallel_for(rows->sequence_count * strip_count, thread_count, pool_strips,
+                 &(struct pool_rows_call){rows, input, output, strip_count});
 }

@@ -57,6 +57,34 @@ static void pool_channels(const struct pool_geometry *pool, const struct pool_ra
     }
 }
 
+struct pool_call {
+    const struct pool_geometry *geometry;
+    const float *input;
+    float *output;
+    int64_t block_channels;
+};
+
+static void pool_blocks(void *context, struct claim claim)
+{
+    const struct pool_call *call = context;
+    const struct pool_geometry *geometry = call->geometry;
+    const struct spatial_geometry *space = &geometry->space;
+    int64_t block_count = divide_up(space->channels, call->block_channels);
+    for (int64_t index = claim.start; index < claim.end; index++) {
+        int64_t pixel = index / block_count;
+        int64_t channel = index % block_count * call->block_channels;
+        int64_t positions[SPATIAL_AXES];
+        int64_t image = locate_output_pixel(space, pixel, positions);
+        struct pool_range spans[SPATIAL_AXES];
+        for (int axis = 0; axis < SPATIAL_AXES; axis++) {
+            spans[axis] = pool_span(&space->axes[axis], geometry->is_adaptive, positions[axis]);
+        }
+        pool_channels(geometry, spans, image, call->input + channel,
+                      call->output + pixel * space->channels + channel,
+                      lesser(call->block_channels, space->channels - channel));
+    }
+}
+
 void FOR_ISA(pool)(const struct pool_geometry *geometry, const float *input, float *output,
                    int thread_count)
 {
@@ -68,35 +96,36 @@ void FOR_ISA(pool)(const struct pool_geometry *geometry, const float *input, flo
                               ? divide_up(least_count, thread_count) * thread_count
                               : least_count;
     int64_t block = divide_up(space->channels, block_count * LINE_CHANNELS) * LINE_CHANNELS;
-#pragma omp parallel for collapse(2) num_threads(thread_count)
-    for (int64_t pixel = 0; pixel < pixel_count; pixel++) {
-        for (int64_t channel = 0; channel < space->channels; channel += block) {
-            int64_t positions[SPATIAL_AXES];
-            int64_t image = locate_output_pixel(space, pixel, positions);
-            struct pool_range spans[SPATIAL_AXES];
-            for (int axis = 0; axis < SPATIAL_AXES; axis++) {
-                spans[axis] = pool_span(&space->axes[axis], geometry->is_adaptive, positions[axis]);
-            }
-            pool_channels(geometry, spans, image, input + channel,
-                          output + pixel * space->channels + channel,
-                          lesser(block, space->channels - channel));
+    parallel_for(pixel_count * divide_up(space->channels, block), thread_count, pool_blocks,
+                 &(struct pool_call){geometry, input, output, block});
+}
+
+struct pad_call {
+    const struct spatial_geometry *geometry;
+    enum pad_mode mode;
+    const float *input;
+    float *output;
+};
+
+static void pad_pixels(void *context, struct claim claim)
+{
+    const struct pad_call *call = context;
+    const struct spatial_geometry *geometry = call->geometry;
+    for (int64_t pixel = claim.start; pixel < claim.end; pixel++) {
+        int64_t at[SPATIAL_AXES];
+        int64_t image = locate_output_pixel(geometry, pixel, at);
+        for (int axis = 0; axis < SPATIAL_AXES; axis++) {
+            at[axis] = pad_source(&geometry->axes[axis], call->mode, at[axis]);
         }
+        memcpy(call->output + pixel * geometry->channels,
+               call->input + input_pixel_offset(geometry, image, at[0], at[1], at[2]),
+               (size_t)geometry->channels * sizeof(float));
     }
 }
 
 void FOR_ISA(pad)(const struct spatial_geometry *geometry, enum pad_mode mode, const float *input,
                   float *output, int thread_count)
 {
-    int64_t pixel_count = output_pixel_count(geometry);
-#pragma omp parallel for num_threads(thread_count)
-    for (int64_t pixel = 0; pixel < pixel_count; pixel++) {
-        int64_t at[SPATIAL_AXES];
-        int64_t image = locate_output_pixel(geometry, pixel, at);
-        for (int axis = 0; axis < SPATIAL_AXES; axis++) {
-            at[axis] = pad_source(&geometry->axes[axis], mode, at[axis]);
-        }
-        memcpy(output + pixel * geometry->channels,
-               input + input_pixel_offset(geometry, image, at[0], at[1], at[2]),
-               (size_t)geometry->channels * sizeof(float));
-    }
+    parallel_for(output_pixel_count(geometry), thread_count, pad_pixels,
+                 &(struct pad_call){geometry, mode, input, output});
 }

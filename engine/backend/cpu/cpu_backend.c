@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 static void cpu_destroy(struct backend *backend)
 {
@@ -43,8 +44,8 @@ static struct executable *cpu_compile(struct backend *backend, size_t worker_ind
             free(compiled);
             return NULL;
         }
-        prepared->follows_team = prepared->thread_count > 1;
-        compiled->uses_team |= prepared->follows_team;
+        prepared->most_threads = prepared->thread_count;
+        compiled->uses_team |= prepared->most_threads > 1;
         if (prepared->scratch_bytes > *workspace_bytes) {
             *workspace_bytes = prepared->scratch_bytes;
         }
@@ -63,8 +64,8 @@ static bool run_steps(struct cpu_backend *cpu, struct executable *compiled,
             return false;
         }
         struct cpu_step *step = &compiled->steps[i];
-        if (step->follows_team) {
-            step->thread_count = cpu->team.size;
+        if (step->most_threads > 1) {
+            step->thread_count = MIN(step->most_threads, cpu->team.size);
         }
         uint64_t start_ns = host_monotonic_ns();
         if (!cpu_step_run(cpu, step, execution->arena, workspace, error)) {

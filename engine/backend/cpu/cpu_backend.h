@@ -22,7 +22,7 @@ struct cpu_backend {
 struct cpu_step {
     const struct step *step;
     int thread_count;
-    bool follows_team; /* its thread_count is the team's size at each run */
+    int most_threads; /* a run's thread_count is less while the team has shrunk */
     size_t scratch_bytes;
     const void *packed_weight; /* a GEMM's */
     union {

@@ -5,12 +5,13 @@
 #include "engine/backend/step_geometry.h"
 
 #include <inttypes.h>
+#include <math.h>
 
-/* A smaller step runs on one thread, as waking the others would cost more than they save. A larger
- * one takes them all, because OpenMP restarts threads when a team changes to any other size. */
+/* A step takes one more thread for each so much work, as less would not pay for the handing over.
+ */
 enum {
-    PARALLEL_FROM_ELEMENTS = 16 * 1024,
-    PARALLEL_FROM_MULTIPLICATIONS = 256 * 1024
+    ELEMENTS_PER_THREAD = 16 * 1024,
+    MULTIPLICATIONS_PER_THREAD = 256 * 1024
 };
 
 /* One step of one run, with its operands as pointers. */
@@ -247,10 +248,12 @@ static const struct {
     [OP_ATTENTION] = {run_attention, prepare_attention},
 };
 
-static bool is_worth_sharing(const struct step *step)
+static int count_useful_threads(const struct step *step, int team_size)
 {
-    return op_is_gemm(step->op) ? step_multiplication_count(step) >= PARALLEL_FROM_MULTIPLICATIONS
-                                : step_element_count(step) >= PARALLEL_FROM_ELEMENTS;
+    double by_products = step_multiplication_count(step) / MULTIPLICATIONS_PER_THREAD;
+    double by_elements =
+        op_is_gemm(step->op) ? 0 : (double)step_element_count(step) / ELEMENTS_PER_THREAD;
+    return (int)fmin(team_size, 1 + fmax(by_products, by_elements));
 }
 
 bool cpu_step_prepare(const struct cpu_preparation *with, const struct step *step,
@@ -261,7 +264,7 @@ bool cpu_step_prepare(const struct cpu_preparation *with, const struct step *ste
                     op_info(step->op)->name);
     }
     prepared->step = step;
-    prepared->thread_count = is_worth_sharing(step) ? with->team_size : 1;
+    prepared->thread_count = count_useful_threads(step, with->team_size);
     return !cpu_operators[step->op].prepare || cpu_operators[step->op].prepare(with, prepared);
 }
 

@@ -1,5 +1,7 @@
 #include "engine/backend/cpu/team.h"
 
+#include "kernels/cpu/parallel.h"
+
 #include <fcntl.h>
 #include <math.h>
 #include <sched.h>
@@ -9,7 +11,9 @@
 #include <string.h>
 #include <unistd.h>
 
+/* Each thread's waits are a file to read, so a large team is reviewed less often. */
 static const uint64_t delay_window_ns = UINT64_C(20) * 1000 * 1000;
+static const uint64_t delay_window_per_thread_ns = UINT64_C(2) * 1000 * 1000;
 static const uint64_t idle_window_ns = UINT64_C(200) * 1000 * 1000; /* it counts in 10 ms ticks */
 
 /* A shrunk team tries to grow this often even if no CPU is idle, as a busy host may have time for
@@ -19,41 +23,41 @@ static const uint64_t retry_after_ns = UINT64_C(30) * 1000 * 1000 * 1000;
 /* A CPU counts as the team's if others take less than this fraction of its time. */
 static const double most_lost_fraction = 0.35;
 
-/* Returns the fraction of its runnable time that this thread has spent waiting for a CPU, since its
- * last call. That is 0 where the kernel does not count it, so the team stays full. */
-static double take_waiting_fraction(void)
+/* Zeros where the kernel does not count them, so the team stays full. */
+static struct thread_times read_thread_times(pid_t id)
 {
-    static _Thread_local uint64_t earlier_running_ns;
-    static _Thread_local uint64_t earlier_waiting_ns;
+    char path[64];
+    snprintf(path, sizeof path, "/proc/self/task/%d/schedstat", id);
     char text[96] = ""; /* "RUNNING WAITING SLICES" */
-    int file = open("/proc/thread-self/schedstat", O_RDONLY | O_CLOEXEC);
+    int file = open(path, O_RDONLY | O_CLOEXEC);
     if (file < 0) {
-        return 0;
+        return (struct thread_times){0};
     }
     bool is_read = read(file, text, sizeof text - 1) > 0;
     close(file);
-    if (!is_read) {
-        return 0;
-    }
     char *rest;
-    uint64_t running_ns = strtoull(text, &rest, 10) - earlier_running_ns;
-    uint64_t waiting_ns = strtoull(rest, NULL, 10) - earlier_waiting_ns;
-    earlier_running_ns += running_ns;
-    earlier_waiting_ns += waiting_ns;
-    return waiting_ns ? (double)waiting_ns / (double)(running_ns + waiting_ns) : 0;
+    uint64_t running_ns = strtoull(text, &rest, 10);
+    return is_read ? (struct thread_times){running_ns, strtoull(rest, NULL, 10)}
+                   : (struct thread_times){0};
 }
 
-/* Returns how many CPUs the team has been waiting for. Short waits, such as those for the kernel's
- * own work, are left out. */
-static double take_lacking_cpus(int thread_count)
+/* Returns how many CPUs the team has been waiting for since the last call. Short waits, such as
+ * those for the kernel's own work or of a helper that is seldom wanted, are left out. */
+static double take_lacking_cpus(struct team *team)
 {
+    int watched_count = team->size < TEAM_MOST_WATCHED ? team->size : TEAM_MOST_WATCHED;
     double cpu_count = 0;
-#pragma omp parallel num_threads(thread_count) reduction(+ : cpu_count)
-    {
-        double fraction = take_waiting_fraction();
+    for (int thread = 0; thread < watched_count; thread++) {
+        struct thread_times now = read_thread_times(thread ? parallel_helper_id(thread) : gettid());
+        struct thread_times *earlier = &team->times[thread];
+        double waiting_ns = (double)now.waiting_ns - (double)earlier->waiting_ns;
+        double running_ns = (double)now.running_ns - (double)earlier->running_ns;
+        double fraction = waiting_ns / fmax(running_ns + waiting_ns, (double)team->run_ns + 1);
         cpu_count += fraction > most_lost_fraction / 2 ? fraction : 0;
+        *earlier = now;
     }
-    return cpu_count;
+    team->run_ns = 0;
+    return cpu_count * team->size / watched_count;
 }
 
 /* Returns the idle time since boot of the CPUs that this process may use. */
@@ -101,8 +105,7 @@ static void start_idle_window(struct team *team, uint64_t idle_ns, uint64_t now_
 
 static void shrink_if_delayed(struct team *team, uint64_t now_ns)
 {
-    int size = team_size_when_lacking(team, take_lacking_cpus(team->size));
-    team->run_ns = 0;
+    int size = team_size_when_lacking(team, take_lacking_cpus(team));
     if (size < team->size) {
         team->size = size;
         team->shrunk_at_ns = now_ns;
@@ -120,8 +123,7 @@ static void grow_if_idle(struct team *team, uint64_t now_ns)
     start_idle_window(team, idle_ns, now_ns);
     if (size > team->size) {
         team->size = size;
-        team->run_ns = 0;
-        take_lacking_cpus(size); /* resets the counts: earlier waits say nothing of this size */
+        take_lacking_cpus(team); /* resets the counts: earlier waits say nothing of this size */
     }
 }
 
@@ -129,7 +131,8 @@ void team_review(struct team *team, uint64_t step_ns, uint64_t now_ns)
 {
     team->run_ns += step_ns;
     team->thread_ns += step_ns * (uint64_t)team->size;
-    if (team->size > team->least_size && team->run_ns >= delay_window_ns) {
+    if (team->size > team->least_size && team->run_ns >= delay_window_ns &&
+        team->run_ns >= delay_window_per_thread_ns * (uint64_t)team->size) {
         shrink_if_delayed(team, now_ns);
     }
     if (team->size < team->full_size && now_ns >= team->read_at_ns + idle_window_ns) {

@@ -1,16 +1,27 @@
-/* How many of the back end's threads run a step together. OpenMP's threads spin at each barrier, so
- * once one of them has to wait for a CPU, every step can cost a whole time slice. The team
- * therefore shrinks by the CPUs that it is seen to lack, and grows when they fall idle. Only the
- * thread that leads the team calls these functions. */
+/* How many of the back end's threads may run a step together. A thread that loses its CPU in the
+ * middle of a piece of work holds the step up for a whole time slice. The team therefore shrinks by
+ * the CPUs that it is seen to lack, and grows when they fall idle. Only the thread that leads the
+ * team calls these functions. */
 #pragma once
 
 #include <stdint.h>
+
+enum {
+    TEAM_MOST_WATCHED = 64 /* these threads stand for the rest */
+};
+
+/* Since the thread started. */
+struct thread_times {
+    uint64_t running_ns;
+    uint64_t waiting_ns; /* for a CPU */
+};
 
 struct team {
     int least_size;
     int full_size;
     int size;
     uint64_t run_ns; /* the steps' time since the threads' waits were last read */
+    struct thread_times times[TEAM_MOST_WATCHED];
 
     /* While the team is not full, these record when the CPUs' idle time was last read. */
     uint64_t read_at_ns;

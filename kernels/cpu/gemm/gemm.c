@@ -2,11 +2,10 @@
  * An fp32 weight is packed as the panels of a [taps * a group's channels, filters] matrix. */
 #include "kernels/cpu/gemm/gemm.h"
 
-#include <omp.h>
-
-/* Loading an element into a core's cache costs about as much as this many multiplications. */
 enum {
-    MULTIPLICATIONS_PER_LOAD = 8
+    /* Loading an element into a core's cache costs about as much as this many multiplications. */
+    MULTIPLICATIONS_PER_LOAD = 8,
+    USUAL_PIECE_ROWS = 192,
 };
 
 static const struct method *const methods[] = {
@@ -54,16 +53,13 @@ static void pack_panel(const struct gemm_geometry *geometry, const float *filter
     }
 }
 
-void FOR_ISA(pack_weight)(const struct gemm_geometry *geometry, const float *weight, void *packed,
-                          int thread_count)
+static void pack_claimed_panels(void *context, struct claim claim)
 {
-    if (methods[geometry->method]->pack) {
-        methods[geometry->method]->pack(geometry, weight, packed, thread_count);
-        return;
-    }
-    int64_t panel_count = count_panels(geometry);
-#pragma omp parallel for num_threads(thread_count)
-    for (int64_t index = 0; index < panel_count; index++) {
+    const struct packing_call *call = context;
+    const struct gemm_geometry *geometry = call->geometry;
+    const float *weight = call->weight;
+    void *packed = call->packed;
+    for (int64_t index = claim.start; index < claim.end; index++) {
         struct filter_panel panel = locate_panel(geometry, index);
         const float *filters = weight + panel.first_filter * filter_depth(geometry);
         float *target = (float *)((char *)packed + panel.column * packed_filter_bytes(geometry));
@@ -75,6 +71,17 @@ void FOR_ISA(pack_weight)(const struct gemm_geometry *geometry, const float *wei
             pack_panel(geometry, filters, panel.width, target);
         }
     }
+}
+
+void FOR_ISA(pack_weight)(const struct gemm_geometry *geometry, const float *weight, void *packed,
+                          int thread_count)
+{
+    if (methods[geometry->method]->pack) {
+        methods[geometry->method]->pack(geometry, weight, packed, thread_count);
+        return;
+    }
+    parallel_for(count_panels(geometry), thread_count, pack_claimed_panels,
+                 &(struct packing_call){geometry, weight, packed});
 }
 
 static size_t thread_scratch_bytes(const struct gemm_geometry *geometry)
@@ -97,7 +104,7 @@ static int count_filter_parts(const struct gemm_geometry *geometry, int64_t row_
     int64_t panel_width = locate_panel(geometry, 0).width;
     int best_count = 1;
     int64_t least_cost = INT64_MAX;
-    for (int count = 1; count <= thread_count; count++) {
+    for (int count = 1; count <= lesser(thread_count, panel_count); count++) {
         int64_t rows = divide_up(row_count, thread_count / count);
         int64_t filters =
             lesser(divide_up(panel_count, count) * panel_width, geometry->filter_count);
@@ -111,34 +118,90 @@ static int count_filter_parts(const struct gemm_geometry *geometry, int64_t row_
     return best_count;
 }
 
-static void run_share(const struct gemm_geometry *geometry, const struct gemm_operands *operands,
-                      char *scratch, int thread, int thread_count)
+/* The output is cut into a part for each thread, and each part into the same number of pieces:
+ * blocks of its rows, by groups of its panels. Pieces are numbered along the panels first. */
+struct gemm_call {
+    const struct gemm_geometry *geometry;
+    const struct gemm_operands *operands;
+    char *scratch;
+    size_t thread_scratch_bytes;
+    struct range rows;
+    struct range panels;
+    int64_t filter_part_count;
+    int64_t row_part_count;
+    int64_t block_count;
+    int64_t group_count;
+};
+
+static struct share locate_piece(const struct gemm_call *call, int64_t piece)
 {
-    const struct method *method = methods[geometry->method];
-    int64_t row_count = method->count_rows(geometry);
-    int filter_part_count = count_filter_parts(geometry, row_count, thread_count);
-    int row_part_count = thread_count / filter_part_count;
-    if (thread >= row_part_count * filter_part_count) {
-        return;
-    }
-    struct share share = {
-        .rows = part_of((struct range){0, row_count}, thread / filter_part_count, row_part_count),
-        .panels = part_of((struct range){0, count_panels(geometry)}, thread % filter_part_count,
-                          filter_part_count),
-        .scratch = scratch + (size_t)thread * thread_scratch_bytes(geometry),
+    int64_t block = piece / call->group_count;
+    int64_t part = block / call->block_count;
+    struct range rows = part_of(call->rows, part / call->filter_part_count, call->row_part_count);
+    struct range panels =
+        part_of(call->panels, part % call->filter_part_count, call->filter_part_count);
+    return (struct share){
+        .rows = part_of(rows, block % call->block_count, call->block_count),
+        .panels = part_of(panels, piece % call->group_count, call->group_count),
     };
-    if (share.rows.start < share.rows.end && share.panels.start < share.panels.end) {
-        method->run(geometry, operands, &share);
+}
+
+/* The end of the longest run of pieces from `start` that forms a rectangle. */
+static int64_t rectangle_end(const struct gemm_call *call, int64_t start, int64_t end)
+{
+    int64_t block = start / call->group_count;
+    if (start % call->group_count > 0 || end - start < call->group_count) {
+        return lesser(end, (block + 1) * call->group_count);
+    }
+    int64_t part_end = (block / call->block_count + 1) * call->block_count;
+    return lesser(end / call->group_count, part_end) * call->group_count;
+}
+
+static void run_pieces(void *context, struct claim claim)
+{
+    const struct gemm_call *call = context;
+    /* Only a block that was cut between its panels is known to have been a share of its own. */
+    bool continues = claim.previous >= 0 && claim.previous + 1 == claim.start;
+    for (int64_t start = claim.start, end; start < claim.end; start = end) {
+        end = rectangle_end(call, start, claim.end);
+        struct share share = locate_piece(call, start);
+        struct share last = locate_piece(call, end - 1);
+        share.rows.end = last.rows.end;
+        share.panels.end = last.panels.end;
+        share.scratch = call->scratch + (size_t)claim.thread * call->thread_scratch_bytes;
+        share.repeats_rows = continues && start % call->group_count > 0;
+        share.next_panel = end % call->group_count > 0
+                               ? share.panels.end
+                               : locate_piece(call, end - call->group_count).panels.start;
+        if (share.rows.start < share.rows.end) {
+            methods[call->geometry->method]->run(call->geometry, call->operands, &share);
+        }
     }
 }
 
 void FOR_ISA(gemm)(const struct gemm_geometry *geometry, const struct gemm_operands *operands,
                    void *scratch, int thread_count)
 {
-    if (thread_count == 1) { /* for a tiny layer, even a team of one costs more than the work */
-        run_share(geometry, operands, scratch, 0, 1);
+    const struct method *method = methods[geometry->method];
+    struct range rows = {0, method->count_rows(geometry)};
+    struct range panels = {0, count_panels(geometry)};
+    if (rows.end == 0 || panels.end == 0) {
         return;
     }
-#pragma omp parallel num_threads(thread_count)
-    run_share(geometry, operands, scratch, omp_get_thread_num(), omp_get_num_threads());
+    if (thread_count == 1) {
+        method->run(geometry, operands, &(struct share){rows, panels, .scratch = scratch});
+        return;
+    }
+    struct gemm_call call = {geometry, operands,        scratch, thread_scratch_bytes(geometry),
+                             rows,     .panels = panels};
+    call.filter_part_count = count_filter_parts(geometry, rows.end, thread_count);
+    call.row_part_count = lesser(thread_count / call.filter_part_count, rows.end);
+    struct grain grain =
+        method->grain ? method->grain(geometry) : (struct grain){USUAL_PIECE_ROWS, panels.end};
+    int64_t part_panels = panels.end / call.filter_part_count;
+    call.block_count = divide_up(divide_up(rows.end, call.row_part_count), grain.rows);
+    call.group_count = part_panels > grain.panels ? part_panels / grain.panels : 1;
+    int64_t part_count = call.row_part_count * call.filter_part_count;
+    parallel_for(part_count * call.block_count * call.group_count, (int)part_count, run_pieces,
+                 &call);
 }

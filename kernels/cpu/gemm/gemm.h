@@ -1,5 +1,5 @@
-/* What the methods of a convolution or linear layer share. Each thread of the team takes one share
- * of the output, with scratch of its own, and no thread waits for another. */
+/* What the methods of a convolution or linear layer share. A method computes one share of the
+ * output at a time, with its thread's own scratch, and never waits for another thread. */
 #pragma once
 
 #include "kernels/cpu/gemm/panel.h"
@@ -19,9 +19,24 @@ static inline struct range part_of(struct range whole, int64_t part, int64_t par
 }
 
 struct share {
-    struct range rows;   /* output pixels, or Winograd's tiles */
+    struct range rows;   /* output pixels, or the method's tiles */
     struct range panels; /* as locate_panel() numbers them */
     void *scratch;
+    bool repeats_rows;  /* this thread's previous share, which used the scratch, had these rows */
+    int64_t next_panel; /* the first of its likely next share, to prefetch */
+};
+
+/* How finely a thread's part of the output may be cut, for others to take some of it. */
+struct grain {
+    int64_t rows;   /* a piece has at most this many */
+    int64_t panels; /* and at least this many, if the part has */
+};
+
+/* The weight that is being packed, as PyTorch keeps it. */
+struct packing_call {
+    const struct gemm_geometry *geometry;
+    const float *weight;
+    void *packed;
 };
 
 struct method {
@@ -33,6 +48,7 @@ struct method {
     size_t (*packed_bytes)(const struct gemm_geometry *geometry);
     void (*pack)(const struct gemm_geometry *geometry, const float *weight, void *packed,
                  int thread_count);
+    struct grain (*grain)(const struct gemm_geometry *geometry); /* NULL to cut only the rows */
 };
 
 extern const struct method FOR_ISA(direct_method);

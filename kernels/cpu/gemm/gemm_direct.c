@@ -8,6 +8,7 @@ enum {
     MOST_PIECE_DEPTH = 512,
     BLOCK_ELEMENTS = 96 * 1024,
     MOST_BLOCK_ROWS = 384,
+    LEAST_PIECE_FILTERS = 128,
 };
 
 static bool needs_gathering(const struct spatial_geometry *space)
@@ -159,7 +160,9 @@ static void multiply_piece(const struct gemm_geometry *geometry,
             gemm.target.activation.kind = ACTIVATION_NONE;
         }
         bool is_last = index + 1 == share->panels.end;
-        panel = locate_panel(geometry, is_last ? share->panels.start : index + 1);
+        bool ends_share = piece.end == depth && pixels.end == share->rows.end;
+        int64_t first_again = ends_share ? share->next_panel : share->panels.start;
+        panel = locate_panel(geometry, is_last ? first_again : index + 1);
         gemm.upcoming = piece_of_panel(operands->weight, depth, panel,
                                        is_last ? piece.end % depth : piece.start);
         multiply_panel(&gemm);
@@ -180,4 +183,12 @@ static void run(const struct gemm_geometry *geometry, const struct gemm_operands
     }
 }
 
-const struct method FOR_ISA(direct_method) = {count_output_pixels, scratch_bytes, .run = run};
+/* Each piece reads its rows again, and gathers them if they are windows. */
+static struct grain grain(const struct gemm_geometry *geometry)
+{
+    int64_t least_filters = LEAST_PIECE_FILTERS * (needs_gathering(&geometry->space) ? 2 : 1);
+    return (struct grain){most_block_rows(filter_depth(geometry)), least_filters / PANEL_WIDTH};
+}
+
+const struct method FOR_ISA(direct_method) = {count_output_pixels, scratch_bytes, .run = run,
+                                              .grain = grain};

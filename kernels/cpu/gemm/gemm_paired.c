@@ -15,7 +15,8 @@ enum {
     MOST_PIECE_DEPTH = 256,
     PIECE_MULTIPLE = 16,
     MOST_BLOCK_ROWS = 288,
-    SPARSE_SHARE = 16, /* one in so many channels counts as few */
+    LEAST_PIECE_FILTERS = 512, /* each scales its rows again */
+    SPARSE_SHARE = 16,         /* one in so many channels counts as few */
 };
 
 bool FOR_ISA(has_spare_adders)(void)
@@ -171,20 +172,33 @@ static void pack_piece(const struct gemm_geometry *geometry, const float *weight
     piece->is_dense = is_dense(piece, channel_scales, pieces.depth, panel.width);
 }
 
+static void measure_pieces(void *context, struct claim claim)
+{
+    const struct packing_call *call = context;
+    int64_t depth = pieces_of(call->geometry).depth;
+    for (int64_t index = claim.start; index < claim.end; index++) {
+        measure_channels(call->geometry, call->weight,
+                         (struct range){index * depth, (index + 1) * depth}, call->packed);
+    }
+}
+
+static void pack_pieces(void *context, struct claim claim)
+{
+    const struct packing_call *call = context;
+    int64_t count = pieces_of(call->geometry).count;
+    for (int64_t i = claim.start; i < claim.end; i++) {
+        pack_piece(call->geometry, call->weight, i % count, locate_panel(call->geometry, i / count),
+                   call->packed);
+    }
+}
+
 static void pack(const struct gemm_geometry *geometry, const float *weight, void *packed,
                  int thread_count)
 {
     struct pieces pieces = pieces_of(geometry);
-#pragma omp parallel for num_threads(thread_count)
-    for (int64_t index = 0; index < pieces.count; index++) {
-        measure_channels(geometry, weight,
-                         (struct range){index * pieces.depth, (index + 1) * pieces.depth}, packed);
-    }
-#pragma omp parallel for num_threads(thread_count)
-    for (int64_t i = 0; i < pieces.panel_count * pieces.count; i++) {
-        pack_piece(geometry, weight, i % pieces.count, locate_panel(geometry, i / pieces.count),
-                   packed);
-    }
+    struct packing_call call = {geometry, weight, packed};
+    parallel_for(pieces.count, thread_count, measure_pieces, &call);
+    parallel_for(pieces.panel_count * pieces.count, thread_count, pack_pieces, &call);
 }
 
 /* One piece of a tile's rows, scaled. They are interleaved, so that they are one stream. */
@@ -340,7 +354,7 @@ VECTOR_INLINE void multiply_tile(bool is_paired, int vectors, const struct paire
     }
 }
 
-/* A row is computed alike whichever rows are beside it, so that no result depends on its batch. */
+/* Whether a row is paired does not depend on the rows beside it. */
 static void multiply_piece(const struct paired_gemm *gemm, struct prefetch upcoming)
 {
     int64_t vector_count = whole_vectors(gemm->target.width) / LANES;
@@ -398,19 +412,32 @@ static void run_piece(const struct gemm_geometry *geometry, const struct gemm_op
     }
 }
 
+/* The order of a row's sums depends on its place in its tile, so shares are of whole tiles. */
+static int64_t count_tiles(const struct gemm_geometry *geometry)
+{
+    return divide_up(count_output_pixels(geometry), PAIRED_ROWS);
+}
+
 static void run(const struct gemm_geometry *geometry, const struct gemm_operands *operands,
                 const struct share *share)
 {
-    int64_t row_count = share->rows.end - share->rows.start;
-    int64_t block_count = divide_up(row_count, MOST_BLOCK_ROWS);
-    int64_t block_rows = divide_up(row_count, block_count * PAIRED_ROWS) * PAIRED_ROWS;
-    for (int64_t row = share->rows.start; row < share->rows.end; row += block_rows) {
+    int64_t block_count =
+        divide_up(share->rows.end - share->rows.start, MOST_BLOCK_ROWS / PAIRED_ROWS);
+    for (int64_t block = 0; block < block_count; block++) {
+        struct range tiles = part_of(share->rows, block, block_count);
+        struct range rows = {tiles.start * PAIRED_ROWS,
+                             lesser(tiles.end * PAIRED_ROWS, count_output_pixels(geometry))};
         for (int64_t piece = 0; piece < pieces_of(geometry).count; piece++) {
-            run_piece(geometry, operands, share,
-                      (struct range){row, lesser(row + block_rows, share->rows.end)}, piece);
+            run_piece(geometry, operands, share, rows, piece);
         }
     }
 }
 
-const struct method FOR_ISA(paired_method) = {count_output_pixels, scratch_bytes, run, packed_bytes,
-                                              pack};
+static struct grain grain(const struct gemm_geometry *geometry)
+{
+    (void)geometry;
+    return (struct grain){MOST_BLOCK_ROWS / PAIRED_ROWS, LEAST_PIECE_FILTERS / PANEL_WIDTH};
+}
+
+const struct method FOR_ISA(paired_method) = {count_tiles,  scratch_bytes, run,
+                                              packed_bytes, pack,          .grain = grain};

@@ -328,6 +328,10 @@ static void run_block(const struct gemm_geometry *geometry, const struct gemm_op
     int64_t tile_count = tiles.end - tiles.start;
     struct workspace workspace = divide_workspace(geometry, tile_count, share->scratch);
     struct tile tile = {.space = space, .channel_count = group_channels(geometry)};
+    if (share->repeats_rows) {
+        tile.input =
+            operands->input + locate_panel(geometry, share->panels.start - 1).first_channel;
+    }
     for (int64_t index = share->panels.start; index < share->panels.end; index++) {
         struct filter_panel panel = locate_panel(geometry, index);
         bool is_new_group = tile.input != operands->input + panel.first_channel;
@@ -358,4 +362,11 @@ static void run(const struct gemm_geometry *geometry, const struct gemm_operands
     }
 }
 
-const struct method FOR_ISA(winograd_method) = {count_rows, scratch_bytes, .run = run};
+static struct grain grain(const struct gemm_geometry *geometry)
+{
+    (void)geometry;
+    return (struct grain){MOST_BLOCK_TILES, 1};
+}
+
+const struct method FOR_ISA(winograd_method) = {count_rows, scratch_bytes, .run = run,
+                                                .grain = grain};

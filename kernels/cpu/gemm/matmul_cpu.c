@@ -3,8 +3,6 @@
 #include "kernels/cpu/gemm/panel.h"
 #include "kernels/cpu/isa.h"
 
-#include <omp.h>
-
 static int64_t scratch_element_count(const struct matmul_geometry *geometry)
 {
     return geometry->depth * PANEL_WIDTH;
@@ -35,18 +33,34 @@ static void multiply_block(const struct matmul_geometry *geometry, const float *
     });
 }
 
+struct matmul_call {
+    const struct matmul_geometry *geometry;
+    const float *left;
+    const float *right;
+    float *output;
+    float *scratch;
+};
+
+static void multiply_blocks(void *context, struct claim claim)
+{
+    const struct matmul_call *call = context;
+    const struct matmul_geometry *geometry = call->geometry;
+    int64_t row_count = geometry->row_count;
+    int64_t column_count = geometry->column_count;
+    int64_t panel_count = divide_up(column_count, PANEL_WIDTH);
+    for (int64_t index = claim.start; index < claim.end; index++) {
+        int64_t item = index / panel_count;
+        multiply_block(geometry, call->left + item * row_count * geometry->depth,
+                       call->right + item * geometry->depth * column_count,
+                       index % panel_count * PANEL_WIDTH,
+                       call->output + item * row_count * column_count,
+                       call->scratch + claim.thread * scratch_element_count(geometry));
+    }
+}
+
 void FOR_ISA(matmul)(const struct matmul_geometry *geometry, const float *left, const float *right,
                      float *output, float *scratch, int thread_count)
 {
-    int64_t row_count = geometry->row_count;
-    int64_t column_count = geometry->column_count;
-#pragma omp parallel for collapse(2) num_threads(thread_count)
-    for (int64_t item = 0; item < geometry->batch; item++) {
-        for (int64_t column = 0; column < column_count; column += PANEL_WIDTH) {
-            multiply_block(geometry, left + item * row_count * geometry->depth,
-                           right + item * geometry->depth * column_count, column,
-                           output + item * row_count * column_count,
-                           scratch + omp_get_thread_num() * scratch_element_count(geometry));
-        }
-    }
+    parallel_for(geometry->batch * divide_up(geometry->column_count, PANEL_WIDTH), thread_count,
+                 multiply_blocks, &(struct matmul_call){geometry, left, right, output, scratch});
 }
