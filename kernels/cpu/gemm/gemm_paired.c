@@ -8,39 +8,51 @@
 #include "kernels/cpu/gemm/gemm.h"
 
 enum {
-    PAIRED_ROWS = 4, /* of a tile, whose pairs need six more registers */
+    /* A tile's pairs need eight registers beside its sums. Wider tiles would outrun the L2 cache.
+     */
+    HALF_ROWS = LANES == 16 ? 4 : 2,
+    PAIRED_ROWS = 2 * HALF_ROWS,
+    STRIP_VECTORS = 2,
+    STRIP_WIDTH = STRIP_VECTORS * LANES,
+    PANEL_STRIPS = PANEL_WIDTH / STRIP_WIDTH,
     QUAD = 4,
     RUN = LANES > 2 * QUAD ? LANES : 2 * QUAD, /* the channels of one step of a tile's loop */
-    /* A piece of one panel stays in the L1 cache, and a piece of a block's rows in the L2. */
-    MOST_PIECE_DEPTH = 256,
+    /* A piece of a block's rows stays in the L2 cache; with AVX2, one of a strip stays in the L1.
+     */
+    MOST_PIECE_DEPTH = LANES == 16 ? 512 : 256,
     PIECE_MULTIPLE = 16,
     MOST_BLOCK_ROWS = 288,
-    LEAST_PIECE_FILTERS = 512, /* each scales its rows again */
+    LEAST_SHARE_FILTERS = 512, /* each share scales its rows again */
     SPARSE_SHARE = 16,         /* one in so many channels counts as few */
 };
 
+/* Zen 4 has the adders too, but takes two turns at each 16-lane instruction, and is not measured.
+ */
 bool FOR_ISA(has_spare_adders)(void)
 {
-#ifdef HAS_AVX2
+#if defined(HAS_AVX2)
     return __builtin_cpu_is("amdfam19h");
+#elif defined(HAS_AVX512)
+    /* Of AMD's cores, only Zen 5 and later have this, and GCC 12 knows no name for them. */
+    return __builtin_cpu_is("amd") && __builtin_cpu_supports("avx512vp2intersect");
 #else
     return false;
 #endif
 }
 
-/* The packed weight is the channels' scales, and then each piece of the depth, panel by panel. */
-struct panel_piece {
-    float scales[PANEL_WIDTH];
-    float pair_sums[PANEL_WIDTH];
+/* The packed weight is the channels' scales, and then each piece of the depth, strip by strip. */
+struct strip_piece {
+    float scales[STRIP_WIDTH];
+    float pair_sums[STRIP_WIDTH];
     _Alignas(CACHE_LINE_BYTES) bool is_dense;
-    _Alignas(CACHE_LINE_BYTES) float weights[]; /* [depth, PANEL_WIDTH] */
+    _Alignas(CACHE_LINE_BYTES) float weights[]; /* [depth, STRIP_WIDTH] */
 };
 
 struct pieces {
     int64_t count;
     int64_t depth; /* of each; the last is filled out with zeros */
-    int64_t panel_count;
-    int64_t panel_bytes;
+    int64_t strip_count;
+    int64_t strip_bytes;
 };
 
 static struct pieces pieces_of(const struct gemm_geometry *geometry)
@@ -48,14 +60,14 @@ static struct pieces pieces_of(const struct gemm_geometry *geometry)
     int64_t count = divide_up(geometry->space.channels, MOST_PIECE_DEPTH);
     int64_t depth = divide_up(geometry->space.channels, count * PIECE_MULTIPLE) * PIECE_MULTIPLE;
     return (struct pieces){
-        count, depth, count_panels(geometry),
-        (int64_t)(sizeof(struct panel_piece) + (size_t)depth * PANEL_WIDTH * sizeof(float))};
+        count, depth, divide_up(geometry->filter_count, STRIP_WIDTH),
+        (int64_t)(sizeof(struct strip_piece) + (size_t)depth * STRIP_WIDTH * sizeof(float))};
 }
 
-static size_t piece_offset_bytes(const struct pieces *pieces, int64_t piece, int64_t panel)
+static size_t piece_offset_bytes(const struct pieces *pieces, int64_t piece, int64_t strip)
 {
     return (size_t)(pieces->count * pieces->depth) * sizeof(float) +
-           (size_t)((piece * pieces->panel_count + panel) * pieces->panel_bytes);
+           (size_t)((piece * pieces->strip_count + strip) * pieces->strip_bytes);
 }
 
 static size_t packed_bytes(const struct gemm_geometry *geometry)
@@ -106,17 +118,17 @@ static void measure_channels(const struct gemm_geometry *geometry, const float *
 
 /* A filter that ignores a channel is exact however large that input is, unless it is paired. So a
  * piece is dense only if its weights are near zero about as seldom as chance makes them. */
-static bool is_dense(const struct panel_piece *piece, const float *channel_scales, int64_t depth,
+static bool is_dense(const struct strip_piece *piece, const float *channel_scales, int64_t depth,
                      int64_t width)
 {
     const float negligible = 0x1p-14F; /* a filter's length is now about 1 */
-    int32_t of_filter[PANEL_WIDTH] = {0};
+    int32_t of_filter[STRIP_WIDTH] = {0};
     bool is_dense = true;
     for (int64_t k = 0; k < depth; k++) {
         int32_t of_channel = 0;
 #pragma omp simd reduction(+ : of_channel)
         for (int64_t i = 0; i < width; i++) {
-            int32_t is_near_zero = fabsf(piece->weights[k * PANEL_WIDTH + i]) < negligible;
+            int32_t is_near_zero = fabsf(piece->weights[k * STRIP_WIDTH + i]) < negligible;
             of_filter[i] += is_near_zero & (channel_scales[k] != 0);
             of_channel += is_near_zero;
         }
@@ -128,15 +140,15 @@ static bool is_dense(const struct panel_piece *piece, const float *channel_scale
     return is_dense;
 }
 
-static void balance_piece(struct panel_piece *piece, const float *channel_scales, int64_t depth)
+static void balance_piece(struct strip_piece *piece, const float *channel_scales, int64_t depth)
 {
-    for (int64_t column = 0; column < PANEL_WIDTH; column += LANES) {
+    for (int64_t column = 0; column < STRIP_WIDTH; column += LANES) {
         float *weights = piece->weights + column;
         floats squares = {0};
         for (int64_t k = 0; k < depth; k++) {
-            floats w = load(weights + k * PANEL_WIDTH) *
+            floats w = load(weights + k * STRIP_WIDTH) *
                        (channel_scales[k] == 0 ? 1 : 1 / channel_scales[k]);
-            store(weights + k * PANEL_WIDTH, w);
+            store(weights + k * STRIP_WIDTH, w);
             squares += w * w;
         }
         for (int lane = 0; lane < LANES; lane++) {
@@ -145,31 +157,32 @@ static void balance_piece(struct panel_piece *piece, const float *channel_scales
         floats inverse = 1 / load(piece->scales + column);
         floats pair_sums = {0};
         for (int64_t k = 0; k < depth; k++) {
-            floats w = load(weights + k * PANEL_WIDTH) * inverse;
-            store(weights + k * PANEL_WIDTH, w);
-            pair_sums += k % QUAD == 1 ? w * load(weights + (k - 1) * PANEL_WIDTH) : splat(0);
+            floats w = load(weights + k * STRIP_WIDTH) * inverse;
+            store(weights + k * STRIP_WIDTH, w);
+            pair_sums += k % QUAD == 1 ? w * load(weights + (k - 1) * STRIP_WIDTH) : splat(0);
         }
         store(piece->pair_sums + column, pair_sums);
     }
 }
 
 static void pack_piece(const struct gemm_geometry *geometry, const float *weight, int64_t index,
-                       struct filter_panel panel, void *packed)
+                       int64_t strip, void *packed)
 {
     struct pieces pieces = pieces_of(geometry);
     int64_t depth = geometry->space.channels;
     int64_t start = index * pieces.depth;
-    struct panel_piece *piece =
-        (void *)((char *)packed + piece_offset_bytes(&pieces, index, panel.column / PANEL_WIDTH));
-    memset(piece, 0, (size_t)pieces.panel_bytes);
-    for (int64_t column = 0; column < panel.width; column += LANES) {
-        pack_columns(weight + (panel.first_filter + column) * depth + start,
-                     lesser(pieces.depth, depth - start), depth, panel.width - column,
-                     piece->weights + column, PANEL_WIDTH);
+    struct strip_piece *piece =
+        (void *)((char *)packed + piece_offset_bytes(&pieces, index, strip));
+    int64_t width = lesser(STRIP_WIDTH, geometry->filter_count - strip * STRIP_WIDTH);
+    memset(piece, 0, (size_t)pieces.strip_bytes);
+    for (int64_t column = 0; column < width; column += LANES) {
+        pack_columns(weight + (strip * STRIP_WIDTH + column) * depth + start,
+                     lesser(pieces.depth, depth - start), depth, width - column,
+                     piece->weights + column, STRIP_WIDTH);
     }
     const float *channel_scales = (const float *)packed + start;
     balance_piece(piece, channel_scales, pieces.depth);
-    piece->is_dense = is_dense(piece, channel_scales, pieces.depth, panel.width);
+    piece->is_dense = is_dense(piece, channel_scales, pieces.depth, width);
 }
 
 static void measure_pieces(void *context, struct claim claim)
@@ -187,8 +200,7 @@ static void pack_pieces(void *context, struct claim claim)
     const struct packing_call *call = context;
     int64_t count = pieces_of(call->geometry).count;
     for (int64_t i = claim.start; i < claim.end; i++) {
-        pack_piece(call->geometry, call->weight, i % count, locate_panel(call->geometry, i / count),
-                   call->packed);
+        pack_piece(call->geometry, call->weight, i % count, i / count, call->packed);
     }
 }
 
@@ -198,7 +210,7 @@ static void pack(const struct gemm_geometry *geometry, const float *weight, void
     struct pieces pieces = pieces_of(geometry);
     struct packing_call call = {geometry, weight, packed};
     parallel_for(pieces.count, thread_count, measure_pieces, &call);
-    parallel_for(pieces.panel_count * pieces.count, thread_count, pack_pieces, &call);
+    parallel_for(pieces.strip_count * pieces.count, thread_count, pack_pieces, &call);
 }
 
 /* One piece of a tile's rows, scaled. They are interleaved, so that they are one stream. */
@@ -267,7 +279,7 @@ struct paired_gemm {
     const struct row_tile *tiles;
     int64_t tile_count;
     int64_t depth;
-    const struct panel_piece *piece;
+    const struct strip_piece *piece;
     struct target target;
 };
 
@@ -275,100 +287,128 @@ struct paired_gemm {
  * early, for which it has no registers, and copies sums between registers. */
 VECTOR_INLINE floats add_product(floats sum, floats left, floats right)
 {
-#ifdef HAS_AVX2
-    __asm__ volatile("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(left), "x"(right));
+#if defined(HAS_AVX2) || defined(HAS_AVX512)
+    __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(left), "v"(right));
     return sum;
 #else
     return sum + left * right;
 #endif
 }
 
-VECTOR_INLINE void add_channel(int vectors, const float *x, const float *w, int first_row,
-                               floats sums[TILE_ROWS][TILE_VECTORS])
+/* A tile's sums are two halves, each as store_tile() takes it. */
+typedef floats half_sums[TILE_ROWS][TILE_VECTORS];
+
+VECTOR_INLINE void add_channel(const float *x, const float *w, int half, half_sums sums[2])
 {
-    const int rows = PAIRED_ROWS;
-    FOR_EACH_SUM (i, v) {
-        int r = (first_row + i) % rows;
-        sums[r][v] = add_product(sums[r][v], splat(x[r * RUN]), load(w + v * LANES));
+    const int rows = HALF_ROWS;
+    const int vectors = STRIP_VECTORS;
+    FOR_EACH_SUM (r, v) {
+        sums[half][r][v] =
+            add_product(sums[half][r][v], splat(x[(half * rows + r) * RUN]), load(w + v * LANES));
+    }
+}
+
+VECTOR_INLINE void add_pair(const float *x, const float *w, int half, half_sums sums[2])
+{
+    const int rows = HALF_ROWS;
+    const int vectors = STRIP_VECTORS;
+    FOR_EACH_SUM (r, v) {
+        const float *pair = x + (half * rows + r) * RUN;
+        sums[half][r][v] =
+            add_product(sums[half][r][v], pair[0] + load(w + STRIP_WIDTH + v * LANES),
+                        pair[1] + load(w + v * LANES));
     }
 }
 
 /* Each plain channel follows the pairs of half the rows, which spreads the additions out. */
-VECTOR_INLINE void add_quad(int vectors, bool is_paired, const float *x, const float *w,
-                            floats sums[TILE_ROWS][TILE_VECTORS])
+VECTOR_INLINE void add_quad(bool is_paired, int half_count, const float *x, const float *w,
+                            half_sums sums[2])
 {
-    const int rows = PAIRED_ROWS / 2;
     UNROLLED
-    for (int half = 0; half < 2; half++) {
-        if (is_paired) {
-            FOR_EACH_SUM (i, v) {
-                int r = half * rows + i;
-                sums[r][v] = add_product(sums[r][v], x[r * RUN] + load(w + PANEL_WIDTH + v * LANES),
-                                         x[r * RUN + 1] + load(w + v * LANES));
+    for (int turn = 0; turn < 2; turn++) {
+        if (is_paired && turn < half_count) {
+            add_pair(x, w, turn, sums);
+        }
+        UNROLLED
+        for (int i = 0; i < half_count; i++) {
+            int half = (turn + 1 + i) % half_count;
+            if (!is_paired) {
+                add_channel(x + turn, w + turn * STRIP_WIDTH, half, sums);
             }
+            add_channel(x + 2 + turn, w + (2 + turn) * STRIP_WIDTH, half, sums);
         }
-        if (!is_paired) {
-            add_channel(vectors, x + half, w + half * PANEL_WIDTH, 0, sums);
-        }
-        add_channel(vectors, x + 2 + half, w + (2 + half) * PANEL_WIDTH, half ? 0 : rows, sums);
     }
 }
 
-/* Computes the whole tile, but stores only `kept_rows`, which has a bit for each. */
-VECTOR_INLINE void multiply_tile(bool is_paired, int vectors, const struct paired_gemm *gemm,
+VECTOR_INLINE void finish_half(const struct paired_gemm *gemm, const float *row_scales,
+                               int64_t first_row, unsigned kept_rows, half_sums sums)
+{
+    const int rows = HALF_ROWS;
+    const int vectors = STRIP_VECTORS;
+    const struct target *target = &gemm->target;
+    FOR_EACH_SUM (r, v) {
+        sums[r][v] *= load(gemm->piece->scales + v * LANES) * row_scales[r];
+    }
+    if ((~kept_rows & ((1U << rows) - 1)) == 0 && target->width == STRIP_WIDTH) {
+        store_tile(rows, vectors, target, first_row, sums);
+        return;
+    }
+    FOR_EACH_SUM (r, v) {
+        if (kept_rows >> r & 1 && v * LANES < target->width) {
+            store_sums(target, first_row + r, v * LANES, target->width - v * LANES, sums[r][v]);
+        }
+    }
+}
+
+/* Computes one or both halves of the tile, but stores only `kept_rows`, which has a bit for each.
+ */
+VECTOR_INLINE void multiply_tile(bool is_paired, int half_count, const struct paired_gemm *gemm,
                                  int64_t index, unsigned kept_rows, struct prefetch *upcoming)
 {
-    const int rows = PAIRED_ROWS;
+    const int rows = half_count * HALF_ROWS;
+    const int vectors = STRIP_VECTORS;
     const struct row_tile *tile = &gemm->tiles[index];
     const float *x = tile->runs[0][0];
     const float *w = gemm->piece->weights;
     struct prefetch prefetch = *upcoming;
-    prefetch_tile(rows, vectors, &gemm->target, index * rows);
+    int64_t first_row = index * PAIRED_ROWS;
+    prefetch_tile(rows, vectors, &gemm->target, first_row);
 
-    floats sums[TILE_ROWS][TILE_VECTORS];
+    half_sums sums[2];
     FOR_EACH_SUM (r, v) {
-        sums[r][v] =
+        sums[r / HALF_ROWS][r % HALF_ROWS][v] =
             is_paired ? -load(gemm->piece->pair_sums + v * LANES) - tile->pair_sums[r] : splat(0);
     }
-    for (const float *end = x + gemm->depth * rows; x < end;
-         x += RUN * rows, w += RUN * PANEL_WIDTH) {
+    for (const float *end = x + gemm->depth * PAIRED_ROWS; x < end;
+         x += RUN * PAIRED_ROWS, w += RUN * STRIP_WIDTH) {
         UNROLLED
         for (int k = 0; k < RUN; k += QUAD) {
             prefetch_step(&prefetch);
-            add_quad(vectors, is_paired, x + k, w + k * PANEL_WIDTH, sums);
+            add_quad(is_paired, half_count, x + k, w + k * STRIP_WIDTH, sums);
         }
     }
     *upcoming = prefetch;
-    FOR_EACH_SUM (r, v) {
-        sums[r][v] *= load(gemm->piece->scales + v * LANES) * tile->scales[r];
-    }
-    if (kept_rows == (1U << rows) - 1) {
-        store_tile(rows, vectors, &gemm->target, index * rows, sums);
-        return;
-    }
-    FOR_EACH_SUM (r, v) {
-        if (kept_rows >> r & 1) {
-            store_sums(&gemm->target, index * rows + r, v * LANES, gemm->target.width - v * LANES,
-                       sums[r][v]);
-        }
+    finish_half(gemm, tile->scales, first_row, kept_rows, sums[0]);
+    if (half_count == 2) {
+        finish_half(gemm, tile->scales + HALF_ROWS, first_row + HALF_ROWS, kept_rows >> HALF_ROWS,
+                    sums[1]);
     }
 }
 
 /* Whether a row is paired does not depend on the rows beside it. */
 static void multiply_piece(const struct paired_gemm *gemm, struct prefetch upcoming)
 {
-    int64_t vector_count = whole_vectors(gemm->target.width) / LANES;
     for (int64_t index = 0; index < gemm->tile_count; index++) {
         const struct row_tile *tile = &gemm->tiles[index];
         unsigned paired_rows = gemm->piece->is_dense ? tile->moderate_rows : 0;
         unsigned plain_rows = tile->rows & ~paired_rows;
-        if (paired_rows) {
-            CALL_FOR_VECTORS(multiply_tile, true, vector_count, gemm, index, paired_rows,
-                             &upcoming);
+        if (paired_rows >> HALF_ROWS) {
+            multiply_tile(true, 2, gemm, index, paired_rows, &upcoming);
+        } else if (paired_rows) {
+            multiply_tile(true, 1, gemm, index, paired_rows, &upcoming);
         }
         if (plain_rows) {
-            CALL_FOR_VECTORS(multiply_tile, false, vector_count, gemm, index, plain_rows,
-                             &upcoming);
+            multiply_tile(false, 2, gemm, index, plain_rows, &upcoming);
         }
         finish_rows(&gemm->target, index * PAIRED_ROWS, __builtin_popcount(tile->rows));
     }
@@ -393,9 +433,18 @@ static void run_piece(const struct gemm_geometry *geometry, const struct gemm_op
         }
     }
     const char *packed = operands->weight;
-    for (int64_t panel = share->panels.start; panel < share->panels.end; panel++) {
-        gemm.piece = (const void *)(packed + piece_offset_bytes(&pieces, index, panel));
-        gemm.target = panel_target(geometry, operands, locate_panel(geometry, panel), rows.start);
+    struct range strips = {share->panels.start * PANEL_STRIPS,
+                           lesser(share->panels.end * PANEL_STRIPS, pieces.strip_count)};
+    bool ends_share =
+        index + 1 == pieces.count &&
+        rows.end >= lesser(share->rows.end * PAIRED_ROWS, count_output_pixels(geometry));
+    int64_t first_again = ends_share ? share->next_panel * PANEL_STRIPS : strips.start;
+    for (int64_t strip = strips.start; strip < strips.end; strip++) {
+        gemm.piece = (const void *)(packed + piece_offset_bytes(&pieces, index, strip));
+        int64_t first = strip * STRIP_WIDTH;
+        struct filter_panel filters = {
+            first, .width = lesser(STRIP_WIDTH, geometry->filter_count - first)};
+        gemm.target = panel_target(geometry, operands, filters, rows.start);
         if (index > 0) {
             gemm.target.bias = NULL;
             gemm.target.addend = gemm.target.output;
@@ -404,10 +453,10 @@ static void run_piece(const struct gemm_geometry *geometry, const struct gemm_op
             gemm.target.activation.kind = ACTIVATION_NONE;
         }
         size_t next_bytes =
-            panel + 1 < share->panels.end
-                ? piece_offset_bytes(&pieces, index, panel + 1)
-                : piece_offset_bytes(&pieces, (index + 1) % pieces.count, share->panels.start);
-        multiply_piece(&gemm, spread_prefetch(packed + next_bytes, pieces.panel_bytes,
+            strip + 1 < strips.end
+                ? piece_offset_bytes(&pieces, index, strip + 1)
+                : piece_offset_bytes(&pieces, (index + 1) % pieces.count, first_again);
+        multiply_piece(&gemm, spread_prefetch(packed + next_bytes, pieces.strip_bytes,
                                               gemm.tile_count * pieces.depth / QUAD));
     }
 }
@@ -436,7 +485,7 @@ static void run(const struct gemm_geometry *geometry, const struct gemm_operands
 static struct grain grain(const struct gemm_geometry *geometry)
 {
     (void)geometry;
-    return (struct grain){MOST_BLOCK_ROWS / PAIRED_ROWS, LEAST_PIECE_FILTERS / PANEL_WIDTH};
+    return (struct grain){MOST_BLOCK_ROWS / PAIRED_ROWS, LEAST_SHARE_FILTERS / PANEL_WIDTH};
 }
 
 const struct method FOR_ISA(paired_method) = {count_tiles,  scratch_bytes, run,
