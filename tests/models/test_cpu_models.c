@@ -135,11 +135,13 @@ Test(cpu_models, a_long_text_takes_memory_in_proportion)
     fixture_open(&fixture, &(struct backend_set){{backend}, 1}, "modernbert_masked",
                  fixture_path("modernbert_masked").text);
     cr_assert(fixture_load(&fixture, &error), "%s", error.message);
-    size_t idle_bytes = host_memory()->used_bytes;
-    size_t short_bytes = bytes_to_run(&fixture, 512) - idle_bytes;
-    size_t long_bytes = bytes_to_run(&fixture, 2048) - idle_bytes;
-    cr_expect(long_bytes > 3 * short_bytes && long_bytes < 5 * short_bytes, "%zu and %zu",
-              short_bytes, long_bytes);
+    double short_bytes = (double)bytes_to_run(&fixture, 512);
+    double middle_bytes = (double)bytes_to_run(&fixture, 1024);
+    double long_bytes = (double)bytes_to_run(&fixture, 2048);
+    /* Differences leave out what any length takes. Memory for every score would give 4. */
+    double growth = (long_bytes - middle_bytes) / (middle_bytes - short_bytes);
+    cr_expect(growth > 1.5 && growth < 2.2, "%.0f, %.0f and %.0f", short_bytes, middle_bytes,
+              long_bytes);
     fixture_close(&fixture);
 }
 

@@ -161,6 +161,7 @@ Test(self_check, the_verdict_and_its_fallbacks_outlast_a_restart)
     struct path cache = scratch_path("cache");
     struct preparing preparing = {"bert_sequence", .precision = PRECISION_FP16,
                                   .kernel_cache_folder = cache.text};
+    keep_first_engines();
     plant(FAULT_IN_FIRST_ALGORITHM, FAULT_SCALES);
     must_prepare(preparing);
     unsigned long fallback_count = prepared.backend->fallback_count;

@@ -108,6 +108,8 @@ static void plant(enum fault_site site)
     snprintf(number, sizeof number, "%d", site);
     setenv("STAND_IN_FAULT_SITE", number, true);
     setenv("STAND_IN_SKIP_COMPILATION", "1", true);
+    /* On the simulated clock, timing keeps the first algorithm. */
+    setenv("STAND_IN_TENSOR_CORE_SPEEDUP", "1", true);
 }
 
 Test(serving, a_wrong_kernel_is_logged_counted_and_avoided)

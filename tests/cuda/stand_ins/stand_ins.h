@@ -75,8 +75,7 @@ struct stand_in_settings {
     /* Unless this is 0, events read a clock that runs by each launch's arithmetic, which tensor
      * cores do this many times as fast. [STAND_IN_TENSOR_CORE_SPEEDUP] */
     double tensor_core_speedup;
-    int fastest_engine_rank; /* on that clock, it takes half the time of a library's other engines
-                              */
+    int fastest_engine_rank; /* on that clock, it takes half the time of the other engines */
 };
 
 /* Change a copy of the settings, then apply it. */
