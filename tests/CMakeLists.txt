@@ -17,7 +17,7 @@ function(brine_test name)
   set_tests_properties(${name} PROPERTIES TIMEOUT 600)
 endfunction()
 
-foreach(area support core extensions engine checkpoint import models serving api server faults
+foreach(area support core extensions engine chains checkpoint import models serving api server faults
              properties deploy fuzz image text manual)
   add_subdirectory(${area})
 endforeach()

@@ -64,6 +64,11 @@ struct backend_ops {
     bool (*run)(struct backend *backend, struct executable *executable, struct execution *execution,
                 struct error *error);
 
+    /* NULL, or how many of these steps, from the first, run as one chain; 0 if it starts none. The
+     * planner asks on any thread, before it has placed the arena's blocks. */
+    size_t (*count_chained)(const struct backend *backend, struct step *const *steps,
+                            size_t step_count);
+
     /* The rest are NULL for a back end that needs no self-check. Compile again after this call. */
     bool (*change_choices)(struct backend_weights *weights, const struct program *program,
                            enum probe_change change, struct error *error);

@@ -42,6 +42,11 @@ struct step {
     const struct fused_kernel *fused_kernel;
     struct operand inputs[MAX_STEP_INPUTS];
     struct operand output;
+    /* These two are set for a back end that has count_chained(). A chain is this many steps from
+     * this one on, which run as one; within it, an output that feeds only the next has no memory.
+     */
+    size_t chain_length;
+    bool feeds_only_next; /* no other step reads its output, which is not one of the program's */
 };
 
 struct program {

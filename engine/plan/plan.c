@@ -186,7 +186,7 @@ struct plan *plan_create(const struct graph *graph, const struct tensor *inputs,
     bool ok = planner.reader_counts && fusion_choose(&planner, &matched) &&
               wide_values_choose(&planner, &matched) && plan_inputs(&planner, &matched) &&
               plan_nodes(&planner, &matched) && plan_outputs(&planner, &matched) &&
-              place_blocks(&planner);
+              chains_choose(&planner) && place_blocks(&planner);
     shape_walk_release(&planner.walk);
     free(planner.reader_counts);
     region_release(&planner.scratch);

@@ -4,15 +4,18 @@
 #include "engine/backend/program.h"
 #include "engine/graph/shape_walk.h"
 
+struct backend;
+
 struct plan_options {
     /* No packed sequence is longer than this. 0 for a graph that has none. */
     int64_t max_sequence_length;
     /* Run activations apart from GEMMs. A GPU library's fused one may turn a NaN into a number.
      */
     bool preserves_nan;
-    bool sums_in_place;     /* a GEMM may write over its residual */
-    bool spells_out_masks;  /* attention with a mask stays as the steps that spell it out */
-    enum dtype float_dtype; /* of the tensors between steps */
+    bool sums_in_place;            /* a GEMM may write over its residual */
+    bool spells_out_masks;         /* attention with a mask stays as the steps that spell it out */
+    enum dtype float_dtype;        /* of the tensors between steps */
+    const struct backend *backend; /* which may run some steps as chains; or NULL */
 };
 
 struct plan {

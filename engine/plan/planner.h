@@ -50,6 +50,11 @@ bool attention_match(struct planner *planner, const struct graph *graph, struct 
 
 bool lower_attention(struct planner *planner, const struct node *node, struct step *step);
 
+/* chains.c */
+
+/* Call it once the steps are emitted, before the blocks are placed. */
+bool chains_choose(struct planner *planner);
+
 /* wide_values.c */
 
 /* Sets is_wide, after the shape walk. */

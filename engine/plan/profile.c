@@ -37,19 +37,35 @@ static struct profile_row *find_row(struct profile *profile, enum op_kind op,
     return row;
 }
 
+/* A chain has only one time, which goes to the row of its first GEMM. */
+static struct profile_row *find_chain_row(struct profile *profile, struct step *const *steps,
+                                          size_t step_count)
+{
+    for (size_t i = 0; i < step_count; i++) {
+        if (op_is_gemm(steps[i]->op)) {
+            return find_row(profile, steps[i]->op, &steps[i]->inputs[GEMM_WEIGHT].tensor.shape);
+        }
+    }
+    return find_row(profile, steps[0]->op, &(struct shape){0});
+}
+
 void profile_add_run(struct profile *profile, const struct program *program,
                      const uint64_t *step_ns)
 {
     profile->run_count++;
-    for (size_t i = 0; i < program->step_count; i++) {
-        const struct step *step = program->steps[i];
-        struct shape weight_shape =
-            op_is_gemm(step->op) ? step->inputs[GEMM_WEIGHT].tensor.shape : (struct shape){0};
-        struct profile_row *row = find_row(profile, step->op, &weight_shape);
-        row->step_count++;
-        row->duration_ns += step_ns[i];
-        row->operation_count += step_operation_count(step);
-        row->size_bytes += count_bytes(step);
+    for (size_t i = 0; i < program->step_count;) {
+        size_t length = program->steps[i]->chain_length ? program->steps[i]->chain_length : 1;
+        struct profile_row *row = find_chain_row(profile, program->steps + i, length);
+        for (size_t end = i + length; i < end; i++) {
+            const struct step *step = program->steps[i];
+            row->step_count++;
+            row->duration_ns += step_ns[i];
+            row->operation_count += step_operation_count(step);
+            row->size_bytes += count_bytes(step);
+            if (i + 1 < end && step->feeds_only_next) { /* neither stored nor loaded */
+                row->size_bytes -= 2 * (double)tensor_size_bytes(&step->output.tensor);
+            }
+        }
     }
 }
 

@@ -307,6 +307,7 @@ struct bundle *runner_run_order(struct runner *runner, struct worker *worker,
         .sums_in_place = backend->sums_in_place,
         .spells_out_masks = backend->spells_out_masks,
         .float_dtype = precision_dtype(backend->precision),
+        .backend = backend,
     };
     bool has_extreme_input = false;
     struct bundle *bundle = plan_and_run(runner, worker, order, options, &has_extreme_input, error);

@@ -8,11 +8,6 @@ enum {
     CHUNK_ELEMENTS = 4096
 };
 
-VECTOR_INLINE floats hard_sigmoid(floats x)
-{
-    return at_most(at_least(x + 3, splat(0)), splat(6)) * (1 / 6.F);
-}
-
 VECTOR_INLINE floats activate(struct activation activation, floats x)
 {
     float alpha = activation.alpha;
@@ -33,7 +28,7 @@ VECTOR_INLINE floats activate(struct activation activation, floats x)
     case ACTIVATION_GELU_TANH: /* (1 + tanh y) / 2 is sigmoid(2 y) */
         return times_sigmoid(x, x * (1.59576912F * TO_POWER + 0.0713548163F * TO_POWER * x * x));
     case ACTIVATION_SWISH:
-        return times_sigmoid(x, alpha * TO_POWER * x);
+        return swish(x, alpha);
     case ACTIVATION_MISH:
         return x * hyperbolic_tangent(softplus(x));
     case ACTIVATION_SIGMOID:

@@ -44,6 +44,9 @@ struct gemm_operands {
  * the same packed weight. */
 enum gemm_method gemm_choose_method(const struct gemm_geometry *geometry);
 
+struct chain_geometry; /* these two are in chains/chain_geometry.h */
+struct chain_operands;
+
 struct cpu_kernels {
     const char *name;
 #define CPU_KERNEL(result, name, ...) result (*(name))(__VA_ARGS__);

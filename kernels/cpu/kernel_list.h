@@ -51,6 +51,21 @@ CPU_KERNEL(bool, has_vnni, void)
 /* True if GEMM_PAIRED is faster than GEMM_DIRECT on this processor, for wide layers. */
 CPU_KERNEL(bool, has_spare_adders, void)
 
+/* True if a chain's expansion and window go by whole rows, so that a projection may follow. */
+CPU_KERNEL(bool, chain_can_project, const struct chain_geometry *chain)
+
+CPU_KERNEL(size_t, chain_scratch_bytes, const struct chain_geometry *chain, int thread_count)
+
+CPU_KERNEL(void, chain, const struct chain_geometry *chain, const struct chain_operands *operands,
+           void *scratch, int thread_count)
+
+CPU_KERNEL(size_t, gated_gemm_scratch_bytes, const struct gemm_geometry *geometry, int thread_count)
+
+/* A 1x1 convolution by GEMM_DIRECT, of the input times a gate for each channel of each image. */
+CPU_KERNEL(void, gated_gemm, const struct gemm_geometry *geometry,
+           const struct gemm_operands *operands, const float *gates, void *scratch,
+           int thread_count)
+
 /* Normalises input + residual; the residual may be NULL. With no bias, it is an RMS norm. */
 CPU_KERNEL(void, layer_norm, const float *input, const float *residual, const float *weight,
            const float *bias, float *output, int64_t row_count, int64_t width, float epsilon,

@@ -8,6 +8,8 @@
 /* Adding this rounds to a whole number, and leaves it in the low bits with fp32's bias. */
 #define ROUNDER (0x1.8p23F + 127)
 
+#define TO_NEAREST (_MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC)
+
 VECTOR_INLINE floats power_of_two(floats rounded)
 {
     typedef uint32_t bits __attribute__((vector_size(sizeof(floats))));
@@ -59,19 +61,37 @@ VECTOR_INLINE floats sigmoid(floats x)
     return choose(x < 0, small, splat(1)) / (1 + small);
 }
 
-/* x * sigmoid(y), in half the steps. It takes t = -y log2(e), and gives x / (1 + 2^t). */
-VECTOR_INLINE floats times_sigmoid(floats x, floats t)
+/* The closest such series to 2^f from -0.5 to 0.5. Its relative error is under 1e-7. */
+VECTOR_INLINE floats two_to_fraction(floats f)
 {
-    t = at_most(at_least(t, splat(-64)), splat(128)); /* the scale of 128 is infinite */
-    floats rounded = t + ROUNDER;
-    floats f = t - (rounded - ROUNDER);
-    /* The closest such series to 2^f from -0.5 to 0.5. Its relative error is under 1e-7. */
     floats series = f * 0.00132647274F + 0.00967151297F;
     series = series * f + 0.0555073375F;
     series = series * f + 0.240222421F;
     series = series * f + 0.693146978F;
-    series = series * f + 1;
-    return x / (series * power_of_two(rounded) + 1);
+    return series * f + 1;
+}
+
+/* x * sigmoid(y), in half the steps. It takes t = -y log2(e), and gives x / (1 + 2^t). */
+VECTOR_INLINE floats times_sigmoid(floats x, floats t)
+{
+#ifdef HAS_AVX512 /* where the fraction of an infinity is zero */
+    floats f = _mm512_reduce_ps(t, TO_NEAREST);
+    return x / (_mm512_scalef_ps(two_to_fraction(f), _mm512_roundscale_ps(t, TO_NEAREST)) + 1);
+#else
+    t = at_most(at_least(t, splat(-64)), splat(128)); /* the scale of 128 is infinite */
+    floats rounded = t + ROUNDER;
+    return x / (two_to_fraction(t - (rounded - ROUNDER)) * power_of_two(rounded) + 1);
+#endif
+}
+
+VECTOR_INLINE floats swish(floats x, float alpha)
+{
+    return times_sigmoid(x, alpha * -(float)M_LOG2E * x);
+}
+
+VECTOR_INLINE floats hard_sigmoid(floats x)
+{
+    return at_most(at_least(x + 3, splat(0)), splat(6)) * (1 / 6.F);
 }
 
 VECTOR_INLINE floats hyperbolic_tangent(floats x)

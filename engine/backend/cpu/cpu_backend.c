@@ -44,6 +44,12 @@ static struct executable *cpu_compile(struct backend *backend, size_t worker_ind
             free(compiled);
             return NULL;
         }
+    }
+    for (size_t i = 0; i < program->step_count; i++) {
+        struct cpu_step *prepared = &compiled->steps[i];
+        if (prepared->step->chain_length > 0) {
+            cpu_chain_prepare(cpu, prepared);
+        }
         prepared->most_threads = prepared->thread_count;
         compiled->uses_team |= prepared->most_threads > 1;
         if (prepared->scratch_bytes > *workspace_bytes) {
@@ -114,6 +120,7 @@ static const struct backend_ops cpu_ops = {
     .compile = cpu_compile,
     .destroy_executable = cpu_destroy_executable,
     .run = cpu_run,
+    .count_chained = cpu_count_chained,
 };
 
 struct backend *cpu_backend_create(int thread_count, struct error *error)

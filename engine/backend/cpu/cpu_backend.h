@@ -23,6 +23,7 @@ struct cpu_step {
     const struct step *step;
     int thread_count;
     int most_threads; /* a run's thread_count is less while the team has shrunk */
+    bool is_chained;  /* an earlier step does its work */
     size_t scratch_bytes;
     const void *packed_weight; /* a GEMM's */
     union {
@@ -58,5 +59,20 @@ bool cpu_step_run(const struct cpu_backend *cpu, struct cpu_step *prepared, stru
 /* The operand as a host tensor, which borrows the arena or the constant. */
 struct tensor cpu_operand_tensor(const struct operand *operand, struct buffer *arena);
 
+/* NULL for an operand that is absent. */
+void *cpu_operand_data(const struct operand *operand, struct buffer *arena);
+
+/* chain_steps.c */
+size_t cpu_count_chained(const struct backend *backend, struct step *const *steps,
+                         size_t step_count);
+
+/* Call it once each of the chain's steps is prepared. They follow `first` in memory. */
+void cpu_chain_prepare(const struct cpu_backend *cpu, struct cpu_step *first);
+
+void cpu_chain_run(const struct cpu_backend *cpu, const struct cpu_step *first,
+                   struct buffer *arena, void *scratch);
+
 /* gemm_plan.c */
+struct gemm_geometry cpu_gemm_geometry(const struct cpu_backend *cpu, const struct step *step);
+
 bool cpu_gemm_prepare(const struct cpu_preparation *with, struct cpu_step *prepared);

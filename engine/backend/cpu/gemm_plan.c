@@ -44,12 +44,16 @@ static struct gemm_geometry convolution_geometry(const struct step *step)
     return geometry;
 }
 
+struct gemm_geometry cpu_gemm_geometry(const struct cpu_backend *cpu, const struct step *step)
+{
+    return step->op == OP_LINEAR ? linear_geometry(cpu, step) : convolution_geometry(step);
+}
+
 bool cpu_gemm_prepare(const struct cpu_preparation *with, struct cpu_step *prepared)
 {
     const struct cpu_backend *cpu = with->cpu;
     const struct step *step = prepared->step;
-    prepared->gemm =
-        step->op == OP_LINEAR ? linear_geometry(cpu, step) : convolution_geometry(step);
+    prepared->gemm = cpu_gemm_geometry(cpu, step);
     prepared->scratch_bytes =
         cpu->kernels->gemm_scratch_bytes(&prepared->gemm, prepared->thread_count);
     prepared->packed_weight =

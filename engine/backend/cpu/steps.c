@@ -268,7 +268,7 @@ bool cpu_step_prepare(const struct cpu_preparation *with, const struct step *ste
     return !cpu_operators[step->op].prepare || cpu_operators[step->op].prepare(with, prepared);
 }
 
-static void *operand_data(const struct operand *operand, struct buffer *arena)
+void *cpu_operand_data(const struct operand *operand, struct buffer *arena)
 {
     struct tensor tensor = cpu_operand_tensor(operand, arena);
     return tensor.buffer ? tensor_data(&tensor) : NULL;
@@ -278,18 +278,25 @@ bool cpu_step_run(const struct cpu_backend *cpu, struct cpu_step *prepared, stru
                   void *scratch, struct error *error)
 {
     const struct step *step = prepared->step;
+    if (prepared->is_chained) {
+        return true;
+    }
+    if (step->chain_length > 0) {
+        cpu_chain_run(cpu, prepared, arena, scratch);
+        return true;
+    }
     struct cpu_call call = {
         .kernels = cpu->kernels,
         .step = step,
         .prepared = prepared,
         .thread_count = prepared->thread_count,
         .arena = arena,
-        .output = operand_data(&step->output, arena),
+        .output = cpu_operand_data(&step->output, arena),
         .scratch = scratch,
         .error = error,
     };
     for (int i = 0; i < MAX_STEP_INPUTS; i++) {
-        call.inputs[i] = operand_data(&step->inputs[i], arena);
+        call.inputs[i] = cpu_operand_data(&step->inputs[i], arena);
     }
     return cpu_operators[step->op].run(&call);
 }
