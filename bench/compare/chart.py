@@ -8,8 +8,8 @@ from html import escape
 from results import RowResult
 
 WIDTH_PX = 900
-LABELS_END_PX = 270
-PLOT_START_PX = 330
+LABELS_END_PX = 290
+PLOT_START_PX = 345
 PLOT_END_PX = 650
 PEERS_START_PX = 712
 TOP_PX = 62
@@ -37,9 +37,10 @@ class Bar:
     speed_ratio: float
 
 
-def bars_of(result: RowResult) -> list[Bar]:
+def bars_of(results: Sequence[RowResult]) -> list[Bar]:
+    """For the last comparison of each row, which is the one with the most threads."""
     bars = []
-    for comparison in result.comparisons:
+    for comparison in (each for result in results for each in result.comparisons[-1:]):
         ours, best = comparison.ours, comparison.best_rival()
         if ours and best:
             ratio = ours.median / best.median
@@ -91,7 +92,7 @@ def draw_bar(bar: Bar, axis: Axis, top_px: int) -> list[str]:
 
 
 def draw(results: Sequence[RowResult]) -> str:
-    bars = [bar for result in results for bar in bars_of(result)]
+    bars = bars_of(results)
     axis = Axis([bar.speed_ratio for bar in bars])
     bottom_px = TOP_PX + LINE_PX * len(bars)
     height_px = bottom_px + 12

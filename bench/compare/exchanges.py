@@ -17,6 +17,7 @@ from workloads import Workload
 
 JSON_TYPE = {"Content-Type": "application/json"}
 TOP_COUNT = 5
+LLAMA_TOLERANCE = 1e-2  # its GELU and attention round to 16 bits
 
 
 class ContenderError(Exception):
@@ -28,6 +29,7 @@ class Exchange:
     message: bytes  # the whole HTTP request
     read: Callable[[Reply], Array]
     expected: Array
+    tolerance: float = TOLERANCE
 
 
 class Connection:
@@ -95,11 +97,12 @@ def sentences(work: Workload, dialect: str) -> list[Exchange]:
         return np.array([reply.document()["data"][0]["embedding"]], np.float32)
 
     def exchange(sentence: str, expected: Array) -> Exchange:
-        if dialect in ("brine", "fastapi"):
-            message = json_message("/v1/embeddings", {"input": sentence})
-            return Exchange(message, read_embedding, expected)
-        message = json_message(infer_path(), bytes_input(data=[sentence]))
-        return Exchange(message, first_output, expected)
+        if dialect in ("mlserver", "triton"):
+            message = json_message(infer_path(), bytes_input(data=[sentence]))
+            return Exchange(message, first_output, expected)
+        message = json_message("/v1/embeddings", {"input": sentence})
+        tolerance = LLAMA_TOLERANCE if dialect == "llama" else TOLERANCE
+        return Exchange(message, read_embedding, expected, tolerance)
 
     return list(map(exchange, work.facts["sentences"], work.expected[:, None]))
 

@@ -24,8 +24,7 @@ import rows_latency
 import rows_throughput
 import workloads
 from exchanges import ContenderError
-from in_process import ONNX_RUNTIME
-from results import Comparison, RowResult, Target, read_result
+from results import Comparison, RowResult, read_result
 from run_settings import BASELINE, BRINE, CORE_COUNT, FULL, QUICK, ROOT, Build, Settings
 from wrk import LoadError
 
@@ -38,10 +37,9 @@ class Row:
     peers: Literal["runtimes", "servers"] | None = None
 
 
-def latency_row(model: str, bound: float, baseline: str | None = ONNX_RUNTIME) -> Row:
-    """With no baseline, the bound is on the ratio to the faster runtime."""
-    target = Target(bound, is_ceiling=True, baseline=baseline)
-    return Row("Latency", partial(rows_latency.beside_runtimes, model, target), [model], "runtimes")
+def latency_row(model: str, case: str = "single", precision: str = "fp32") -> Row:
+    measure = partial(rows_latency.beside_runtimes, model, case, precision)
+    return Row("Latency" if precision == "fp32" else precision, measure, [model], "runtimes")
 
 
 def throughput_row(load: rows_throughput.Load) -> Row:
@@ -49,18 +47,32 @@ def throughput_row(load: rows_throughput.Load) -> Row:
 
 
 ROWS = {
-    "resnet50": latency_row("resnet50", 0.9),
-    "resnet18": latency_row("resnet18", 0.8),
-    "bert": latency_row("bert", 0.85),
-    "bert-classifier": latency_row("bert-classifier", 0.85),
-    "minilm": latency_row("minilm", 0.85),
-    "mobilenet": latency_row("mobilenet", 1.1),
-    "convnext": latency_row("convnext", 1.1),
-    "modernbert": latency_row("modernbert", 0.9, None),
-    "modernbert-long": latency_row("modernbert-long", 0.9, None),
-    "qwen3": latency_row("qwen3", 0.9, None),
-    "siglip": latency_row("siglip", 0.9, None),
-    "efficientnet": latency_row("efficientnet", 0.9, None),
+    "resnet50": latency_row("resnet50"),
+    "resnet50-batch": latency_row("resnet50", "batch"),
+    "resnet18": latency_row("resnet18"),
+    "mobilenet-v2": latency_row("mobilenet-v2"),
+    "mobilenet-v3": latency_row("mobilenet-v3"),
+    "efficientnet": latency_row("efficientnet"),
+    "convnext": latency_row("convnext"),
+    "siglip": latency_row("siglip"),
+    "bert": latency_row("bert"),
+    "bert-long": latency_row("bert", "long"),
+    "bert-classifier": latency_row("bert-classifier"),
+    "minilm": latency_row("minilm"),
+    "minilm-batch": latency_row("minilm", "batch"),
+    "modernbert": latency_row("modernbert"),
+    "modernbert-long": latency_row("modernbert-long"),
+    "qwen3": latency_row("qwen3"),
+    **{
+        f"{model}-{precision}": latency_row(model, precision=precision)
+        for precision in ("bf16", "int8")
+        for model in ("resnet50", "bert", "minilm")
+    },
+    "embeddings-int8": Row(
+        "Embeddings in int8",
+        rows_latency.int8_embeddings,
+        ["all-MiniLM-L6-v2", "all-mpnet-base-v2"],
+    ),
     "sentences": throughput_row(rows_throughput.SENTENCES),
     "resnet50-json": throughput_row(rows_throughput.RESNET_JSON),
     "resnet50-jpeg": throughput_row(rows_throughput.RESNET_JPEG),
@@ -68,13 +80,19 @@ ROWS = {
     "start": Row("Start-up", rows_footprint.start, ["resnet50"], "servers"),
     "memory": Row("Memory", rows_footprint.memory, ["resnet50", "bert"]),
     "scaling": Row("Threads", rows_latency.scaling, ["resnet50", "bert"]),
-    "int8": Row(
-        "int8", rows_latency.int8, ["bert", "minilm", "all-MiniLM-L6-v2", "all-mpnet-base-v2"]
-    ),
     "exported": Row("Exported programs", rows_latency.exported, ["resnet50", "bert"]),
     "json-parse": Row(None, rows_latency.json_parse, []),
 }
-README_ROWS = ["resnet50", "bert", "mobilenet", "sentences", "resnet50-jpeg", "start"]
+README_ROWS = [
+    "resnet50",
+    "mobilenet-v2",
+    "bert",
+    "bert-bf16",
+    "bert-int8",
+    "sentences",
+    "resnet50-jpeg",
+    "start",
+]
 PAGE = ROOT / "docs/reference/performance.md"
 
 
@@ -139,15 +157,31 @@ def sections(results: Sequence[RowResult]) -> list[str]:
     return paragraphs
 
 
-def write_report(folder: Path) -> None:
+def read_results(folder: Path) -> list[RowResult]:
     paths = [folder / f"{name}.json" for name in ROWS]
-    if missing := [path.stem for path in paths if not path.exists()]:
-        sys.exit(f"These rows have no results yet: bench/run --only {' '.join(missing)}")
-    results = [read_result(path) for path in paths]
+    results = [read_result(path) for path in paths if path.exists()]
+    if not results:
+        sys.exit(f"There are no results in {folder} yet.")
+    names_by_machine: dict[str, list[str]] = {}
+    for result in results:
+        names_by_machine.setdefault(result.machine, []).append(result.name)
+    if len(names_by_machine) > 1:
+        lines = [f"  {each}: {' '.join(names)}" for each, names in names_by_machine.items()]
+        advice = f"{folder} has results of several machines. Delete some, or measure them again:"
+        sys.exit("\n".join([advice, *lines]))
+    return results
+
+
+def write_report(results: Sequence[RowResult]) -> None:
+    measured = {result.name for result in results}
+    missing = [f"`{name}`" for name, row in ROWS.items() if row.section and name not in measured]
+    provenance = report.provenance(results)
+    if missing:
+        provenance += f"\nThese rows were not measured: {', '.join(missing)}."
     chart_path = PAGE.with_suffix(".svg")
     chart_path.write_text(chart.draw([each for each in results if ROWS[each.name].peers]))
     picture = f"![Brine's speed over that of its best peer]({chart_path.name})"
-    report.write_into(PAGE, [report.provenance(results), picture, *sections(results)])
+    report.write_into(PAGE, [provenance, picture, *sections(results)])
     headline = report.headline([each for each in results if each.name in README_ROWS])
     report.write_into(ROOT / "README.md", [headline])
     print(f"Wrote {PAGE}, its chart and the README's table.")
@@ -157,7 +191,7 @@ def main() -> int:
     options = parse_options()
     results_folder = options.cache / "results"
     if options.report:
-        write_report(results_folder)
+        write_report(read_results(results_folder))
         return 0
 
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # which stops the servers on its way
@@ -169,10 +203,12 @@ def main() -> int:
     settings = Settings(builds, has_peers, options.cache, sorted(set(options.threads)), effort)
     rows = [ROWS[name] for name in options.only]
     print("Preparing the models and the peers, which takes minutes the first time.")
-    workloads.make_missing(settings, (model for row in rows for model in row.models))
-    has_servers = any(row.peers == "servers" for row in rows)
-    environments = list(machine.PACKAGES) if has_servers else ["bench"]
-    versions = machine.find_versions(settings, environments if has_peers else [])
+    models = [model for row in rows for model in row.models]
+    workloads.make_missing(settings, models, "make_models.py", "facts.json")
+    if has_peers:
+        quantized = [model for row in rows if row.section == "int8" for model in row.models]
+        workloads.make_missing(settings, quantized, "quantize.py", "nncf.bin")
+    versions = machine.find_versions(settings, any(row.peers == "servers" for row in rows))
 
     results = []
     for name in options.only:

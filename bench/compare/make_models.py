@@ -4,38 +4,35 @@ Each argument is a folder, whose name picks the model. `workloads.py` lists what
 """
 
 import json
-import random
-import re
 import shutil
 import sys
 import warnings
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from pydoc_data.topics import topics
 from typing import Any
 
 import numpy as np
-import sklearn.datasets
+import samples
 import torch
 import torchvision
 import transformers
-from huggingface_hub import snapshot_download
+from huggingface_hub import hf_hub_download, snapshot_download
 from onnxruntime.transformers.optimizer import optimize_model
 from PIL import Image
 from plain_bert import PlainBert
+from safetensors.torch import load_file, save_file
+from samples import IMAGE_SIDE
 from sentence_transformers import SentenceTransformer
 from subjects import Inputs, randomise
 from torch import Tensor, nn
+from torch.utils.flop_counter import FlopCounterMode
 
-IMAGE_SIDE = 224
 TOKEN_COUNT = 128
+LONG_TOKEN_COUNT = 512
+BATCH_SIZE = 16
+CALIBRATION_COUNT = 64
 SENTENCE_COUNT = 256
-MINILM_SIZES: dict[str, Any] = {
-    "hidden_size": 384,
-    "intermediate_size": 1536,
-    "num_hidden_layers": 6,
-}
 QWEN3_SIZES: dict[str, Any] = {  # of the 0.6B
     "hidden_size": 1024,
     "intermediate_size": 3072,
@@ -67,11 +64,37 @@ class Unmasked(nn.Module):
         return tuple(filter(torch.is_tensor, self.model(x).values()))
 
 
-def save_case(model: Any, inputs: Inputs, folder: Path) -> dict[str, Any]:
-    np.savez(folder / "inputs.npz", **inputs)
-    result = model(*inputs.values())
-    np.save(folder / "expected.npy", result if torch.is_tensor(result) else result[0])
+def attention_operations(
+    query: Tensor, key: Tensor, value: Tensor, _: float = 0, is_causal: bool = False, **options: Any
+) -> int:
+    """Leaves out the pairs that a mask hides."""
+    mask = options.get("attn_mask")
+    share = 0.5 if is_causal else 1 if mask is None else float((mask == 0).float().mean())
+    return int(share * 4 * query.numel() * key.size(-2))
+
+
+attention_operations._get_raw = True  # type: ignore[attr-defined]  # tensors, and not their shapes
+
+
+def save_case(model: Any, inputs: Inputs, folder: Path, case: str = "single") -> dict[str, Any]:
+    save_file(inputs, folder / f"{case}.safetensors")
+    attention = {torch.ops.aten._scaled_dot_product_flash_attention_for_cpu: attention_operations}
+    with FlopCounterMode(display=False, custom_mapping=attention) as counter:
+        result = model(*inputs.values())
+    expected = result if torch.is_tensor(result) else result[0]
+    np.savez(folder / case, expected=expected, operation_count=counter.get_total_flops())
     return {"weights_bytes": sum(tensor.nbytes for tensor in model.state_dict().values())}
+
+
+def rows_of(inputs: Inputs, rows: slice) -> Inputs:
+    return {name: tensor[rows].clone() for name, tensor in inputs.items()}
+
+
+def save_real_cases(model: Any, inputs: Inputs, folder: Path) -> dict[str, Any]:
+    """The peers' quantizers see only the rows after the batch."""
+    save_file(rows_of(inputs, slice(BATCH_SIZE, None)), folder / "calibration.safetensors")
+    save_case(model, rows_of(inputs, slice(BATCH_SIZE)), folder, "batch")
+    return save_case(model, rows_of(inputs, slice(1)), folder)
 
 
 def save_onnx(model: Any, inputs: Inputs, folder: Path) -> None:
@@ -82,6 +105,7 @@ def save_onnx(model: Any, inputs: Inputs, folder: Path) -> None:
         tuple(inputs.values()),
         folder / "model.onnx",
         input_names=list(inputs),
+        output_names=["last_hidden_state" if is_text else "output"],
         dynamic_axes=dict.fromkeys(inputs, free_axes),
         dynamo=False,  # PyTorch 2.10's default exporter gets ResNet wrong
     )
@@ -124,20 +148,29 @@ def name_input(path: Path) -> None:
 
 
 def save_photographs(model: Any, folder: Path) -> None:
-    recipe = torchvision.models.ResNet50_Weights.IMAGENET1K_V1.transforms()
-    paths = sorted(map(Path, sklearn.datasets.load_sample_images().filenames))
-    for path in paths:
+    for path in samples.jpeg_paths():
         shutil.copyfile(path, folder / path.name)
-        pixels = recipe(Image.open(path).convert("RGB"))
+        pixels = samples.IMAGENET_RECIPE(Image.open(path).convert("RGB"))
         np.save(folder / f"{path.name}.npy", model(pixels[None]).softmax(1)[0])
 
 
 def make_checkpoint(architecture: str, folder: Path) -> dict[str, Any]:
     model, inputs = image_model(architecture)
     torch.save(model.state_dict(), folder / "model.pth")
-    facts = save_case(model, inputs, folder)
     save_onnx(model, inputs, folder)
-    if architecture == "resnet50":
+    return save_case(model, inputs, folder) | {"served": "model.pth"}
+
+
+def make_resnet(folder: Path) -> dict[str, Any]:
+    model = torchvision.models.get_model(folder.name).eval()
+    weights = hf_hub_download(f"timm/{folder.name}.a1_in1k", "model.safetensors")
+    model.load_state_dict(load_file(weights))
+    torch.save(model.state_dict(), folder / "model.pth")
+    crops = samples.crops(BATCH_SIZE + CALIBRATION_COUNT)
+    facts = save_real_cases(model, crops, folder)
+    inputs = rows_of(crops, slice(1))
+    save_onnx(model, inputs, folder)
+    if folder.name == "resnet50":
         save_photographs(model, folder)
         save_both_exports(export(model, inputs, range(1)), folder)
         name_input(folder / "default.pt2")
@@ -168,16 +201,31 @@ def token_inputs(model: Any) -> Inputs:
     return {"input_ids": ids, "attention_mask": torch.ones_like(ids)}
 
 
-def make_bert(build: Any, folder: Path, **sizes: Any) -> dict[str, Any]:
-    bert = build(transformers.BertConfig(**sizes))
+def make_encoder(repository: str, folder: Path) -> dict[str, Any]:
+    bert = transformers.BertModel.from_pretrained(repository, add_pooling_layer=False)
+    bert.save_pretrained(folder / "model")
+    model, tokenizer = (
+        FirstOutput(bert).eval(),
+        transformers.AutoTokenizer.from_pretrained(repository),
+    )
+    passages = samples.passages(tokenizer, BATCH_SIZE + CALIBRATION_COUNT, TOKEN_COUNT)
+    facts = save_real_cases(model, passages, folder)
+    save_case(model, samples.passages(tokenizer, 1, LONG_TOKEN_COUNT), folder, "long")
+    inputs = rows_of(passages, slice(1))
+    save_onnx(PlainBert(bert).eval(), inputs, folder)
+    if folder.name == "bert":
+        save_both_exports(export(model, inputs, range(2)), folder)
+    return facts | {"served": "model"}
+
+
+def make_bert_classifier(folder: Path) -> dict[str, Any]:
+    bert = transformers.BertForSequenceClassification(transformers.BertConfig())
     for parameter in bert.parameters():
         if parameter.dim() == 1:
             parameter.add_(0.1 * torch.randn_like(parameter))  # or a lost bias would not show
     bert.save_pretrained(folder / "model")
     model, inputs = FirstOutput(bert).eval(), token_inputs(bert)
     save_onnx(PlainBert(bert).eval(), inputs, folder)
-    if folder.name == "bert":
-        save_both_exports(export(model, inputs, range(2)), folder)
     return save_case(model, inputs, folder) | {"served": "model"}
 
 
@@ -213,15 +261,6 @@ def make_siglip(folder: Path) -> dict[str, Any]:
     return make_transformer(model, inputs, folder, "vit")
 
 
-def draw_sentences() -> list[str]:
-    """English prose that every Python carries: its language reference."""
-    paragraphs = {part for topic in topics.values() for part in topic.split("\n\n")}
-    prose = (" ".join(part.split()) for part in paragraphs if part[:1].isupper())
-    sentences = {each for part in prose for each in re.split(r"(?<=\.) (?=[A-Z])", part)}
-    whole = sorted(sentence for sentence in sentences if sentence.endswith("."))
-    return random.Random(0).sample(whole, SENTENCE_COUNT)
-
-
 def make_embedder(folder: Path) -> dict[str, Any]:
     snapshot_download(
         f"sentence-transformers/{folder.name}",
@@ -229,8 +268,8 @@ def make_embedder(folder: Path) -> dict[str, Any]:
         allow_patterns=["*.json", "vocab.txt", "model.safetensors"],
     )
     encoder = SentenceTransformer(str(folder / "model"), device="cpu")
-    sentences = draw_sentences()
-    np.save(folder / "expected.npy", encoder.encode(sentences))
+    sentences = samples.sentences(SENTENCE_COUNT)
+    np.savez(folder / "single", expected=encoder.encode(sentences))
     if folder.name == "all-MiniLM-L6-v2":
         bert = transformers.AutoModel.from_pretrained(folder / "model")
         model, inputs = PlainBert(bert).eval(), token_inputs(bert)
@@ -240,14 +279,14 @@ def make_embedder(folder: Path) -> dict[str, Any]:
     return {"served": "model", "sentences": sentences, "token_counts": token_counts}
 
 
-bare_bert = partial(transformers.BertModel, add_pooling_layer=False)
 MAKERS: dict[str, Callable[[Path], dict[str, Any]]] = {
-    "resnet50": partial(make_checkpoint, "resnet50"),
-    "resnet18": partial(make_checkpoint, "resnet18"),
-    "bert": partial(make_bert, bare_bert),
-    "bert-classifier": partial(make_bert, transformers.BertForSequenceClassification),
-    "minilm": partial(make_bert, bare_bert, **MINILM_SIZES),
-    "mobilenet": partial(make_exported, "mobilenet_v3_large"),
+    "resnet50": make_resnet,
+    "resnet18": make_resnet,
+    "bert": partial(make_encoder, "google-bert/bert-base-uncased"),
+    "bert-classifier": make_bert_classifier,
+    "minilm": partial(make_encoder, "sentence-transformers/all-MiniLM-L6-v2"),
+    "mobilenet-v2": partial(make_checkpoint, "mobilenet_v2"),
+    "mobilenet-v3": partial(make_exported, "mobilenet_v3_large"),
     "convnext": partial(make_exported, "convnext_tiny"),
     "modernbert": partial(make_modernbert, TOKEN_COUNT),
     "modernbert-long": partial(make_modernbert, 2048),

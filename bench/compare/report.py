@@ -44,7 +44,10 @@ def verdict(comparison: Comparison) -> str:
     if not target or is_met is None:
         return "Not measured"
     text = f"{'≤' if target.is_ceiling else '≥'} {target.bound:g}"
-    text += ", met" if is_met else ", **missed**"
+    if comparison.is_less_accurate():
+        text += ", **missed** on error" if is_met else ", **missed** on both"
+    else:
+        text += ", met" if is_met else ", **missed**"
     return f"{text}, with a peer absent" if comparison.absent else text
 
 
@@ -59,6 +62,26 @@ def score_heading(comparison: Comparison, has_peers: bool) -> str:
     return f"{'Speed-up over' if target and target.is_speed_up else 'Ratio to'} {baseline}"
 
 
+def scientific(figure: Figure | None) -> str:
+    return "" if not figure or figure.error is None else f"{figure.error:.2e}".replace("e-0", "e-")
+
+
+def peak_cell(comparison: Comparison) -> str:
+    if not comparison.peak_share or not comparison.peak_operations_per_s:
+        return ""
+    return f"{comparison.peak_share:.0%} of {comparison.peak_operations_per_s / 1e9:,.0f} GOP/s"
+
+
+def further_cells(comparison: Comparison) -> dict[str, str]:
+    cells = {}
+    if comparison.target and comparison.target.bounds_error:
+        cells["Brine's error"] = scientific(comparison.ours)
+        cells["That peer's error"] = scientific(comparison.best_rival())
+    if comparison.peak_share:
+        cells["Share of the peak"] = peak_cell(comparison)
+    return cells
+
+
 def peers_table(heading: str, comparisons: Sequence[Comparison]) -> str:
     """A peer that ran in several setups is shown at its best."""
     peers = list(dict.fromkeys(rival.name for each in comparisons for rival in each.rivals))
@@ -66,8 +89,9 @@ def peers_table(heading: str, comparisons: Sequence[Comparison]) -> str:
     for each in comparisons:
         figures = [each.ours, *map(each.best_rival, peers)]
         cells = [quantity(figure, each.unit).replace(" requests", "") for figure in figures]
-        rows.append([each.title, *cells, number(each.score()), verdict(each)])
-    return table(["Work", "Brine", *peers, heading, "Target"], rows)
+        cells += [number(each.score()), *further_cells(each).values(), verdict(each)]
+        rows.append([each.title, *cells])
+    return table(["Work", "Brine", *peers, heading, *further_cells(comparisons[0]), "Target"], rows)
 
 
 def scores_table(heading: str, comparisons: Sequence[Comparison]) -> str:
@@ -124,24 +148,21 @@ def detail_lines(comparison: Comparison) -> list[str]:
             str(figure.sample_count),
             number(figure.p50_ms),
             number(figure.p99_ms),
-            "" if figure.error is None else f"{figure.error:.0e}",
+            scientific(figure),
         ]
         lines.append(table_line(cells))
     return lines
 
 
 def provenance(results: Sequence[RowResult]) -> str:
-    """Rows may come from separate runs, so it names everything that any of them used."""
-    machines = dict.fromkeys(result.machine for result in results)
+    """Rows may come from separate runs, so it names every version that any of them used."""
     versions = {f"{name} {each}" for result in results for name, each in result.versions.items()}
     software = ", ".join(sorted(versions, key=str.lower))
-    return f"Measured on {' and on '.join(machines)}, with\n{software}."
+    return f"Measured on {results[0].machine}, with\n{software}."
 
 
 def headline(results: Sequence[RowResult]) -> str:
-    """The last comparison of each row, which is the one with the most threads."""
-    bars = [bar for result in results for bar in bars_of(result)[-1:]]
-    rows = [[bar.title, bar.peer, f"{bar.speed_ratio:.2f}×"] for bar in bars]
+    rows = [[bar.title, bar.peer, f"{bar.speed_ratio:.2f}×"] for bar in bars_of(results)]
     return table(["Work", "Fastest peer that was run", "Brine's speed over it"], rows)
 
 

@@ -43,6 +43,7 @@ class Target:
     is_ceiling: bool
     baseline: str | None = None
     is_speed_up: bool = False  # the ratio is the rival's time over ours
+    bounds_error: bool = False  # ours must be no greater than that rival's
 
 
 @dataclass
@@ -55,6 +56,8 @@ class Comparison:
     absent: dict[str, str] = field(default_factory=dict)  # the reason, by who has no figure
     note: str = ""
     other_build: Figure | None = None  # the baseline program's, which no target counts as a rival
+    peak_share: float | None = None  # our operations per second over the processor's
+    peak_operations_per_s: float | None = None
 
     @property
     def is_rate(self) -> bool:
@@ -76,6 +79,12 @@ class Comparison:
             return None
         ratio = self.ours.median / baseline.median
         return 1 / ratio if self.target.is_speed_up else ratio
+
+    def is_less_accurate(self) -> bool:
+        rival = self.best_rival()
+        if not (self.target and self.target.bounds_error and self.ours and rival):
+            return False
+        return (self.ours.error or 0) > (rival.error or 0)
 
     def is_met(self) -> bool | None:
         score = self.score()

@@ -54,7 +54,7 @@ def start(settings: Settings) -> Iterator[Comparison]:
         serve = partial(serve_brine, settings, build, f"model={work.served}")
         starters.append(Starter(build.name, serve, exchanges.photographs(work, "brine")[0]))
         starters[-1].start_ms()  # the first start, which is not counted, fills the page cache
-    for peer in peers_of(settings):
+    for peer in peers_of(settings, "image"):
         serve = partial(serve_peer, settings, peer, Setup(1, CORE_COUNT), "image", work.folder)
         starter = Starter(peer.name, serve, exchanges.photographs(work, peer.dialect)[0])
         try:
@@ -65,7 +65,7 @@ def start(settings: Settings) -> Iterator[Comparison]:
     for starter in in_turns(starters, settings.effort.start_count):
         starter.times_ms.append(starter.start_ms())
     figures = [starter.figure() for starter in starters]
-    target = Target(0.2, is_ceiling=True, baseline=FASTAPI_PYTORCH.name)
+    target = Target(0.1, is_ceiling=True, baseline=FASTAPI_PYTORCH.name)
     yield compare("Start to first answer, ResNet-50", "ms", target, figures, absent)
 
 

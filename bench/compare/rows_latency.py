@@ -2,23 +2,26 @@
 
 import json
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import product
 
 import exchanges
+import machine
 import numpy as np
+import peak
 from client import Array
-from exchanges import Connection, Exchange, checked_error
-from http_load import TOLERANCE
-from in_process import load_runtimes
+from exchanges import Connection, Exchange, checked_error, first_output
+from http_load import TOLERANCE, binary_message
+from in_process import Network, runtimes_for
 from results import Comparison, Target, compare, summarise
 from run_settings import Build, Settings, counted
 from servers import StartError, serve_brine
 from turns import Caller, time_calls
-from workloads import Workload
+from workloads import Inputs, Workload, split_rows
 
 TITLES = {
     "resnet50": "ResNet-50",
@@ -26,7 +29,8 @@ TITLES = {
     "bert": "BERT-base",
     "bert-classifier": "BERT-base classifier",
     "minilm": "MiniLM-L6",
-    "mobilenet": "MobileNetV3-Large as .pt2",
+    "mobilenet-v2": "MobileNetV2",
+    "mobilenet-v3": "MobileNetV3-Large as .pt2",
     "convnext": "ConvNeXt-T as .pt2",
     "modernbert": "ModernBERT-base",
     "modernbert-long": "ModernBERT-base, 2,048 tokens",
@@ -34,15 +38,35 @@ TITLES = {
     "siglip": "SigLIP-base's image tower",
     "efficientnet": "EfficientNet-B0",
 }
+CASE_TITLES = {"single": "", "long": ", 512 tokens", "batch": ", a batch of 16"}
 LEAST_INT8_COSINE = 0.99
-# Two vectors of one length that have that cosine differ by this much of it.
-INT8_TOLERANCE = (2 * (1 - LEAST_INT8_COSINE)) ** 0.5
+# The rows of reduced precision report each error. These bounds only keep nonsense from being timed.
+TOLERANCES = {"bf16": 5e-2, "int8": 0.9}
 
 
-def caller_of(
-    name: str, setup: str, connection: Connection, exchange: Exchange, tolerance: float = TOLERANCE
-) -> Caller:
-    error = checked_error(connection.answer(exchange), exchange.expected, tolerance)
+@dataclass
+class Trial:
+    """The input that is timed, and those on which the error is measured."""
+
+    timed: Inputs
+    checked: Sequence[Inputs]
+    expected: Array
+    tolerance: float
+
+    def error_of(self, network: Network) -> float:
+        answers = [network(inputs).copy() for inputs in self.checked]  # it may reuse its buffer
+        return checked_error(np.concatenate(answers), self.expected, self.tolerance)
+
+
+def trial_of(settings: Settings, work: Workload, precision: str) -> Trial:
+    if precision == "fp32":
+        return Trial(work.inputs, [work.inputs], work.expected, TOLERANCE)
+    batch = Workload(settings, work.folder.name, "batch")
+    return Trial(work.inputs, split_rows(batch.inputs), batch.expected, TOLERANCES[precision])
+
+
+def caller_of(name: str, setup: str, connection: Connection, exchange: Exchange) -> Caller:
+    error = checked_error(connection.answer(exchange), exchange.expected)
     return Caller(name, setup, partial(connection.ask, exchange.message), error)
 
 
@@ -51,47 +75,93 @@ def connect_to(settings: Settings, build: Build, stack: ExitStack, *arguments: s
     return stack.enter_context(server.connect())
 
 
-def start_builds(
-    settings: Settings, work: Workload, thread_count: int, stack: ExitStack, precision: str = "fp32"
-) -> list[Caller]:
-    arguments = [f"--threads={thread_count}", f"--precision={precision}", f"model={work.served}"]
-    setup = f"{precision}, {counted(thread_count, 'thread')}"
-    tolerance = INT8_TOLERANCE if precision == "int8" else TOLERANCE
-    exchange = exchanges.binary_tensors(work)
-    return [
-        caller_of(
-            build.name, setup, connect_to(settings, build, stack, *arguments), exchange, tolerance
-        )
-        for build in settings.builds
-    ]
-
-
-def start_as_rival(
-    name: str, settings: Settings, work: Workload, thread_count: int, stack: ExitStack
+def start_build(
+    settings: Settings,
+    build: Build,
+    work: Workload,
+    precision: str,
+    thread_count: int,
+    stack: ExitStack,
 ) -> Caller:
-    """Starts Brine in fp32, for a row that compares it with itself in another setup."""
-    rival = Build(name, settings.brine.program)
-    return start_builds(replace(settings, builds=[rival]), work, thread_count, stack)[0]
+    arguments = [f"--threads={thread_count}", f"--precision={precision}", f"model={work.served}"]
+    connection = connect_to(settings, build, stack, *arguments)
+    trial = trial_of(settings, work, precision)
+    error = trial.error_of(lambda inputs: first_output(connection.ask(binary_message(inputs))))
+    call = partial(connection.ask, binary_message(trial.timed))
+    return Caller(build.name, f"{precision}, {counted(thread_count, 'thread')}", call, error)
 
 
-def beside_runtimes(model: str, target: Target, settings: Settings) -> Iterator[Comparison]:
-    work = Workload(settings, model)
+def load_runtimes(
+    settings: Settings, work: Workload, precision: str, thread_count: int
+) -> tuple[list[Caller], dict[str, str]]:
+    """Returns those that answer rightly, and why the others do not."""
+    trial = trial_of(settings, work, precision)
+    callers, absent = [], {}
+    for runtime in runtimes_for(work.folder, precision) if settings.has_peers else []:
+        try:
+            network = runtime.load(work.folder / runtime.file_name, trial.timed, thread_count)
+            call = partial(network, trial.timed)
+            callers.append(Caller(runtime.name, runtime.setup, call, trial.error_of(network)))
+        except Exception as cause:  # each library has its own kinds
+            absent[f"{runtime.name} ({runtime.setup})"] = " ".join(str(cause).split())[:300]
+    return callers, absent
+
+
+def target_for(precision: str) -> Target:
+    if precision == "fp32":
+        return Target(0.6 if machine.has_amx() else 0.85, is_ceiling=True)
+    return Target(0.9, is_ceiling=True, bounds_error=True)
+
+
+def race(settings: Settings, work: Workload, precision: str, thread_count: int) -> Comparison:
+    """The loop that finds the processor's peak takes its turns with the contenders."""
+    threads = counted(thread_count, "thread")
+    suffix = "" if precision == "fp32" else f" in {precision}"
+    title = f"{TITLES[work.folder.name]}{suffix}{CASE_TITLES[work.case]}, {threads}"
+    loop = peak.loop_for(precision)
+    with ExitStack() as stack, ThreadPoolExecutor(thread_count) as pool:
+        try:
+            callers = [
+                start_build(settings, build, work, precision, thread_count, stack)
+                for build in settings.builds
+            ]
+        except StartError as cause:
+            if precision == "fp32" or precision not in str(cause):
+                raise
+            return Comparison(title, "ms", None, None, absent={"Brine": str(cause)})
+        runtimes, absent = load_runtimes(settings, work, precision, thread_count)
+        callers += runtimes
+        if loop:
+            loop.run(pool, thread_count)  # which assembles it
+            callers.append(Caller("Peak", threads, partial(loop.run, pool, thread_count), None))
+        figures = time_calls(callers, settings.effort)
+    comparison = compare(
+        title, "ms", target_for(precision), figures[: -1 if loop else None], absent
+    )
+    if loop:
+        peak_per_ms = loop.operation_count(thread_count) / figures[-1].median
+        comparison.peak_operations_per_s = peak_per_ms * 1e3
+        comparison.peak_share = work.operation_count / figures[0].median / peak_per_ms
+    return comparison
+
+
+def beside_runtimes(
+    model: str, case: str, precision: str, settings: Settings
+) -> Iterator[Comparison]:
     for thread_count in settings.thread_counts:
-        with ExitStack() as stack:
-            builds = start_builds(settings, work, thread_count, stack)
-            runtimes, absent = load_runtimes(work, thread_count) if settings.has_peers else ([], {})
-            figures = time_calls([*builds, *runtimes], settings.effort)
-        title = f"{TITLES[model]}, {counted(thread_count, 'thread')}"
-        yield compare(title, "ms", target, figures, absent)
+        yield race(settings, Workload(settings, model, case), precision, thread_count)
 
 
 def scaling(settings: Settings) -> Iterator[Comparison]:
+    rival = Build("one thread", settings.brine.program)
     for model in ("resnet50", "bert"):
         work = Workload(settings, model)
         with ExitStack() as stack:
-            builds = start_builds(settings, work, 2, stack)
-            rival = start_as_rival("one thread", settings, work, 1, stack)
-            figures = time_calls([*builds, rival], settings.effort)
+            callers = [
+                start_build(settings, build, work, "fp32", 1 if build is rival else 2, stack)
+                for build in [*settings.builds, rival]
+            ]
+            figures = time_calls(callers, settings.effort)
         target = Target(1.8, is_ceiling=False, is_speed_up=True)
         yield compare(f"{TITLES[model]}, 2 threads", "ms", target, figures)
 
@@ -123,17 +193,6 @@ def exported(settings: Settings) -> Iterator[Comparison]:
             yield compare(title, "ms", Target(1.1, is_ceiling=True), [*of_form, rival])
 
 
-def int8_speed(settings: Settings, model: str) -> Comparison:
-    work = Workload(settings, model)
-    thread_count = settings.thread_counts[-1]
-    with ExitStack() as stack:
-        builds = start_builds(settings, work, thread_count, stack, "int8")
-        rival = start_as_rival("fp32", settings, work, thread_count, stack)
-        figures = time_calls([*builds, rival], settings.effort)
-    target = Target(2, is_ceiling=False, is_speed_up=True)
-    return compare(f"{TITLES[model]} in int8", "ms", target, figures)
-
-
 def cosine(first: Array, second: Array) -> float:
     return float(np.vdot(first, second) / np.linalg.norm(first) / np.linalg.norm(second))
 
@@ -155,23 +214,7 @@ def int8_accuracy(settings: Settings, model: str) -> Comparison:
     return Comparison(f"{model} in int8, worst cosine", "", target, worst, note=note)
 
 
-def int8_refusal(settings: Settings) -> str | None:
-    path = f"model={Workload(settings, 'minilm').served}"
-    try:
-        with serve_brine(settings, settings.brine, "--precision=int8", path):
-            return None
-    except StartError as cause:
-        if "int8" not in str(cause):
-            raise
-        return str(cause)
-
-
-def int8(settings: Settings) -> Iterator[Comparison]:
-    if refusal := int8_refusal(settings):
-        yield Comparison("`--precision int8`", "ms", None, None, absent={"Brine": refusal})
-        return
-    for model in ("bert", "minilm"):
-        yield int8_speed(settings, model)
+def int8_embeddings(settings: Settings) -> Iterator[Comparison]:
     for model in ("all-MiniLM-L6-v2", "all-mpnet-base-v2"):
         yield int8_accuracy(settings, model)
 

@@ -79,6 +79,8 @@ def setups_of(peer: Peer, load: Load) -> list[Setup]:
     unbatched = Setup(CORE_COUNT, 1)
     if peer.dialect == "fastapi":  # it has no batching, and a worker serves one request at a time
         return [unbatched]
+    if peer.dialect == "infinity":  # it is one process, and pads a smaller batch less
+        return [Setup(1, CORE_COUNT, size) for size in (4, load.connection_count)]
     batched = Setup(CORE_COUNT, 1, max(2, load.connection_count // CORE_COUNT))
     if load is MLP:  # handing a request to a worker may cost more than running it
         return [Setup(1, 1, load.connection_count), Setup(1, 1), batched]
@@ -148,7 +150,7 @@ def beside_servers(load: Load, settings: Settings) -> Iterator[Comparison]:
     with ExitStack() as stack:
         contest = Contest(settings, load, stack)
         contenders = [contest.start_brine(build) for build in settings.builds]
-        contenders += filter(None, map(contest.start_at_its_best, peers_of(settings)))
+        contenders += filter(None, map(contest.start_at_its_best, peers_of(settings, load.task)))
         for contender in in_turns(contenders, settings.effort.load_round_count):
             contender.rounds.append(contender.run_round(settings.effort.load_s))
     figures = [contender.figure() for contender in contenders]

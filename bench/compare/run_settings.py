@@ -12,7 +12,7 @@ BASELINE = "Baseline"
 
 @dataclass(frozen=True)
 class Effort:
-    call_round_count: int  # for latency
+    call_round_count: int  # for latency; fewer if the calls are long
     turn_s: float
     load_round_count: int  # for throughput
     load_s: int
@@ -23,7 +23,7 @@ class Effort:
 
 FULL = Effort(
     call_round_count=8,
-    turn_s=0.2,
+    turn_s=0.08,
     load_round_count=3,
     load_s=3,
     trial_s=2,

@@ -35,6 +35,7 @@ class Peer:
     dialect: str  # of its requests; it names its script in peers/ too
     environment: str  # for scripts/python-env
     runtime: str
+    ready_path: str = "/v2/models/model/ready"
 
 
 FASTAPI_PYTORCH = Peer("FastAPI + PyTorch", "fastapi", "bench", "pytorch")
@@ -43,6 +44,10 @@ PEERS = [
     Peer("FastAPI + ONNX Runtime", "fastapi", "bench", "onnxruntime"),
     Peer("MLServer", "mlserver", "mlserver", "onnxruntime"),
     Peer("Triton (Python back end)", "triton", "triton", "onnxruntime"),
+]
+TEXT_PEERS = [
+    Peer("Infinity", "infinity", "infinity", "onnxruntime", "/health"),
+    Peer("llama.cpp", "llama", "bench", "ggml", "/health"),
 ]
 
 
@@ -69,7 +74,10 @@ class Server:
 
     def worst_error(self, exchanges: Sequence[Exchange]) -> float:
         with self.connect() as connection:
-            return max(checked_error(connection.answer(each), each.expected) for each in exchanges)
+            return max(
+                checked_error(connection.answer(each), each.expected, each.tolerance)
+                for each in exchanges
+            )
 
     def is_ready(self, path: str) -> bool:
         with contextlib.closing(http.client.HTTPConnection(HOST, self.port)) as connection:
@@ -156,8 +164,10 @@ def python_of(environment: str) -> str:
     return installation.stdout.strip()
 
 
-def peers_of(settings: Settings) -> list[Peer]:
-    return PEERS if settings.has_peers else []
+def peers_of(settings: Settings, task: str) -> list[Peer]:
+    if not settings.has_peers:
+        return []
+    return PEERS + TEXT_PEERS if task == "text" else PEERS
 
 
 def serve_peer(
@@ -168,4 +178,4 @@ def serve_peer(
     script = ROOT / f"bench/peers/serve_{peer.dialect}.py"
     command = [python_of(peer.environment), str(script), json.dumps(job, default=str)]
     log = settings.cache / f"logs/{peer.dialect}-{peer.runtime}.log"
-    return launch(command, port, "/v2/models/model/ready", log)
+    return launch(command, port, peer.ready_path, log)

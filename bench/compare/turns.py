@@ -10,8 +10,9 @@ import psutil
 from results import Figure, percentile, summarise
 from run_settings import Effort
 
-LEAST_CALLS_PER_TURN = 3
-LONG_CALL_MS = 2000  # one such call is a whole turn, and needs no warm-up
+LONG_CALL_MS = 300  # one such call is a whole turn, and needs no warm-up
+LEAST_ROUND_COUNT = 3
+ROUNDS_LIMIT_S = 20
 IDLE_WINDOW_S = 0.05
 IDLE_SHARE = 0.25  # of a core
 SETTLE_LIMIT_S = 10
@@ -26,7 +27,7 @@ class Caller:
     name: str
     setup: str
     call: Callable[[], object]
-    error: float
+    error: float | None
     times_ms: list[float] = field(default_factory=list)
 
 
@@ -69,14 +70,19 @@ def take_turn(caller: Caller, turn_s: float) -> list[float]:
     if (first_ms := time_call_ms(caller)) > LONG_CALL_MS:
         return [first_ms]
     times_ms: list[float] = []
-    while len(times_ms) < LEAST_CALLS_PER_TURN or sum(times_ms) < turn_s * 1e3:
+    while not times_ms or sum(times_ms) < turn_s * 1e3:
         times_ms.append(time_call_ms(caller))
     return times_ms
 
 
 def time_calls(callers: Sequence[Caller], effort: Effort) -> list[Figure]:
-    for caller in in_turns(callers, effort.call_round_count):
+    deadline_s = time.monotonic() + ROUNDS_LIMIT_S
+    for turn_count, caller in enumerate(in_turns(callers, effort.call_round_count), 1):
         caller.times_ms += take_turn(caller, effort.turn_s)
+        is_round_over = turn_count % len(callers) == 0
+        has_enough = turn_count >= LEAST_ROUND_COUNT * len(callers)
+        if is_round_over and has_enough and time.monotonic() > deadline_s:
+            break
     figures = []
     for caller in callers:
         figure = summarise(caller.name, caller.setup, caller.times_ms)

@@ -9,6 +9,7 @@ import numpy as np
 from pytriton.decorators import batch
 from pytriton.model_config import ModelConfig, Tensor
 from pytriton.triton import Triton, TritonConfig
+from safetensors.numpy import load_file
 from tasks import HOST, Array, Job, job_from_command_line, load_task
 
 
@@ -27,7 +28,7 @@ def make_instance(job: Job) -> Any:
 
 def describe_input(job: Job) -> Tensor:
     if job.task == "tensor":
-        shape = np.load(f"{job.folder}/inputs.npz")["input"].shape[1:]
+        shape = load_file(f"{job.folder}/single.safetensors")["input"].shape[1:]
         return Tensor(name="input", dtype=np.float32, shape=shape)
     return Tensor(name="input", dtype=object, shape=(1,))
 
