@@ -14,7 +14,7 @@ enum precision {
     PRECISION_TF32,
     PRECISION_FP16,
     PRECISION_BF16,
-    PRECISION_INT8, /* for the CPU's wide linear layers; all else is fp32 */
+    PRECISION_INT8, /* for the CPU's wide linear layers and convolutions */
     PRECISION_COUNT,
     FLOAT_PRECISION_COUNT = PRECISION_INT8,
 };

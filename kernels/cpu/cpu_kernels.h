@@ -15,8 +15,12 @@ enum gemm_method {
     GEMM_WINOGRAD,  /* 3x3 at stride 1, in one group or several wide ones */
     GEMM_GROUPED,   /* any window, in several groups */
     GEMM_DEPTHWISE, /* one filter for each channel */
-    GEMM_INT8,      /* a linear layer of at most MAX_INT8_DEPTH inputs, quantized to 8 bits */
     GEMM_PAIRED,    /* a linear layer, with additions in the place of some multiplications */
+
+    /* These take one group of any window, with at most MAX_INT8_DEPTH weights in a filter. */
+    GEMM_INT8,         /* quantized to 8 bits; on x86 it needs VNNI */
+    GEMM_INT8_NO_VNNI, /* the same with coarser weights, for AVX2 or AVX-512 alone */
+    GEMM_INT8_AMX,     /* the sums of GEMM_INT8, for kernels of 16 lanes */
 };
 
 enum {

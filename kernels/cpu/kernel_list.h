@@ -45,9 +45,6 @@ CPU_KERNEL(size_t, gemm_scratch_bytes, const struct gemm_geometry *geometry, int
 CPU_KERNEL(void, gemm, const struct gemm_geometry *geometry, const struct gemm_operands *operands,
            void *scratch, int thread_count)
 
-/* Without VNNI, GEMM_INT8 may only run on the portable kernels, where it is slow. */
-CPU_KERNEL(bool, has_vnni, void)
-
 /* True if GEMM_PAIRED is faster than GEMM_DIRECT on this processor, for wide layers. */
 CPU_KERNEL(bool, has_spare_adders, void)
 

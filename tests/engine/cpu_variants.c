@@ -32,8 +32,11 @@ struct backend *backend_variant_create(size_t index)
     }
     cpu->team.least_size = cpu->team.full_size; /* however busy the machine is */
     bool is_portable = strstr(kernels->name, "portable") != NULL;
-    backend->precision =
-        is_portable || kernels->has_vnni() ? cpu_variant_precision : PRECISION_FP32;
+    bool has_coarse_int8 = !is_portable && cpu->features & CPU_AVX2 &&
+                           !(cpu->features & (CPU_AVX512_VNNI | CPU_AVX_VNNI));
+    backend->precision = cpu_variant_precision == PRECISION_INT8 && has_coarse_int8
+                             ? PRECISION_FP32
+                             : cpu_variant_precision;
     snprintf(backend->description, sizeof backend->description, "%s kernels", kernels->name);
     return backend;
 }

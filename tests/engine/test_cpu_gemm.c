@@ -177,11 +177,13 @@ Test(cpu_gemms, one_weight_serves_convolutions_of_different_groups)
 Test(cpu_gemms, int8)
 {
     cpu_variant_precision = PRECISION_INT8;
-    const struct layer layers[] = {{SHAPE(7, 128), .filter_count = 128},
-                                   {SHAPE(17, 131), .filter_count = 150},
-                                   {SHAPE(2, 4100), .filter_count = 129},
-                                   {SHAPE(390, 130), .filter_count = 128}};
+    const struct layer layers[] = {
+        {SHAPE(7, 128), .filter_count = 128},  {SHAPE(17, 131), .filter_count = 150},
+        {SHAPE(2, 4100), .filter_count = 129}, {SHAPE(390, 130), .filter_count = 128},
+        {SHAPE(2, 3, 13, 15), 64, 7, 2, 3, 1}, {SHAPE(1, 65, 5, 6), 70, 1, 2, 0, 1}};
     check_layers(GEMM_INT8, layers, COUNT_OF(layers));
+    cpu_variant_has_amx = true;
+    check_layers(GEMM_INT8_AMX, layers, 2);
     cr_expect_eq(chosen_method(&(struct layer){SHAPE(4, 768), .filter_count = 2}), GEMM_DIRECT);
 }
 

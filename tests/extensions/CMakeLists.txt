@@ -3,5 +3,5 @@ target_compile_definitions(brine_emulation PUBLIC EMULATES_EXTENSIONS)
 target_compile_options(brine_emulation PRIVATE -O3)
 
 brine_test(extensions
-  SOURCES test_emulation.c test_kernel_check.c
-  LIBRARIES brine_emulation brine_backend)
+  SOURCES test_emulation.c test_int8.c test_kernel_check.c
+  LIBRARIES brine_kernels_wide brine_emulation brine_backend)

@@ -147,15 +147,15 @@ struct backend *cpu_backend_create(int thread_count, struct error *error)
 bool cpu_backend_set_precision(struct backend *backend, enum precision precision,
                                struct error *error)
 {
-    const struct cpu_kernels *kernels = ((struct cpu_backend *)backend)->kernels;
-    if (precision == PRECISION_FP32 || (precision == PRECISION_INT8 && kernels->has_vnni())) {
+    bool has_int8 = ((struct cpu_backend *)backend)->features & CPU_AVX2;
+    if (precision == PRECISION_FP32 || (precision == PRECISION_INT8 && has_int8)) {
         backend->precision = precision;
         cpu_admit_amx(backend);
         return true;
     }
     if (precision == PRECISION_INT8) {
         RAISE(error, ERROR_UNSUPPORTED_OPERATION,
-              "int8 needs a processor with AVX-512 VNNI or AVX-VNNI, which this one lacks");
+              "int8 needs a processor with AVX2, which this one lacks");
     } else {
         RAISE(error, ERROR_UNSUPPORTED_OPERATION, "the CPU runs fp32 or int8, not %s",
               precision_name(precision));

@@ -76,3 +76,7 @@ void cpu_chain_run(const struct cpu_backend *cpu, const struct cpu_step *first,
 struct gemm_geometry cpu_gemm_geometry(const struct cpu_backend *cpu, const struct step *step);
 
 bool cpu_gemm_prepare(const struct cpu_preparation *with, struct cpu_step *prepared);
+
+/* int8_choice.c. Returns the geometry's own method, if the layer is better left in fp32. */
+enum gemm_method cpu_int8_method(unsigned features, bool is_linear,
+                                 const struct gemm_geometry *geometry);

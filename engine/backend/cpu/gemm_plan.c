@@ -3,10 +3,7 @@
 
 #include "engine/backend/step_geometry.h"
 
-/* Narrower layers, such as most heads, stay in fp32: they take little time, and an error in
- * them goes straight to the answer. */
 enum {
-    LEAST_INT8_WIDTH = 128,
     LEAST_PAIRED_WIDTH = 256, /* or else scaling the input costs more than pairing saves */
 };
 
@@ -17,14 +14,10 @@ static struct gemm_geometry linear_geometry(const struct cpu_backend *cpu, const
     int64_t filter_count = step->inputs[GEMM_WEIGHT].tensor.shape.dims[0];
     struct spatial_axis point = {
         .input_size = 1, .output_size = 1, .window_size = 1, .stride = 1, .dilation = 1};
-    bool is_quantized = cpu->base.precision == PRECISION_INT8 && filter_count >= LEAST_INT8_WIDTH &&
-                        depth >= LEAST_INT8_WIDTH && depth <= MAX_INT8_DEPTH;
     bool is_paired = filter_count >= LEAST_PAIRED_WIDTH && depth >= LEAST_PAIRED_WIDTH &&
                      cpu->kernels->has_spare_adders();
     return (struct gemm_geometry){
-        .method = is_quantized ? GEMM_INT8
-                  : is_paired  ? GEMM_PAIRED
-                               : GEMM_DIRECT,
+        .method = is_paired ? GEMM_PAIRED : GEMM_DIRECT,
         .space = {shape_product(x, 0, x->rank - 1), depth, {point, point, point}},
         .filter_count = filter_count,
         .group_count = 1,
@@ -46,7 +39,13 @@ static struct gemm_geometry convolution_geometry(const struct step *step)
 
 struct gemm_geometry cpu_gemm_geometry(const struct cpu_backend *cpu, const struct step *step)
 {
-    return step->op == OP_LINEAR ? linear_geometry(cpu, step) : convolution_geometry(step);
+    bool is_linear = step->op == OP_LINEAR;
+    struct gemm_geometry geometry =
+        is_linear ? linear_geometry(cpu, step) : convolution_geometry(step);
+    if (cpu->base.precision == PRECISION_INT8) {
+        geometry.method = cpu_int8_method(cpu->features, is_linear, &geometry);
+    }
+    return geometry;
 }
 
 bool cpu_gemm_prepare(const struct cpu_preparation *with, struct cpu_step *prepared)

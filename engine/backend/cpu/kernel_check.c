@@ -127,6 +127,14 @@ const char *cpu_fallback_note(const struct backend *backend)
     return *note ? note : NULL;
 }
 
+/* Both methods have the same exact sums. The sizes take in whole and partial tiles. */
+bool amx_agrees_in_int8(const struct cpu_kernels *kernels)
+{
+    return gemm_kernels_agree((struct gemm_kernel){kernels, GEMM_INT8_AMX},
+                              (struct gemm_kernel){kernels, GEMM_INT8},
+                              sample_convolution(9, 19, 101, 3, 1), PRECISION_INT8, 1e-5);
+}
+
 /* What each precision uses of AMX, and the check that it must pass. */
 static const struct {
     unsigned feature;
@@ -134,7 +142,7 @@ static const struct {
 } amx_uses[PRECISION_COUNT] = {
     [PRECISION_FP32] = {0},
 
-    [PRECISION_INT8] = {0},
+    [PRECISION_INT8] = {CPU_AMX_INT8, amx_agrees_in_int8},
 };
 
 void cpu_admit_amx(struct backend *backend)

@@ -20,6 +20,8 @@ bool gemm_kernels_agree(struct gemm_kernel tried, struct gemm_kernel plain,
 struct gemm_geometry sample_convolution(int64_t side, int64_t channels, int64_t filter_count,
                                         int64_t window_size, int64_t stride);
 
+bool amx_agrees_in_int8(const struct cpu_kernels *kernels);
+
 /* Records, for the log and the metrics, why the back end goes without some kernels. */
 void cpu_note_fallback(struct backend *backend, const char *kernels_name, const char *reason);
 

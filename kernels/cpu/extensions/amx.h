@@ -59,11 +59,13 @@ static inline void amx_release(void)
 
 #define amx_zero(tile) __asm__ volatile("tilezero %%tmm%c0" : : "i"(tile))
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): the instruction is a string literal */
 #define AMX_MOVE(instruction, tile, address, stride_bytes)                                   \
     __asm__ volatile(instruction                                                             \
                      :                                                                       \
                      : "i"(tile), "r"((const void *)(address)), "r"((int64_t){stride_bytes}) \
                      : "memory")
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 #define amx_load(tile, source, stride_bytes) \
     AMX_MOVE("tileloadd (%1,%2,1), %%tmm%c0", tile, source, stride_bytes)

@@ -9,16 +9,15 @@ enum {
 };
 
 static const struct method *const methods[] = {
-    [GEMM_DIRECT] = &FOR_ISA(direct_method),   [GEMM_WINOGRAD] = &FOR_ISA(winograd_method),
-    [GEMM_GROUPED] = &FOR_ISA(grouped_method), [GEMM_DEPTHWISE] = &FOR_ISA(depthwise_method),
-    [GEMM_INT8] = &FOR_ISA(int8_method),       [GEMM_PAIRED] = &FOR_ISA(paired_method),
+    [GEMM_DIRECT] = &FOR_ISA(direct_method),     [GEMM_WINOGRAD] = &FOR_ISA(winograd_method),
+    [GEMM_GROUPED] = &FOR_ISA(grouped_method),   [GEMM_DEPTHWISE] = &FOR_ISA(depthwise_method),
+    [GEMM_INT8] = &FOR_ISA(int8_method),         [GEMM_PAIRED] = &FOR_ISA(paired_method),
+    [GEMM_INT8_NO_VNNI] = &FOR_ISA(int8_method), [GEMM_INT8_AMX] = &FOR_ISA(int8_method),
 };
 
 static int64_t packed_filter_bytes(const struct gemm_geometry *geometry)
 {
-    int64_t depth = filter_depth(geometry);
-    return geometry->method == GEMM_INT8 ? int8_filter_bytes(depth)
-                                         : depth * (int64_t)sizeof(float);
+    return filter_depth(geometry) * (int64_t)sizeof(float);
 }
 
 size_t FOR_ISA(packed_weight_bytes)(const struct gemm_geometry *geometry)
@@ -63,9 +62,7 @@ static void pack_claimed_panels(void *context, struct claim claim)
         struct filter_panel panel = locate_panel(geometry, index);
         const float *filters = weight + panel.first_filter * filter_depth(geometry);
         float *target = (float *)((char *)packed + panel.column * packed_filter_bytes(geometry));
-        if (geometry->method == GEMM_INT8) {
-            pack_int8_panel(geometry, filters, panel.width, target);
-        } else if (is_swapped_panel(geometry, panel)) {
+        if (is_swapped_panel(geometry, panel)) {
             pack_swapped_panel(geometry, filters, target);
         } else {
             pack_panel(geometry, filters, panel.width, target);

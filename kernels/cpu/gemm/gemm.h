@@ -157,14 +157,6 @@ static inline struct target panel_target(const struct gemm_geometry *geometry,
     return target_at(whole, first_pixel, panel.first_filter);
 }
 
-/* The bytes that one filter takes in a quantized weight. */
-#define int8_filter_bytes FOR_ISA(int8_filter_bytes)
-int64_t int8_filter_bytes(int64_t depth);
-
-/* These two pack filters, as PyTorch keeps them, into one panel with a layout of its own. */
-#define pack_int8_panel FOR_ISA(pack_int8_panel)
-void pack_int8_panel(const struct gemm_geometry *geometry, const float *filters, int64_t width,
-                     float *panel);
-
+/* Packs filters, as PyTorch keeps them, into one panel with a layout of its own. */
 #define pack_swapped_panel FOR_ISA(pack_swapped_panel)
 void pack_swapped_panel(const struct gemm_geometry *geometry, const float *filters, float *panel);

@@ -1,0 +1,33 @@
+/* Chooses the layers that run in int8. A weight is packed once for all inputs, so only its own
+ * shape has a say. */
+#include "engine/backend/cpu/cpu_backend.h"
+
+/* Narrower layers, such as most heads, stay in fp32: they take little time, and an error in them
+ * goes straight to the answer. */
+enum {
+    LEAST_LINEAR_WIDTH = 128,
+    LEAST_CONVOLUTION_WIDTH = 64,
+};
+
+static enum gemm_method int8_method(unsigned features)
+{
+    if (features & CPU_AMX_INT8) {
+        return GEMM_INT8_AMX;
+    }
+    unsigned vnni = features & CPU_AVX512 ? CPU_AVX512_VNNI : CPU_AVX_VNNI;
+    return features & CPU_AVX2 && !(features & vnni) ? GEMM_INT8_NO_VNNI : GEMM_INT8;
+}
+
+enum gemm_method cpu_int8_method(unsigned features, bool is_linear,
+                                 const struct gemm_geometry *geometry)
+{
+    const struct spatial_axis *axes = geometry->space.axes;
+    int64_t depth =
+        geometry->space.channels * axes[0].window_size * axes[1].window_size * axes[2].window_size;
+    int64_t least = is_linear ? LEAST_LINEAR_WIDTH : LEAST_CONVOLUTION_WIDTH;
+    if (geometry->group_count > 1 || geometry->filter_count < least || depth < least ||
+        depth > MAX_INT8_DEPTH) {
+        return geometry->method;
+    }
+    return int8_method(features);
+}
