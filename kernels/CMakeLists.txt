@@ -3,6 +3,9 @@
 function(brine_kernels_for_isa isa name lanes)
   brine_sources(sources ${PROJECT_SOURCE_DIR}/kernels/cpu/*.c)
   list(FILTER sources EXCLUDE REGEX "/(cpu_features|isa_dispatch|gemm_method|parallel)[.]c$")
+  if(NOT lanes EQUAL 16)
+    list(FILTER sources EXCLUDE REGEX "/cpu/bf16/[^/]*$")
+  endif()
   add_library(brine_kernels_${isa} OBJECT ${sources})
   target_compile_definitions(brine_kernels_${isa} PRIVATE ISA=${isa} ISA_NAME="${name}"
                                                             LANES=${lanes})

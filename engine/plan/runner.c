@@ -306,7 +306,9 @@ struct bundle *runner_run_order(struct runner *runner, struct worker *worker,
             (backend->may_lose_nan && table && has_extreme_pixel(table, backend->precision)),
         .sums_in_place = backend->sums_in_place,
         .spells_out_masks = backend->spells_out_masks,
-        .float_dtype = precision_dtype(backend->precision),
+        .float_dtype = backend_device(backend).kind == DEVICE_CPU
+                           ? DTYPE_FP32
+                           : precision_dtype(backend->precision),
         .backend = backend,
     };
     bool has_extreme_input = false;

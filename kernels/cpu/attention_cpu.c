@@ -1,45 +1,39 @@
-/* Multi-head attention. A task is one head of one sequence, or a part of its queries. It packs the
- * keys and values into panels once, then takes QUERY_BLOCK queries at a time through both GEMMs,
- * so only that many rows of scores exist. A block skips the panels that none of its queries see. */
+/* Multi-head attention. A task packs its keys and values into panels once, then takes QUERY_BLOCK
+ * queries at a time through both GEMMs, so only that many rows of scores exist. A block skips the
+ * panels that none of its queries see. */
+#include "kernels/cpu/attention_task.h"
 #include "kernels/cpu/gemm/panel.h"
-#include "kernels/cpu/isa.h"
 #include "kernels/cpu/vector_math.h"
 
 enum {
     QUERY_BLOCK = 4 * TILE_ROWS
 };
 
-struct task {
-    const struct attention_geometry *geometry;
-    const struct attention_operands *operands;
-    int64_t sequence;
-    int64_t head;
-    int64_t first_row; /* where a packed sequence starts */
-    int64_t key_count;
-    const int64_t *positions; /* the sequence's own, or NULL */
-
-    /* The thread's scratch memory. */
+/* A thread's scratch memory. */
+struct workspace {
     float *key_panels;   /* of [head_width, keys] */
     float *value_panels; /* of [keys, value_width] */
     float *scores;       /* [QUERY_BLOCK][keys] */
 };
 
-static int64_t scratch_element_count(const struct attention_geometry *geometry)
+static int64_t scratch_element_count(const struct attention_geometry *geometry,
+                                     enum gemm_method method)
 {
+#if LANES == 16
+    if (method != GEMM_DIRECT) {
+        return bf16_attention_scratch_count(geometry);
+    }
+#endif
+    (void)method;
     return whole_vectors(geometry->key_count) *
            (whole_vectors(geometry->head_width) + whole_vectors(geometry->value_width) +
             QUERY_BLOCK);
 }
 
-size_t FOR_ISA(attention_scratch_bytes)(const struct attention_geometry *geometry, int thread_count)
+size_t FOR_ISA(attention_scratch_bytes)(const struct attention_geometry *geometry,
+                                        enum gemm_method method, int thread_count)
 {
-    return (size_t)(scratch_element_count(geometry) * thread_count) * sizeof(float);
-}
-
-static int64_t row_offset(const struct task *task, const struct head_strides *strides, int64_t head,
-                          int64_t row)
-{
-    return head_offset(strides, task->sequence, head, task->first_row + row);
+    return (size_t)(scratch_element_count(geometry, method) * thread_count) * sizeof(float);
 }
 
 /* Inlined with a `stride` of 1, these loops are vectorised. */
@@ -60,9 +54,7 @@ VECTOR_INLINE void apply_mask(struct mask_rule rule, const void *mask, int64_t f
     }
 }
 
-/* Scales one query's scores for the keys in `range`, and applies the bias and the masks. */
-static void adjust_scores(const struct task *task, int64_t query, struct key_range range,
-                          float *scores)
+void adjust_scores(const struct task *task, int64_t query, struct key_range range, float *scores)
 {
     const struct attention_geometry *geometry = task->geometry;
     int64_t count = range.end - range.first;
@@ -90,29 +82,60 @@ static void adjust_scores(const struct task *task, int64_t query, struct key_ran
     }
 }
 
-/* Turns a block's scores for `keys` into weights, and gives the factor that normalises each row. */
-static void weigh_keys(const struct task *task, int64_t first_query, int64_t query_count,
-                       const struct key_range *ranges, struct key_range keys, float *factors)
+void find_query_block(const struct task *task, int64_t first, int64_t count,
+                      struct query_block *block)
 {
-    const struct attention_geometry *geometry = task->geometry;
-    int64_t stride = whole_vectors(keys.end - keys.first);
-    bool is_adjusted = task->operands->distance_bias || task->operands->masks[0];
-    float largest[QUERY_BLOCK];
-    for (int64_t r = 0; r < query_count; r++) {
-        float *scores = task->scores + r * stride + (ranges[r].first - keys.first);
-        if (is_adjusted) {
-            adjust_scores(task, first_query + r, ranges[r], scores);
-        }
-        largest[r] = largest_element(scores, ranges[r].end - ranges[r].first);
+    struct key_range keys = {task->key_count, 0};
+    for (int64_t r = 0; r < count; r++) {
+        struct key_range range =
+            visible_keys(task->geometry, task->positions, task->key_count, first + r);
+        keys.first = lesser(keys.first, range.first / PANEL_WIDTH * PANEL_WIDTH);
+        keys.end = range.end > keys.end ? range.end : keys.end;
+        block->ranges[r] = range;
     }
-    for (int64_t r = 0; r < query_count; r++) {
-        float *row = task->scores + r * stride;
+    keys.end = lesser(divide_up(keys.end, PANEL_WIDTH) * PANEL_WIDTH, task->key_count);
+    block->first = first;
+    block->count = count;
+    block->keys = keys;
+}
+
+void normalise_outputs(const struct task *task, const struct query_block *block,
+                       const float *factors)
+{
+    int64_t width = task->geometry->value_width;
+    int64_t stride = task->geometry->output.row;
+    float *row = task_outputs(task, block->first);
+    for (int64_t r = 0; r < block->count; r++, row += stride) {
+        for (int64_t i = 0; i < width; i += LANES) {
+            store_up_to(row + i, width - i, load_up_to(row + i, width - i, 0) * factors[r]);
+        }
+    }
+}
+
+/* Turns a block's scores into weights, and gives the factor that normalises each row. */
+static void weigh_keys(const struct task *task, const struct query_block *block, float *scores,
+                       float *factors)
+{
+    const struct key_range *ranges = block->ranges;
+    struct key_range keys = block->keys;
+    int64_t stride = whole_vectors(keys.end - keys.first);
+    bool is_adjusted = has_adjustments(task);
+    float largest[QUERY_BLOCK];
+    for (int64_t r = 0; r < block->count; r++) {
+        float *visible = scores + r * stride + (ranges[r].first - keys.first);
+        if (is_adjusted) {
+            adjust_scores(task, block->first + r, ranges[r], visible);
+        }
+        largest[r] = largest_element(visible, ranges[r].end - ranges[r].first);
+    }
+    for (int64_t r = 0; r < block->count; r++) {
+        float *row = scores + r * stride;
         int64_t start = ranges[r].first - keys.first;
         int64_t count = ranges[r].end - ranges[r].first;
         float shift = largest[r] == -INFINITY ? 0 : largest[r];
         float sum = exponentiate_row(row + start, row + start, count, shift,
-                                     is_adjusted ? 1 : geometry->scale);
-        factors[r] = sum == 0 && !(geometry->keeps_nan && count > 0) ? 0 : 1 / sum;
+                                     is_adjusted ? 1 : task->geometry->scale);
+        factors[r] = normalising_factor(task, ranges[r], sum);
         if (count < keys.end - keys.first) {
             memset(row, 0, (size_t)start * sizeof(float));
             memset(row + start + count, 0, (size_t)(stride - start - count) * sizeof(float));
@@ -120,55 +143,64 @@ static void weigh_keys(const struct task *task, int64_t first_query, int64_t que
     }
 }
 
-static void attend_block(const struct task *task, int64_t first_query, int64_t query_count)
+static void attend_block(const struct task *task, const struct workspace *workspace,
+                         const struct query_block *block)
 {
     const struct attention_geometry *geometry = task->geometry;
-    struct key_range ranges[QUERY_BLOCK];
-    struct key_range keys = {task->key_count, 0};
-    for (int64_t r = 0; r < query_count; r++) {
-        ranges[r] = visible_keys(geometry, task->positions, task->key_count, first_query + r);
-        keys.first = lesser(keys.first, ranges[r].first / PANEL_WIDTH * PANEL_WIDTH);
-        keys.end = ranges[r].end > keys.end ? ranges[r].end : keys.end;
-    }
-    keys.end = lesser(divide_up(keys.end, PANEL_WIDTH) * PANEL_WIDTH, task->key_count);
-
+    struct key_range keys = block->keys;
     int64_t stride = whole_vectors(keys.end - keys.first);
-    const float *queries = (const float *)task->operands->query +
-                           row_offset(task, &geometry->query, task->head, first_query);
-    struct target scores = {.output = task->scores, .stride = stride, .width = stride};
+    struct target scores = {.output = workspace->scores, .stride = stride, .width = stride};
     for (int64_t column = 0; column < stride; column += PANEL_WIDTH) {
         multiply_panel(&(struct panel_gemm){
-            .left = {queries, geometry->query.row, query_count},
-            .panel = task->key_panels + (keys.first + column) * geometry->head_width,
+            .left = {task_queries(task, block->first), geometry->query.row, block->count},
+            .panel = workspace->key_panels + (keys.first + column) * geometry->head_width,
             .depth = geometry->head_width,
             .target = target_at(scores, 0, column),
         });
     }
     float factors[QUERY_BLOCK];
-    weigh_keys(task, first_query, query_count, ranges, keys, factors);
+    weigh_keys(task, block, workspace->scores, factors);
 
     int64_t width = geometry->value_width;
-    float *output = (float *)task->operands->output +
-                    row_offset(task, &geometry->output, task->head, first_query);
-    struct target whole = {.output = output, .stride = geometry->output.row, .width = width};
+    struct target whole = {task_outputs(task, block->first), geometry->output.row, .width = width};
     for (int64_t column = 0; column < width; column += PANEL_WIDTH) {
         multiply_panel(&(struct panel_gemm){
-            .left = {task->scores, stride, query_count},
-            .panel = task->value_panels + column * task->key_count +
+            .left = {workspace->scores, stride, block->count},
+            .panel = workspace->value_panels + column * task->key_count +
                      keys.first * panel_stride(width, column),
             .depth = keys.end - keys.first,
             .target = target_at(whole, 0, column),
         });
     }
-    for (int64_t r = 0; r < query_count; r++) {
-        float *row = output + r * geometry->output.row;
-        for (int64_t i = 0; i < width; i += LANES) {
-            store_up_to(row + i, width - i, load_up_to(row + i, width - i, 0) * factors[r]);
-        }
+    normalise_outputs(task, block, factors);
+}
+
+static void attend(const struct task *task, enum gemm_method method, int64_t start, int64_t end)
+{
+#if LANES == 16
+    if (method != GEMM_DIRECT) {
+        attend_in_bf16(task, method, start, end);
+        return;
+    }
+#endif
+    (void)method;
+    const struct attention_geometry *geometry = task->geometry;
+    int64_t key_slots = whole_vectors(geometry->key_count);
+    struct workspace workspace = {.key_panels = task->scratch};
+    workspace.value_panels = workspace.key_panels + key_slots * whole_vectors(geometry->head_width);
+    workspace.scores = workspace.value_panels + key_slots * whole_vectors(geometry->value_width);
+    pack_panels(task_keys(task), geometry->head_width, 1, task->key_count, geometry->key.row,
+                workspace.key_panels);
+    pack_panels(task_values(task), task->key_count, geometry->value.row, geometry->value_width, 1,
+                workspace.value_panels);
+    for (int64_t query = start; query < end; query += QUERY_BLOCK) {
+        struct query_block block;
+        find_query_block(task, query, lesser(QUERY_BLOCK, end - query), &block);
+        attend_block(task, &workspace, &block);
     }
 }
 
-static void run_task(struct task task, int64_t part, int64_t part_count)
+static void run_task(struct task task, enum gemm_method method, int64_t part, int64_t part_count)
 {
     const struct attention_geometry *geometry = task.geometry;
     const struct attention_operands *operands = task.operands;
@@ -183,16 +215,8 @@ static void run_task(struct task task, int64_t part, int64_t part_count)
     int64_t tile_count = divide_up(query_count, TILE_ROWS);
     int64_t start = tile_count * part / part_count * TILE_ROWS;
     int64_t end = lesser(tile_count * (part + 1) / part_count * TILE_ROWS, query_count);
-    if (start >= end) {
-        return;
-    }
-    int64_t key_head = task.head / (geometry->head_count / geometry->key_head_count);
-    pack_panels((const float *)operands->key + row_offset(&task, &geometry->key, key_head, 0),
-                geometry->head_width, 1, task.key_count, geometry->key.row, task.key_panels);
-    pack_panels((const float *)operands->value + row_offset(&task, &geometry->value, key_head, 0),
-                task.key_count, geometry->value.row, geometry->value_width, 1, task.value_panels);
-    for (int64_t query = start; query < end; query += QUERY_BLOCK) {
-        attend_block(&task, query, lesser(QUERY_BLOCK, end - query));
+    if (start < end) {
+        attend(&task, method, start, end);
     }
 }
 
@@ -211,6 +235,7 @@ static void zero_spare_rows(const struct attention_geometry *geometry,
 struct attention_call {
     const struct attention_geometry *geometry;
     const struct attention_operands *operands;
+    enum gemm_method method;
     float *scratch;
     int64_t part_count; /* of each head's queries */
 };
@@ -219,25 +244,22 @@ static void run_tasks(void *context, struct claim claim)
 {
     const struct attention_call *call = context;
     const struct attention_geometry *geometry = call->geometry;
-    int64_t key_slots = whole_vectors(geometry->key_count);
     for (int64_t index = claim.start; index < claim.end; index++) {
         int64_t head = index / call->part_count;
         struct task task = {geometry, call->operands, .sequence = head / geometry->head_count,
                             .head = head % geometry->head_count};
-        task.key_panels = call->scratch + claim.thread * scratch_element_count(geometry);
-        task.value_panels = task.key_panels + key_slots * whole_vectors(geometry->head_width);
-        task.scores = task.value_panels + key_slots * whole_vectors(geometry->value_width);
-        run_task(task, index % call->part_count, call->part_count);
+        task.scratch = call->scratch + claim.thread * scratch_element_count(geometry, call->method);
+        run_task(task, call->method, index % call->part_count, call->part_count);
     }
 }
 
-void FOR_ISA(attention)(const struct attention_geometry *geometry,
+void FOR_ISA(attention)(const struct attention_geometry *geometry, enum gemm_method method,
                         const struct attention_operands *operands, float *scratch, int thread_count)
 {
     int64_t head_total = geometry->sequence_count * geometry->head_count;
     int64_t part_count = head_total ? divide_up(thread_count, head_total) : 1;
     parallel_for(head_total * part_count, thread_count, run_tasks,
-                 &(struct attention_call){geometry, operands, scratch, part_count});
+                 &(struct attention_call){geometry, operands, method, scratch, part_count});
     if (operands->offsets) {
         zero_spare_rows(geometry, operands);
     }

@@ -21,6 +21,12 @@ enum gemm_method {
     GEMM_INT8,         /* quantized to 8 bits; on x86 it needs VNNI */
     GEMM_INT8_NO_VNNI, /* the same with coarser weights, for AVX2 or AVX-512 alone */
     GEMM_INT8_AMX,     /* the sums of GEMM_INT8, for kernels of 16 lanes */
+
+    /* Only the kernels of 16 lanes have these, for one group. They sum bf16 products in fp32. */
+    GEMM_BF16,          /* with AVX-512 BF16 */
+    GEMM_BF16_WINOGRAD, /* the same, for 3x3 at stride 1 in two dimensions */
+    GEMM_AMX_BF16,
+    GEMM_AMX_SPLIT, /* three products of each factor's two parts, which is nearly fp32 */
 };
 
 enum {

@@ -80,10 +80,11 @@ CPU_KERNEL(void, pool_rows, const struct pooled_rows *rows, const float *input, 
 CPU_KERNEL(void, pad, const struct spatial_geometry *geometry, enum pad_mode mode,
            const float *input, float *output, int thread_count)
 
+/* The method of both its GEMMs is GEMM_DIRECT, GEMM_BF16 or GEMM_AMX_BF16. */
 CPU_KERNEL(size_t, attention_scratch_bytes, const struct attention_geometry *geometry,
-           int thread_count)
+           enum gemm_method method, int thread_count)
 
-CPU_KERNEL(void, attention, const struct attention_geometry *geometry,
+CPU_KERNEL(void, attention, const struct attention_geometry *geometry, enum gemm_method method,
            const struct attention_operands *operands, float *scratch, int thread_count)
 
 #undef CPU_KERNEL

@@ -72,7 +72,8 @@ static bool open_cpu(const struct options *options, enum precision precision,
                      struct backend_set *backends, struct error *error)
 {
     struct backend *backend = cpu_backend_create(options->thread_count, error);
-    if (!backend || !cpu_backend_set_precision(backend, precision, error)) {
+    bool stays_plain = precision == PRECISION_FP32 && options->avoids_split_products;
+    if (!backend || (!stays_plain && !cpu_backend_set_precision(backend, precision, error))) {
         backend_destroy(backend);
         return false;
     }

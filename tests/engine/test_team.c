@@ -193,4 +193,9 @@ Test(team, of_any_size_gives_a_gemm_the_same_bits, .timeout = 120)
     check_cuts(GEMM_WINOGRAD, 13, 3, 2);
     check_cuts(GEMM_GROUPED, 25, 3, 2);
     check_cuts(GEMM_PAIRED, 25, 1, 1);
+    if (cpu_features() & CPU_AVX512_BF16) {
+        check_cuts(GEMM_BF16, 37, 1, 1);
+        check_cuts(GEMM_BF16, 13, 3, 1);
+        check_cuts(GEMM_BF16_WINOGRAD, 23, 3, 1);
+    }
 }

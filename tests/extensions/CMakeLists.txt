@@ -5,3 +5,7 @@ target_compile_options(brine_emulation PRIVATE -O3)
 brine_test(extensions
   SOURCES test_emulation.c test_int8.c test_kernel_check.c
   LIBRARIES brine_kernels_wide brine_emulation brine_backend)
+
+brine_test(bf16
+  SOURCES bf16_variants.c test_bf16.c ../engine/test_operator_attention.c
+  LIBRARIES brine_trial brine_test_fixtures brine_kernels_wide)

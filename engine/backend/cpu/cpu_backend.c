@@ -147,8 +147,11 @@ struct backend *cpu_backend_create(int thread_count, struct error *error)
 bool cpu_backend_set_precision(struct backend *backend, enum precision precision,
                                struct error *error)
 {
-    bool has_int8 = ((struct cpu_backend *)backend)->features & CPU_AVX2;
-    if (precision == PRECISION_FP32 || (precision == PRECISION_INT8 && has_int8)) {
+    unsigned features = ((struct cpu_backend *)backend)->features;
+    bool has_int8 = features & CPU_AVX2;
+    if (precision == PRECISION_FP32 ||
+        (precision == PRECISION_BF16 && features & CPU_AVX512_BF16) ||
+        (precision == PRECISION_INT8 && has_int8)) {
         backend->precision = precision;
         cpu_admit_amx(backend);
         return true;
@@ -156,8 +159,11 @@ bool cpu_backend_set_precision(struct backend *backend, enum precision precision
     if (precision == PRECISION_INT8) {
         RAISE(error, ERROR_UNSUPPORTED_OPERATION,
               "int8 needs a processor with AVX2, which this one lacks");
+    } else if (precision == PRECISION_BF16) {
+        RAISE(error, ERROR_UNSUPPORTED_OPERATION,
+              "bf16 needs a processor with AMX or AVX-512 BF16, which this one lacks");
     } else {
-        RAISE(error, ERROR_UNSUPPORTED_OPERATION, "the CPU runs fp32 or int8, not %s",
+        RAISE(error, ERROR_UNSUPPORTED_OPERATION, "the CPU runs fp32, bf16 or int8, not %s",
               precision_name(precision));
     }
     error->device = backend_device(backend);

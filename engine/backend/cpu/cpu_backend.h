@@ -15,6 +15,7 @@ struct cpu_backend {
     char fallback_note[160];
     int thread_count;
     bool keeps_plain_weights;
+    bool rounds_narrow_layers; /* to bf16, which is slower; for tests on tiny models */
     struct team team;
     pthread_mutex_t compile_lock; /* compiling packs weights, which the workers share */
 };
@@ -26,6 +27,7 @@ struct cpu_step {
     bool is_chained;  /* an earlier step does its work */
     size_t scratch_bytes;
     const void *packed_weight; /* a GEMM's */
+    enum gemm_method attention_method;
     union {
         struct gemm_geometry gemm;
         struct elementwise_geometry elementwise;
@@ -80,3 +82,17 @@ bool cpu_gemm_prepare(const struct cpu_preparation *with, struct cpu_step *prepa
 /* int8_choice.c. Returns the geometry's own method, if the layer is better left in fp32. */
 enum gemm_method cpu_int8_method(unsigned features, bool is_linear,
                                  const struct gemm_geometry *geometry);
+
+/* bf16_choice.c */
+/* The method that multiplies in bf16, if there is one for the layer, and otherwise its own. */
+enum gemm_method cpu_bf16_method(const struct cpu_backend *cpu, const struct step *step,
+                                 const struct gemm_geometry *geometry);
+
+/* True of a window of two dimensions, with neither stride nor dilation. */
+bool has_unit_steps(const struct window *window);
+
+enum gemm_method cpu_attention_method(const struct cpu_backend *cpu);
+
+/* The load checks of AMX, for PRECISION_BF16 and PRECISION_FP32. */
+bool amx_bf16_agrees(const struct cpu_kernels *kernels);
+bool amx_split_agrees(const struct cpu_kernels *kernels);

@@ -91,6 +91,48 @@ bool gemm_kernels_agree(struct gemm_kernel tried, struct gemm_kernel plain,
     return agrees;
 }
 
+bool attention_kernels_agree(struct gemm_kernel tried, struct gemm_kernel plain, double bound)
+{
+    const int64_t length = 81;
+    const int64_t width = 48;
+    const int64_t count = length * width;
+    struct head_strides strides = {.row = width, .column = 1};
+    struct attention_geometry geometry = {
+        .sequence_count = 1,
+        .head_count = 1,
+        .key_head_count = 1,
+        .head_width = width,
+        .value_width = width,
+        .query_count = length,
+        .key_count = length,
+        .query = strides,
+        .key = strides,
+        .value = strides,
+        .output = strides,
+        .keys_before = UNLIMITED_KEYS,
+        .keys_after = UNLIMITED_KEYS,
+        .scale = 0.25F,
+    };
+    float *numbers = draw_numbers(5 * count, PRECISION_BF16); /* three inputs and two outputs */
+    bool has_memory = numbers != NULL;
+    for (int i = 0; i < 2 && has_memory; i++) {
+        struct gemm_kernel kernel = i ? plain : tried;
+        float *scratch =
+            allocate_aligned(kernel.kernels->attention_scratch_bytes(&geometry, kernel.method, 1));
+        has_memory = scratch != NULL;
+        struct attention_operands operands = {numbers, numbers + count, numbers + 2 * count,
+                                              .output = numbers + (3 + i) * count};
+        if (has_memory) {
+            kernel.kernels->attention(&geometry, kernel.method, &operands, scratch, 1);
+        }
+        free(scratch);
+    }
+    bool agrees =
+        has_memory && numbers_agree(numbers + 3 * count, numbers + 4 * count, count, bound);
+    free(numbers);
+    return agrees;
+}
+
 struct gemm_geometry sample_convolution(int64_t side, int64_t channels, int64_t filter_count,
                                         int64_t window_size, int64_t stride)
 {
@@ -118,7 +160,6 @@ void cpu_note_fallback(struct backend *backend, const char *kernels_name, const 
     struct cpu_backend *cpu = (struct cpu_backend *)backend;
     snprintf(cpu->fallback_note, sizeof cpu->fallback_note, "going on without %s: %s", kernels_name,
              reason);
-    backend->fallback_count++;
 }
 
 const char *cpu_fallback_note(const struct backend *backend)
@@ -140,25 +181,34 @@ static const struct {
     unsigned feature;
     bool (*agrees)(const struct cpu_kernels *kernels);
 } amx_uses[PRECISION_COUNT] = {
-    [PRECISION_FP32] = {0},
+    [PRECISION_FP32] = {CPU_AMX_BF16, amx_split_agrees},
+    [PRECISION_BF16] = {CPU_AMX_BF16, amx_bf16_agrees},
 
     [PRECISION_INT8] = {CPU_AMX_INT8, amx_agrees_in_int8},
 };
 
-void cpu_admit_amx(struct backend *backend)
+void cpu_check_amx(struct backend *backend)
 {
     struct cpu_backend *cpu = (struct cpu_backend *)backend;
-    unsigned feature = amx_uses[backend->precision].feature;
-    if (!(cpu_features() & feature)) {
+    if (!amx_uses[backend->precision].agrees(cpu->kernels)) {
+        cpu_note_fallback(backend, "AMX", "its answers differ from the plain kernels'");
+        return;
+    }
+    cpu->features |= amx_uses[backend->precision].feature;
+    snprintf(backend->description, sizeof backend->description, "%s kernels with AMX",
+             cpu->kernels->name);
+}
+
+void cpu_admit_amx(struct backend *backend)
+{
+    if (!(cpu_features() & amx_uses[backend->precision].feature)) {
         return;
     }
     if (!cpu_request_amx()) {
         char reason[96];
         snprintf(reason, sizeof reason, "Linux does not permit it (%s)", strerror(errno));
         cpu_note_fallback(backend, "AMX", reason);
-    } else if (!amx_uses[backend->precision].agrees(cpu->kernels)) {
-        cpu_note_fallback(backend, "AMX", "its answers differ from the plain kernels'");
-    } else {
-        cpu->features |= feature;
+        return;
     }
+    cpu_check_amx(backend);
 }

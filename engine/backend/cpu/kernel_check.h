@@ -16,13 +16,16 @@ struct gemm_kernel {
 bool gemm_kernels_agree(struct gemm_kernel tried, struct gemm_kernel plain,
                         struct gemm_geometry geometry, enum precision precision, double bound);
 
+/* The same for attention, on numbers that bf16 holds exactly. */
+bool attention_kernels_agree(struct gemm_kernel tried, struct gemm_kernel plain, double bound);
+
 /* A square window over an image of `side` by `side` pixels, padded by half the window. */
 struct gemm_geometry sample_convolution(int64_t side, int64_t channels, int64_t filter_count,
                                         int64_t window_size, int64_t stride);
 
 bool amx_agrees_in_int8(const struct cpu_kernels *kernels);
 
-/* Records, for the log and the metrics, why the back end goes without some kernels. */
+/* Records, for the log, why the back end goes without some kernels. */
 void cpu_note_fallback(struct backend *backend, const char *kernels_name, const char *reason);
 
 /* The last such note, or NULL. */
@@ -30,3 +33,6 @@ const char *cpu_fallback_note(const struct backend *backend);
 
 /* Adds to the back end's features the AMX that its precision can use, if that passes its check. */
 void cpu_admit_amx(struct backend *backend);
+
+/* The same, once AMX is known to be there and permitted. */
+void cpu_check_amx(struct backend *backend);

@@ -5,10 +5,11 @@
 
 #include <stdlib.h>
 
-/* How a weight is packed depends on its GEMM's group count. Convolutions that share a weight may
- * differ in that, so each count has its own packing. */
+/* How a weight is packed depends on its GEMM's group count, and on whether it is kept transformed.
+ * Convolutions that share a weight may differ in those, so each kind has its own packing. */
 struct packing {
     int64_t group_count;
+    bool is_transformed;
     struct buffer *panels;
     struct packing *next;
 };
@@ -16,13 +17,19 @@ struct packing {
 struct packed_weight {
     struct packing *packings;
     bool keeps_plain;
-    int64_t group_count; /* of any one convolution that reads it */
+    const struct node *convolution; /* any one that reads it */
 };
 
 struct backend_weights {
     size_t value_count;
     struct packed_weight *by_value_id;
 };
+
+static bool pack_alike(const struct node *one, const struct node *other)
+{
+    return one->args.gemm.groups == other->args.gemm.groups &&
+           has_unit_steps(&one->args.gemm.window) == has_unit_steps(&other->args.gemm.window);
+}
 
 struct backend_weights *packed_weights_create(struct backend *backend, struct graph *graph,
                                               struct error *error)
@@ -45,9 +52,8 @@ struct backend_weights *packed_weights_create(struct backend *backend, struct gr
         const struct node *node = graph->nodes[n];
         if (node->op == OP_CONVOLUTION) {
             struct packed_weight *packed = &by_value_id[node->inputs[GEMM_WEIGHT]->id];
-            int64_t group_count = node->args.gemm.groups;
-            packed->keeps_plain |= packed->group_count && packed->group_count != group_count;
-            packed->group_count = group_count;
+            packed->keeps_plain |= packed->convolution && !pack_alike(packed->convolution, node);
+            packed->convolution = node;
         }
     }
     free(reader_counts);
@@ -74,8 +80,10 @@ const void *packed_weights_get(struct backend_weights *weights, const struct cpu
                                int thread_count, struct error *error)
 {
     struct packed_weight *packed = &weights->by_value_id[weight->id];
+    bool is_transformed = geometry->method == GEMM_BF16_WINOGRAD;
     for (const struct packing *packing = packed->packings; packing; packing = packing->next) {
-        if (packing->group_count == geometry->group_count) {
+        if (packing->group_count == geometry->group_count &&
+            packing->is_transformed == is_transformed) {
             return packing->panels->data;
         }
     }
@@ -87,7 +95,7 @@ const void *packed_weights_get(struct backend_weights *weights, const struct cpu
         return NULL;
     }
     kernels->pack_weight(geometry, tensor_data(&weight->constant), panels->data, thread_count);
-    *packing = (struct packing){geometry->group_count, panels, packed->packings};
+    *packing = (struct packing){geometry->group_count, is_transformed, panels, packed->packings};
     packed->packings = packing;
     if (!packed->keeps_plain) {
         tensor_release(&weight->constant);

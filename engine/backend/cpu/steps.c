@@ -208,8 +208,9 @@ static bool run_sort(const struct cpu_call *call)
 static bool prepare_attention(const struct cpu_preparation *with, struct cpu_step *prepared)
 {
     prepared->attention = step_attention_geometry(prepared->step, with->program);
-    prepared->scratch_bytes =
-        with->cpu->kernels->attention_scratch_bytes(&prepared->attention, prepared->thread_count);
+    prepared->attention_method = cpu_attention_method(with->cpu);
+    prepared->scratch_bytes = with->cpu->kernels->attention_scratch_bytes(
+        &prepared->attention, prepared->attention_method, prepared->thread_count);
     return true;
 }
 
@@ -217,8 +218,8 @@ static bool run_attention(const struct cpu_call *call)
 {
     struct attention_operands operands =
         step_attention_operands((const void *const *)call->inputs, call->output);
-    call->kernels->attention(&call->prepared->attention, &operands, call->scratch,
-                             call->thread_count);
+    call->kernels->attention(&call->prepared->attention, call->prepared->attention_method,
+                             &operands, call->scratch, call->thread_count);
     return true;
 }
 

@@ -9,10 +9,20 @@ enum {
 };
 
 static const struct method *const methods[] = {
-    [GEMM_DIRECT] = &FOR_ISA(direct_method),     [GEMM_WINOGRAD] = &FOR_ISA(winograd_method),
-    [GEMM_GROUPED] = &FOR_ISA(grouped_method),   [GEMM_DEPTHWISE] = &FOR_ISA(depthwise_method),
-    [GEMM_INT8] = &FOR_ISA(int8_method),         [GEMM_PAIRED] = &FOR_ISA(paired_method),
-    [GEMM_INT8_NO_VNNI] = &FOR_ISA(int8_method), [GEMM_INT8_AMX] = &FOR_ISA(int8_method),
+    [GEMM_DIRECT] = &FOR_ISA(direct_method),
+    [GEMM_WINOGRAD] = &FOR_ISA(winograd_method),
+    [GEMM_GROUPED] = &FOR_ISA(grouped_method),
+    [GEMM_DEPTHWISE] = &FOR_ISA(depthwise_method),
+    [GEMM_INT8] = &FOR_ISA(int8_method),
+    [GEMM_PAIRED] = &FOR_ISA(paired_method),
+    [GEMM_INT8_NO_VNNI] = &FOR_ISA(int8_method),
+    [GEMM_INT8_AMX] = &FOR_ISA(int8_method),
+#if LANES == 16
+    [GEMM_BF16] = &FOR_ISA(bf16_method),
+    [GEMM_BF16_WINOGRAD] = &FOR_ISA(bf16_winograd_method),
+    [GEMM_AMX_BF16] = &FOR_ISA(bf16_method),
+    [GEMM_AMX_SPLIT] = &FOR_ISA(bf16_method),
+#endif
 };
 
 static int64_t packed_filter_bytes(const struct gemm_geometry *geometry)

@@ -57,6 +57,8 @@ extern const struct method FOR_ISA(grouped_method);
 extern const struct method FOR_ISA(depthwise_method);
 extern const struct method FOR_ISA(int8_method);
 extern const struct method FOR_ISA(paired_method);
+extern const struct method FOR_ISA(bf16_method);
+extern const struct method FOR_ISA(bf16_winograd_method);
 
 static inline int64_t count_taps(const struct spatial_geometry *space)
 {
@@ -69,6 +71,18 @@ static inline int64_t tap_position(const struct spatial_axis *axis, int64_t outp
 {
     int64_t position = output_position * axis->stride - axis->pad_before + tap * axis->dilation;
     return position < axis->input_size ? position : -1;
+}
+
+/* False if each window is one pixel of the input, in order. */
+static inline bool needs_gathering(const struct spatial_geometry *space)
+{
+    bool needs_it = false;
+    for (int slot = 0; slot < SPATIAL_AXES; slot++) {
+        const struct spatial_axis *axis = &space->axes[slot];
+        needs_it |= axis->window_size > 1 || axis->stride > 1 || axis->pad_before > 0 ||
+                    axis->pad_after > 0;
+    }
+    return needs_it;
 }
 
 static inline int64_t count_output_pixels(const struct gemm_geometry *geometry)
@@ -160,3 +174,9 @@ static inline struct target panel_target(const struct gemm_geometry *geometry,
 /* Packs filters, as PyTorch keeps them, into one panel with a layout of its own. */
 #define pack_swapped_panel FOR_ISA(pack_swapped_panel)
 void pack_swapped_panel(const struct gemm_geometry *geometry, const float *filters, float *panel);
+
+/* One piece of each pixel's window, as dense rows. Unless those are the input's own, it gathers
+ * them into `scratch`, each filled out to whole vectors. */
+#define window_rows FOR_ISA(window_rows)
+struct left_rows window_rows(const struct spatial_geometry *space, const float *input,
+                             struct range pixels, struct range piece, float *scratch);

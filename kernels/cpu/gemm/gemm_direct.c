@@ -11,17 +11,6 @@ enum {
     LEAST_PIECE_FILTERS = 128,
 };
 
-static bool needs_gathering(const struct spatial_geometry *space)
-{
-    bool needs_it = false;
-    for (int slot = 0; slot < SPATIAL_AXES; slot++) {
-        const struct spatial_axis *axis = &space->axes[slot];
-        needs_it |= axis->window_size > 1 || axis->stride > 1 || axis->pad_before > 0 ||
-                    axis->pad_after > 0;
-    }
-    return needs_it;
-}
-
 static int64_t piece_depth(int64_t depth)
 {
     return whole_vectors(divide_up(depth, divide_up(depth, MOST_PIECE_DEPTH)));
@@ -50,10 +39,10 @@ VECTOR_INLINE void copy_run(float *target, const float *source, int64_t count)
         return;
     }
     /* The last vector overlaps the one before, as storing part of one is slow on AMD's cores. */
-    for (int64_t i = 0; i < count; i += LANES) {
-        int64_t start = lesser(i, count - LANES);
-        store(target + start, source ? load(source + start) : splat(0));
+    for (int64_t i = 0; i < count - LANES; i += LANES) {
+        store(target + i, source ? load(source + i) : splat(0));
     }
+    store(target + count - LANES, source ? load(source + count - LANES) : splat(0));
 }
 
 /* The part of a window that lies on one line of the input, and within one piece. */
@@ -64,20 +53,12 @@ struct stretch {
     float *target;         /* for the block's first pixel */
 };
 
-/* `line` is NULL if it is padding. */
-VECTOR_INLINE void gather_stretch(const struct spatial_geometry *space, const float *line,
-                                  int64_t position, struct range elements, float *target)
+/* For a window that is dilated, or reaches into the padding. */
+static void gather_taps(const struct spatial_geometry *space, const float *line,
+                        int64_t first_column, struct range elements, float *target)
 {
     const struct spatial_axis *axis = &space->axes[2];
     int64_t channels = space->channels;
-    int64_t first_column = position * axis->stride - axis->pad_before;
-    bool is_one_run = axis->dilation == 1 && first_column >= 0 &&
-                      first_column + axis->window_size <= axis->input_size;
-    if (!line || is_one_run) {
-        copy_run(target, line ? line + first_column * channels + elements.start : NULL,
-                 elements.end - elements.start);
-        return;
-    }
     for (int64_t element = elements.start; element < elements.end;) {
         int64_t column = first_column + element / channels * axis->dilation;
         int64_t channel = element % channels;
@@ -86,6 +67,28 @@ VECTOR_INLINE void gather_stretch(const struct spatial_geometry *space, const fl
         copy_run(target + element - elements.start,
                  is_inside ? line + column * channels + channel : NULL, count);
         element += count;
+    }
+}
+
+/* The stretches of neighbouring output positions. `line` is NULL if it is padding. */
+VECTOR_INLINE void gather_line(const struct spatial_geometry *space, const float *line,
+                               struct range positions, struct range elements, float *target,
+                               int64_t stride)
+{
+    const struct spatial_axis axis = space->axes[2];
+    int64_t channels = space->channels;
+    int64_t count = elements.end - elements.start;
+    int64_t last_column = axis.dilation == 1 ? axis.input_size - axis.window_size : -1;
+    int64_t column = positions.start * axis.stride - axis.pad_before;
+    for (int64_t i = positions.start; i < positions.end;
+         i++, column += axis.stride, target += stride) {
+        if (!line) {
+            copy_run(target, NULL, count);
+        } else if (column >= 0 && column <= last_column) {
+            copy_run(target, line + column * channels + elements.start, count);
+        } else {
+            gather_taps(space, line, column, elements, target);
+        }
     }
 }
 
@@ -100,17 +103,20 @@ static void gather_for_pixels(const struct spatial_geometry *space, const float 
         int64_t row = tap_position(&axes[1], at[1], stretch.row_tap);
         const float *line =
             depth < 0 || row < 0 ? NULL : input + input_pixel_offset(space, image, depth, row, 0);
-        for (; at[2] < axes[2].output_size && pixel < pixels.end; at[2]++, pixel++) {
-            gather_stretch(space, line, at[2], stretch.elements,
-                           stretch.target + (pixel - pixels.start) * stride);
-        }
+        int64_t end = lesser(axes[2].output_size, at[2] + pixels.end - pixel);
+        gather_line(space, line, (struct range){at[2], end}, stretch.elements,
+                    stretch.target + (pixel - pixels.start) * stride, stride);
+        pixel += end - at[2];
     }
 }
 
-/* One piece of each pixel's window, as dense rows. */
-static struct left_rows gather(const struct spatial_geometry *space, const float *input,
-                               struct range pixels, struct range piece, float *scratch)
+struct left_rows window_rows(const struct spatial_geometry *space, const float *input,
+                             struct range pixels, struct range piece, float *scratch)
 {
+    if (!needs_gathering(space)) {
+        return (struct left_rows){input + pixels.start * space->channels + piece.start,
+                                  space->channels, pixels.end - pixels.start};
+    }
     int64_t stride = whole_vectors(piece.end - piece.start);
     int64_t line_length = space->axes[2].window_size * space->channels;
     for (int64_t element = piece.start; element < piece.end;) {
@@ -141,10 +147,7 @@ static void multiply_piece(const struct gemm_geometry *geometry,
     const struct spatial_geometry *space = &geometry->space;
     int64_t depth = filter_depth(geometry);
     struct panel_gemm gemm = {
-        .left = needs_gathering(space)
-                    ? gather(space, operands->input, pixels, piece, share->scratch)
-                    : (struct left_rows){operands->input + pixels.start * depth + piece.start,
-                                         depth, pixels.end - pixels.start},
+        .left = window_rows(space, operands->input, pixels, piece, share->scratch),
         .depth = piece.end - piece.start,
         .upcoming_bytes = piece_depth(depth) * PANEL_WIDTH * (int64_t)sizeof(float),
     };
