@@ -9,7 +9,7 @@ from functools import cache
 
 import machine
 
-PASS_COUNT = 500_000
+PASS_COUNT = 10_000_000  # some 20 ms, beside which waking the threads is nothing
 SUM_REGISTERS = range(2, 16)  # enough to hide the instruction's latency
 
 
