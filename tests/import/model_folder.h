@@ -38,3 +38,9 @@ struct model_definition *must_import(struct path path);
 void expect_refusal(struct path path, enum error_code code, const char *words);
 
 bool has_note(const struct model_definition *definition, const char *words);
+
+/* `expected` is such as "x FP32 [-1, 3]; y INT64 [2]". */
+void expect_tensors(const struct tensor_signature *tensors, size_t count, const char *expected);
+
+/* The same for a model's inputs and outputs. `note` may be NULL. */
+void expect_signature(struct path path, const char *inputs, const char *outputs, const char *note);

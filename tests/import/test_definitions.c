@@ -17,7 +17,7 @@ static void append_tensors(char *text, size_t size_bytes, const struct tensor_si
     }
 }
 
-static void expect_signature(const char *fixture, const char *inputs, const char *outputs)
+static void expect_shapes(const char *fixture, const char *inputs, const char *outputs)
 {
     struct model_definition *definition = must_import(fixture_path(fixture));
     const struct model_signature *signature = &definition->signature;
@@ -39,24 +39,23 @@ static void expect_note(struct path path, const char *words)
 
 Test(definitions, families_declare_their_tensors)
 {
-    expect_signature("resnet_basic", "input[-1, 3, -1, -1]", "output[-1, 5]");
-    expect_signature("resnet_transformers_bare", "pixel_values[-1, 3, -1, -1]",
-                     "last_hidden_state[-1, 16, -1, -1] pooler_output[-1, 16, 1, 1]");
-    expect_signature("vit_timm_average", "input[-1, 3, 8, 12]", "output[-1, 5]");
-    expect_signature("bert_token",
-                     "input_ids[-1, -1] attention_mask?[-1, -1] token_type_ids?[-1, -1]",
-                     "logits[-1, -1, 3]");
-    expect_signature("distilbert_answers", "input_ids[-1, -1] attention_mask?[-1, -1]",
-                     "start_logits[-1, -1] end_logits[-1, -1]");
+    expect_shapes("resnet_basic", "input[-1, 3, -1, -1]", "output[-1, 5]");
+    expect_shapes("resnet_transformers_bare", "pixel_values[-1, 3, -1, -1]",
+                  "last_hidden_state[-1, 16, -1, -1] pooler_output[-1, 16, 1, 1]");
+    expect_shapes("vit_timm_average", "input[-1, 3, 8, 12]", "output[-1, 5]");
+    expect_shapes("bert_token", "input_ids[-1, -1] attention_mask?[-1, -1] token_type_ids?[-1, -1]",
+                  "logits[-1, -1, 3]");
+    expect_shapes("distilbert_answers", "input_ids[-1, -1] attention_mask?[-1, -1]",
+                  "start_logits[-1, -1] end_logits[-1, -1]");
 }
 
 Test(definitions, a_pickled_module_gets_a_shape_that_fits)
 {
-    expect_signature("sequential_mlp", "input[-1, 6]", "output[-1, 3]");
-    expect_signature("sequential_norms", "input[-1, 3, 6]", "output[-1, 12]");
-    expect_signature("sequential_lenet", "input[-1, 1, 16, 16]", "output[-1, 5]");
-    expect_signature("sequential_conv2d", "input[-1, 2, -1, -1]", "output[-1, 3, -1, -1]");
-    expect_signature("sequential_stated_shape", "input[-1, 6, 9]", "output[-1, 3]");
+    expect_shapes("sequential_mlp", "input[-1, 6]", "output[-1, 3]");
+    expect_shapes("sequential_norms", "input[-1, 3, 6]", "output[-1, 12]");
+    expect_shapes("sequential_lenet", "input[-1, 1, 16, 16]", "output[-1, 5]");
+    expect_shapes("sequential_conv2d", "input[-1, 2, -1, -1]", "output[-1, 3, -1, -1]");
+    expect_shapes("sequential_stated_shape", "input[-1, 6, 9]", "output[-1, 3]");
 }
 
 Test(definitions, assumptions_are_noted)

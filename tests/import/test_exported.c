@@ -20,29 +20,6 @@ static struct path edit_graph(const char *name, const char *old_text, const char
     return EDIT_ZIP(path_in(fixture_path(name), "model.pt2"), "model.json", old_text, new_text);
 }
 
-static void expect_tensors(const struct tensor_signature *tensors, size_t count,
-                           const char *expected)
-{
-    char actual[1024] = "";
-    for (size_t i = 0, length = 0; i < count; i++, length = strlen(actual)) {
-        snprintf(actual + length, sizeof actual - length, "%s%s %s %s", i ? "; " : "",
-                 tensors[i].name, dtype_name(tensors[i].dtype), shape_text(&tensors[i].shape).text);
-    }
-    cr_expect_str_eq(actual, expected, "%s", actual);
-}
-
-/* `note` may be NULL. */
-static void expect_signature(struct path path, const char *inputs, const char *outputs,
-                             const char *note)
-{
-    struct model_definition *definition = must_import(path);
-    const struct model_signature *signature = &definition->signature;
-    expect_tensors(signature->inputs, signature->input_count, inputs);
-    expect_tensors(signature->outputs, signature->output_count, outputs);
-    cr_expect(!note || has_note(definition, note), "no note says %s", note);
-    model_definition_destroy(definition);
-}
-
 Test(exported, names_come_from_forward_in_every_release)
 {
     static const char *const names[] = {"exported_torch_2_7", "exported_torch_2_8", TAGGER,

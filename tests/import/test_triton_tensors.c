@@ -17,7 +17,7 @@ static void print_tensors(FILE *text, const struct tensor_signature *tensors, si
 }
 
 /* `expected` is as "ids[-1, -1] mask?[-1, -1] -> logits[-1, 3]". `note` may be NULL. */
-static void expect_signature(struct path folder, const char *expected, const char *note)
+static void expect_declared(struct path folder, const char *expected, const char *note)
 {
     struct model_definition *definition = must_import(folder);
     const struct model_signature *signature = &definition->signature;
@@ -42,11 +42,11 @@ static struct path with_sample_config(const char *fixture, const char *sample)
 
 Test(triton_tensors, numbers_are_places)
 {
-    expect_signature(with_sample_config("bert_bare", "text"),
-                     "INPUT__0[-1, -1] INPUT__1?[-1, -1] token_type_ids?[-1, -1] -> "
-                     "OUTPUT__1[-1, 16]",
-                     "the input 'INPUT__1' of config.pbtxt is taken for attention_mask");
-    expect_signature(
+    expect_declared(with_sample_config("bert_bare", "text"),
+                    "INPUT__0[-1, -1] INPUT__1?[-1, -1] token_type_ids?[-1, -1] -> "
+                    "OUTPUT__1[-1, 16]",
+                    "the input 'INPUT__1' of config.pbtxt is taken for attention_mask");
+    expect_declared(
         configure_fixture("bert_answers", "output [{name: 'end__1'}, {name: 'start__0'}]"),
         "input_ids[-1, -1] attention_mask?[-1, -1] token_type_ids?[-1, -1] -> "
         "end__1[-1, -1] start__0[-1, -1]",
@@ -55,20 +55,19 @@ Test(triton_tensors, numbers_are_places)
 
 Test(triton_tensors, own_names_outrank_places_and_numbers)
 {
-    expect_signature(
-        configure_fixture("bert_bare",
-                          "input [{name: 'token_type_ids__1'}, {name: 'input_ids'}, "
-                          "{name: 'attention_mask__2'}] output {name: 'pooler_output'}"),
-        "input_ids[-1, -1] attention_mask__2[-1, -1] token_type_ids__1[-1, -1] -> "
-        "pooler_output[-1, 16]",
-        "'last_hidden_state' is not served");
+    expect_declared(configure_fixture(
+                        "bert_bare", "input [{name: 'token_type_ids__1'}, {name: 'input_ids'}, "
+                                     "{name: 'attention_mask__2'}] output {name: 'pooler_output'}"),
+                    "input_ids[-1, -1] attention_mask__2[-1, -1] token_type_ids__1[-1, -1] -> "
+                    "pooler_output[-1, 16]",
+                    "'last_hidden_state' is not served");
 }
 
 Test(triton_tensors, other_names_go_by_place)
 {
-    expect_signature(configure_fixture("distilbert_sequence",
-                                       "input [{name: 'ids'}, {name: 'mask'}] output {name: 'y'}"),
-                     "ids[-1, -1] mask[-1, -1] -> y[-1, 3]", "by its place, the input 'mask'");
+    expect_declared(configure_fixture("distilbert_sequence",
+                                      "input [{name: 'ids'}, {name: 'mask'}] output {name: 'y'}"),
+                    "ids[-1, -1] mask[-1, -1] -> y[-1, 3]", "by its place, the input 'mask'");
 }
 
 Test(triton_tensors, doubtful_names_are_refused)
@@ -93,13 +92,13 @@ Test(triton_tensors, brine_json_settles_names_and_shapes)
         "bert_sequence", "input [{name: 'ids'}, {name: 'segments'}] output {name: 'OUTPUT__0'}");
     update_json(text, "brine.json",
                 "{'input_names': ['ids', 'mask', 'segments'], 'output_names': ['y']}");
-    expect_signature(text, "ids[-1, -1] mask?[-1, -1] segments[-1, -1] -> y[-1, 3]",
-                     "output_names in brine.json outranks the name 'OUTPUT__0'");
+    expect_declared(text, "ids[-1, -1] mask?[-1, -1] segments[-1, -1] -> y[-1, 3]",
+                    "output_names in brine.json outranks the name 'OUTPUT__0'");
 
     struct path image =
         configure_fixture("resnet_basic", "max_batch_size: 2 input {name: 'x' dims: [3, 32, 32]}");
     update_json(image, "brine.json", "{'input_shape': [-1, 3, 48, 48]}");
-    expect_signature(image, "x[-1, 3, 48, 48] -> output[-1, 5]", "outranks the dims of 'x'");
+    expect_declared(image, "x[-1, 3, 48, 48] -> output[-1, 5]", "outranks the dims of 'x'");
 }
 
 Test(triton_tensors, dims_fix_free_sizes)
@@ -117,10 +116,10 @@ Test(triton_tensors, dims_fix_free_sizes)
          "x[-1, 8] attention_mask?[-1, -1] -> last_hidden_state[-1, 8, 16]", "converted to INT64"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        expect_signature(configure_fixture(cases[i][0], cases[i][1]), cases[i][2], cases[i][3]);
+        expect_declared(configure_fixture(cases[i][0], cases[i][1]), cases[i][2], cases[i][3]);
     }
-    expect_signature(with_sample_config("sequential_lenet", "image"),
-                     "input__0[1, 16, 16] -> output__0[5, 1, 1]", NULL);
+    expect_declared(with_sample_config("sequential_lenet", "image"),
+                    "input__0[1, 16, 16] -> output__0[5, 1, 1]", NULL);
 }
 
 Test(triton_tensors, contradictions_are_refused)

@@ -32,45 +32,22 @@ static struct path with_body(const char *body)
     return with_forward("x: Tensor", body);
 }
 
-static void expect_tensors(const struct tensor_signature *tensors, size_t count,
-                           const char *expected)
-{
-    char actual[1024] = "";
-    for (size_t i = 0, length = 0; i < count; i++, length = strlen(actual)) {
-        snprintf(actual + length, sizeof actual - length, "%s%s %s %s", i ? "; " : "",
-                 tensors[i].name, dtype_name(tensors[i].dtype), shape_text(&tensors[i].shape).text);
-    }
-    cr_expect_str_eq(actual, expected, "%s", actual);
-}
-
-/* `note` may be NULL. */
-static void expect_tensors_of(struct path path, const char *inputs, const char *outputs,
-                              const char *note)
-{
-    struct model_definition *definition = must_import(path);
-    const struct model_signature *signature = &definition->signature;
-    expect_tensors(signature->inputs, signature->input_count, inputs);
-    expect_tensors(signature->outputs, signature->output_count, outputs);
-    cr_expect(!note || has_note(definition, note), "no note says %s", note);
-    model_definition_destroy(definition);
-}
-
 Test(torchscript, a_trace_takes_the_sizes_that_its_graph_does)
 {
-    expect_tensors_of(fixture_path("torchscript_traced_resnet"), "x FP32 [-1, 3, -1, -1]",
-                      "output FP32 [-1, 5]", "traced as [1, 3, 224, 224]");
-    expect_tensors_of(fixture_path("torchscript_flat"), "input FP32 [-1, 1, 5, 6]",
-                      "output FP32 [-1, 2]", NULL);
+    expect_signature(fixture_path("torchscript_traced_resnet"), "x FP32 [-1, 3, -1, -1]",
+                     "output FP32 [-1, 5]", "traced as [1, 3, 224, 224]");
+    expect_signature(fixture_path("torchscript_flat"), "input FP32 [-1, 1, 5, 6]",
+                     "output FP32 [-1, 2]", NULL);
 }
 
 Test(torchscript, the_first_layer_hints_at_a_shape_that_nothing_gives)
 {
-    expect_tensors_of(fixture_path("torchscript_scripted_resnet"), "x FP32 [-1, 3, -1, -1]",
-                      "output FP32 [-1, 5]", "does not record the shape of input 'x'");
-    expect_tensors_of(fixture_path("torchscript_doubled"), "x FP32 [-1, 4]", "output FP32 [-1, 4]",
-                      NULL);
-    expect_tensors_of(with_body("    return torch.embedding(self.weight, x)"), "x INT64 [-1, -1]",
-                      "output FP32 [-1, -1, 4]", NULL);
+    expect_signature(fixture_path("torchscript_scripted_resnet"), "x FP32 [-1, 3, -1, -1]",
+                     "output FP32 [-1, 5]", "does not record the shape of input 'x'");
+    expect_signature(fixture_path("torchscript_doubled"), "x FP32 [-1, 4]", "output FP32 [-1, 4]",
+                     NULL);
+    expect_signature(with_body("    return torch.embedding(self.weight, x)"), "x INT64 [-1, -1]",
+                     "output FP32 [-1, -1, 4]", NULL);
     expect_refusal(with_body("    return torch.view(x, [7, 11, 13])"), INVALID, "input_shape");
 }
 
@@ -78,10 +55,10 @@ Test(torchscript, side_files_give_shapes)
 {
     struct path folder = copy_fixture("torchscript_doubled");
     update_json(folder, "brine.json", "{'input_shape': [1, -1, 3, 4]}");
-    expect_tensors_of(folder, "x FP32 [-1, -1, 3, 4]", "output FP32 [-1, -1, 3, 4]", NULL);
+    expect_signature(folder, "x FP32 [-1, -1, 3, 4]", "output FP32 [-1, -1, 3, 4]", NULL);
     update_json(folder, "brine.json", "{'input_shape': [1, 5]}");
     expect_refusal(folder, ERROR_INVALID_ARGUMENT, "brine.json gives the input the shape [-1, 5]");
-    expect_tensors_of(
+    expect_signature(
         configure_fixture("torchscript_doubled",
                           "input { name: 'INPUT__0' data_type: TYPE_FP32 dims: [2, -1, 4] }"
                           "output { name: 'OUTPUT__0' data_type: TYPE_FP32 dims: [2, -1, 4] }"),
@@ -90,9 +67,9 @@ Test(torchscript, side_files_give_shapes)
 
 Test(torchscript, tritons_numbers_count_the_arguments)
 {
-    expect_tensors_of(fixture_path("torchscript_triton"),
-                      "INPUT__0 INT64 [-1, -1]; INPUT__1 INT32 [-1, -1]",
-                      "OUTPUT__1 INT64 [-1]; OUTPUT__0 FP32 [-1, 3]", NULL);
+    expect_signature(fixture_path("torchscript_triton"),
+                     "INPUT__0 INT64 [-1, -1]; INPUT__1 INT32 [-1, -1]",
+                     "OUTPUT__1 INT64 [-1]; OUTPUT__0 FP32 [-1, 3]", NULL);
 }
 
 Test(torchscript, names_count_only_if_all_are_the_arguments)
@@ -105,8 +82,8 @@ Test(torchscript, names_count_only_if_all_are_the_arguments)
         struct name config = name_of("input { name: 'kept' data_type: TYPE_INT32 dims: [-1, -1] }"
                                      "input { name: '%s' data_type: TYPE_INT64 dims: [-1, -1] }",
                                      cases[i][0]);
-        expect_tensors_of(configure_fixture("torchscript_triton", config.text), cases[i][1],
-                          "output_0 FP32 [-1, 3]; output_1 INT64 [-1]", NULL);
+        expect_signature(configure_fixture("torchscript_triton", config.text), cases[i][1],
+                         "output_0 FP32 [-1, 3]; output_1 INT64 [-1]", NULL);
     }
 }
 
@@ -116,8 +93,8 @@ Test(torchscript, an_optional_tensor_is_an_input_only_if_it_is_listed)
         "torchscript_language", "input { name: 'x' data_type: TYPE_FP32 dims: [-1, 5, 4] }"
                                 "input { name: 'shift' data_type: TYPE_FP32 dims: [4] }"
                                 "output { name: 'OUTPUT__1' data_type: TYPE_FP32 dims: [-1, 2] }");
-    expect_tensors_of(folder, "x FP32 [-1, 5, 4]; shift FP32 [4]", "OUTPUT__1 FP32 [-1, 2]",
-                      "scale keeps its default");
+    expect_signature(folder, "x FP32 [-1, 5, 4]; shift FP32 [4]", "OUTPUT__1 FP32 [-1, 2]",
+                     "scale keeps its default");
     expect_refusal(with_forward("x: Tensor, k: int", "    return x"), NOT_RUN, "k is not a tensor");
     expect_refusal(with_forward("x: Dict[str, Tensor]", "    return x"), ERROR_INVALID_ARGUMENT,
                    "input_names");
@@ -143,8 +120,8 @@ Test(torchscript, old_files_keep_their_meaning)
     copy_file(with_body("    return torch.div(torch.to(x, 4), 2), torch.full([2], 7)").text,
               source.text);
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        expect_tensors_of(EDIT_ZIP(source, "/version", NULL, cases[i][0]), "x FP32 [-1, -1]",
-                          cases[i][1], NULL);
+        expect_signature(EDIT_ZIP(source, "/version", NULL, cases[i][0]), "x FP32 [-1, -1]",
+                         cases[i][1], NULL);
     }
 }
 
@@ -250,9 +227,9 @@ Test(torchscript, devices_and_text_compare_as_in_pytorch)
 
 Test(torchscript, an_empty_list_keeps_its_type)
 {
-    expect_tensors_of(with_body("    return torch.tensor(annotate(List[int], [])), "
-                                "torch.sum(annotate(List[float], []))"),
-                      "x FP32 [-1, -1]", "output_0 INT64 [0]; output_1 FP32 []", NULL);
+    expect_signature(with_body("    return torch.tensor(annotate(List[int], [])), "
+                               "torch.sum(annotate(List[float], []))"),
+                     "x FP32 [-1, -1]", "output_0 INT64 [0]; output_1 FP32 []", NULL);
 }
 
 Test(torchscript, dropout_that_ignores_eval_is_explained)
