@@ -54,7 +54,11 @@ static bool read_text_options(struct answer_request *request, struct json_field 
     bool truncates = request_options_as_flag(json_get(options, "truncate"), true);
     request->may_truncate =
         request_options_as_flag(json_get(options, "truncation"), true) && truncates;
-    text_json_check_direction(options);
+    if (text_json_keeps_ends(options)) {
+        JSON_FAIL(options, ERROR_UNSUPPORTED_OPERATION,
+                  "'truncation_direction' can be \"Left\" only at text-embeddings-inference's "
+                  "routes, such as /embed and /predict");
+    }
     return json_is_sound(options) &&
            text_json_choose_prompt(request->prediction, options.value, options.source.error);
 }

@@ -25,7 +25,7 @@ bool task_read_text_options(struct task_request *request, struct json_field opti
     struct error *error = options.source.error;
     request->may_truncate =
         json_as_flag(json_get(options, "truncate"), !request->defaults->refuses_long_texts);
-    text_json_check_direction(options);
+    prediction->keeps_ends = text_json_keeps_ends(options);
     if (!json_is_sound(options)) {
         return false;
     }

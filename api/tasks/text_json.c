@@ -109,13 +109,13 @@ bool text_json_read_model(const json_t *root, const char **name, struct error *e
             FAIL(error, ERROR_NOT_FOUND, "no model has a zero byte in its name"));
 }
 
-void text_json_check_direction(struct json_field options)
+bool text_json_keeps_ends(struct json_field options)
 {
-    const char *direction = json_as_string(json_get(options, "truncation_direction"), "right");
-    if (strcasecmp(direction, "right") != 0) {
-        JSON_FAIL(options, ERROR_UNSUPPORTED_OPERATION,
-                  "'truncation_direction' can only be \"Right\": a long text loses its end");
-    }
+    struct json_field field = json_get(options, "truncation_direction");
+    const char *direction = json_as_string(field, "right");
+    bool is_left = strcasecmp(direction, "left") == 0;
+    json_expect(field, is_left || strcasecmp(direction, "right") == 0, "Left or Right");
+    return is_left;
 }
 
 bool text_json_choose_prompt(struct prediction *prediction, const json_t *options,

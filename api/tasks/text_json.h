@@ -38,8 +38,8 @@ bool text_json_add_all(struct prediction *prediction, const json_t *query, const
  * is an object. */
 bool text_json_read_model(const json_t *root, const char **name, struct error *error);
 
-/* Refuses a "truncation_direction" but "Right". */
-void text_json_check_direction(struct json_field options);
+/* Reads "truncation_direction". True for "Left". */
+bool text_json_keeps_ends(struct json_field options);
 
 /* Gives the prediction the prompt that `options` name, or else the model's default. */
 bool text_json_choose_prompt(struct prediction *prediction, const json_t *options,

@@ -25,6 +25,7 @@ struct prediction {
     const struct prep *prep;
     struct cancellation cancellation; /* its owner may set this, to stop decoding or tokenizing */
     struct prompt prompt;             /* its owner may set this, before it adds texts */
+    bool keeps_ends;                  /* and this, so that a long text loses its start */
     struct region region;             /* its owner may use this too */
     struct prediction_item *items;    /* adding one may move the others */
     size_t item_count;

@@ -44,7 +44,8 @@ static bool encode_after_prompt(const struct prediction *prediction, struct span
                first.size_bytes);
         first = (struct span){joined->data, size_bytes};
     }
-    bool is_encoded = tokenizer_encode(tokenizer, first, second, max_token_count, encoding, error);
+    bool is_encoded = (prediction->keeps_ends ? tokenizer_encode_ends : tokenizer_encode)(
+        tokenizer, first, second, max_token_count, encoding, error);
     buffer_release(joined);
     return is_encoded;
 }
@@ -59,6 +60,14 @@ static bool count_item(struct prediction *prediction, const struct prediction_it
                     "model_max_length in tokenizer_config.json, or a static embedding's truncation "
                     "in tokenizer.json",
                     inputs->max_token_count);
+    }
+    const struct prompt *prompt = &prediction->prompt;
+    if (item->encoding.is_truncated && prediction->keeps_ends &&
+        (prompt->chat_layout || prompt->unpooled_token_count > 0)) {
+        return FAIL(error, ERROR_UNSUPPORTED_OPERATION,
+                    "it has over %" PRId64 " tokens, and cannot lose its start, as the model %s",
+                    inputs->max_token_count,
+                    prompt->chat_layout ? "has a chat template" : "pools without its prompt");
     }
     prediction->token_count += item->encoding.token_count;
     prediction->truncated_count += item->encoding.is_truncated;

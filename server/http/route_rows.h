@@ -45,6 +45,7 @@ TASK(classify_format, "POST", "/predict")
 TASK(rerank_format, "POST", "/rerank")
 TASK(similarity_format, "POST", "/similarity")
 TOKENIZER_TASK(tokenize_format, "POST", "/tokenize")
+TOKENIZER_TASK(decode_format, "POST", "/decode")
 TASK(own_task_format, "POST", "", .own_method = "POST")
 ROUTE(info_handler, GET, "/info")
 

@@ -6,7 +6,7 @@ add_executable(tokenize EXCLUDE_FROM_ALL tokenize.c)
 target_link_libraries(tokenize PRIVATE brine_test_tokenizers)
 
 brine_test(text
-  SOURCES test_answers.c test_chat_templates.c test_files.c
+  SOURCES test_answers.c test_chat_templates.c test_decoding.c test_files.c
   LIBRARIES brine_test_tokenizers brine_test_model_folder)
 
 brine_test(text_faults

@@ -9,6 +9,7 @@
 static struct path folder;
 static size_t expected_count;
 static size_t token_count;
+static bool decodes;
 
 static void make_folder(void)
 {
@@ -24,7 +25,11 @@ static bool load_and_encode(struct error *error)
     struct encoding encoding = {0};
     struct tokenizer *tokenizer = tokenizer_from_folder(folder.text, error);
     bool is_encoded = tokenizer && tokenizer_encode(tokenizer, text, &text, 99, &encoding, error);
-    token_count = encoding.token_count;
+    struct region region = {0};
+    is_encoded = is_encoded && (!decodes || tokenizer_decode(tokenizer, (int32_t[]){2, 3, 0}, 3,
+                                                             true, &region, &text, error));
+    region_release(&region);
+    token_count = is_encoded ? encoding.token_count : 0;
     encoding_release(&encoding);
     tokenizer_destroy(tokenizer);
     return is_encoded;
@@ -52,8 +57,10 @@ Test(faults, wordpiece_from_vocab_txt)
 
 Test(faults, byte_level_bpe)
 {
+    decodes = true;
     update_json(folder, "tokenizer.json",
                 "{'pre_tokenizer': {'type': 'ByteLevel', 'add_prefix_space': false}, "
+                "'decoder': {'type': 'ByteLevel'}, "
                 "'model': {'vocab': {'a': 0, 'b': 1, 'ab': 2}, 'merges': [['a', 'b']]}}");
     update_json(folder, "tokenizer_config.json",
                 "{'added_tokens_decoder': {'3': {'content': 'X'}}}");

@@ -3,6 +3,7 @@
 #include "engine/prep/text/component.h"
 #include "engine/prep/text/unicode/character_classes.h"
 
+#include <stdlib.h>
 #include <sys/param.h>
 
 struct added_token {
@@ -10,6 +11,12 @@ struct added_token {
     bool is_single_word;
     bool strips_left;
     bool strips_right;
+};
+
+struct spelt_token {
+    int32_t id;
+    bool is_special;
+    const char *content;
 };
 
 struct reader {
@@ -79,7 +86,15 @@ static bool read_token(struct reader *reader, struct json_field item)
     }
     bool is_normalised = json_as_flag(normalised, !is_special);
     token.id = choose_id(reader, id, content);
+    struct span stated = content;
     if (!json_is_sound(item) || (is_normalised && !normalise_content(reader, &content))) {
+        return false;
+    }
+    /* The library decodes the normalised form, and knows a special token by the stated one. */
+    const char *kept = region_format(&reader->added->region, error, "%.*s", (int)content.size_bytes,
+                                     content.bytes);
+    if (!kept || !ARRAY_ADD(&reader->added->spellings, error, struct spelt_token, token.id,
+                            is_special && span_equals(stated, content), kept)) {
         return false;
     }
     struct array *entries = is_normalised ? &reader->normalised_entries : &reader->raw_entries;
@@ -87,6 +102,11 @@ static bool read_token(struct reader *reader, struct json_field item)
     return ARRAY_ADD(entries, error, struct trie_entry, content, (int32_t)tokens->count) &&
            ARRAY_ADD(tokens, error, struct added_token, token.id, token.is_single_word,
                      token.strips_left, token.strips_right);
+}
+
+static int compare_ids(const void *left, const void *right)
+{
+    return ((const struct spelt_token *)left)->id - ((const struct spelt_token *)right)->id;
 }
 
 bool added_tokens_read(struct added_tokens *added, struct json_field list,
@@ -100,6 +120,10 @@ bool added_tokens_read(struct added_tokens *added, struct json_field list,
     json_attribute(list, json_is_sound(list) &&
                              trie_build(&added->raw, &reader.raw_entries, error) &&
                              trie_build(&added->normalised, &reader.normalised_entries, error));
+    if (added->spellings.count > 0) {
+        qsort(added->spellings.items, added->spellings.count, sizeof(struct spelt_token),
+              compare_ids);
+    }
     array_release(&reader.raw_entries);
     array_release(&reader.normalised_entries);
     region_release(&reader.region);
@@ -113,6 +137,23 @@ void added_tokens_release(struct added_tokens *added)
     array_release(&added->tokens);
     trie_release(&added->raw);
     trie_release(&added->normalised);
+    array_release(&added->spellings);
+    region_release(&added->region);
+}
+
+bool added_tokens_spell(const struct added_tokens *added, int32_t id, struct span *spelling,
+                        bool *is_special)
+{
+    const struct array *all = &added->spellings;
+    const struct spelt_token *token = all->count == 0
+                                          ? NULL
+                                          : bsearch(&(struct spelt_token){.id = id}, all->items,
+                                                    all->count, sizeof *token, compare_ids);
+    if (token) {
+        *spelling = span_of(token->content);
+        *is_special = token->is_special;
+    }
+    return token != NULL;
 }
 
 static bool stands_alone(struct characters text, struct character_range match)

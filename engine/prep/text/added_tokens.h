@@ -1,6 +1,7 @@
 /* tokenizer.json's "added_tokens": those found in the text whole, before it is split into words. */
 #pragma once
 
+#include "engine/core/region.h"
 #include "engine/prep/text/models/word_model.h"
 #include "engine/prep/text/normaliser.h"
 
@@ -9,6 +10,8 @@ struct added_tokens {
     struct array tokens;
     struct trie raw;        /* looked for before the text is normalised */
     struct trie normalised; /* looked for after the text is normalised */
+    struct array spellings; /* in order of id */
+    struct region region;
 };
 
 /* `list` may be absent. An item with no id takes the vocabulary's, or else the next free one.
@@ -18,6 +21,10 @@ bool added_tokens_read(struct added_tokens *added, struct json_field list,
                        struct error *error);
 
 void added_tokens_release(struct added_tokens *added);
+
+/* False, and nothing is set, unless an added token has this id. */
+bool added_tokens_spell(const struct added_tokens *added, int32_t id, struct span *spelling,
+                        bool *is_special);
 
 /* A callback that returns false ends the search. */
 struct segment_sink {

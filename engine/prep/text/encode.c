@@ -44,6 +44,22 @@ static void truncate_longest_first(struct array *first, struct array *second, si
     longer->count = room - shorter->count;
 }
 
+static bool tokenize_whole(const struct tokenizer *tokenizer, struct side *side,
+                           struct error *error)
+{
+    return side->text.size_bytes == 0 ||
+           tokenize_text(tokenizer, side->text, INT32_MAX, &side->tokens, error);
+}
+
+/* Puts the last of the `whole_count` tokens in place of those that truncation has left. */
+static void keep_end(struct array *tokens, size_t whole_count)
+{
+    struct token *items = tokens->items;
+    if (tokens->count < whole_count) {
+        memmove(items, items + whole_count - tokens->count, tokens->count * sizeof *items);
+    }
+}
+
 static bool lay_out(const struct token_template *layout, const struct array *first,
                     const struct array *second, struct encoding *encoding, struct error *error)
 {
@@ -81,9 +97,9 @@ static void drop_second_end(struct encoding *encoding)
         encoding->token_count >= 2 && end[-1].is_added && end[-1].id == end[-2].id;
 }
 
-bool tokenizer_encode(const struct tokenizer *tokenizer, struct span first,
-                      const struct span *second, int64_t max_token_count, struct encoding *encoding,
-                      struct error *error)
+static bool encode(const struct tokenizer *tokenizer, struct span first, const struct span *second,
+                   int64_t max_token_count, bool keeps_ends, struct encoding *encoding,
+                   struct error *error)
 {
     const struct post_processor *processor = &tokenizer->post_processor;
     const struct token_template *layout = second ? &processor->pair : &processor->single;
@@ -104,10 +120,17 @@ bool tokenizer_encode(const struct tokenizer *tokenizer, struct span first,
     size_t room = (size_t)MIN(max_token_count - added_count, INT32_MAX);
     struct side one = {.text = first};
     struct side other = {.text = second ? *second : (struct span){"", 0}};
-    bool is_encoded = tokenize_sides(tokenizer, &one, &other, room, error);
-    encoding->is_truncated = one.tokens.count + other.tokens.count > room;
+    bool is_encoded = keeps_ends ? tokenize_whole(tokenizer, &one, error) &&
+                                       tokenize_whole(tokenizer, &other, error)
+                                 : tokenize_sides(tokenizer, &one, &other, room, error);
+    const size_t counts[] = {one.tokens.count, other.tokens.count};
+    encoding->is_truncated = counts[0] + counts[1] > room;
     if (encoding->is_truncated) {
         truncate_longest_first(&one.tokens, &other.tokens, room);
+    }
+    if (keeps_ends) {
+        keep_end(&one.tokens, counts[0]);
+        keep_end(&other.tokens, counts[1]);
     }
     is_encoded = is_encoded && lay_out(layout, &one.tokens, &other.tokens, encoding, error);
     if (is_encoded && tokenizer->adds_no_second_end) {
@@ -116,6 +139,20 @@ bool tokenizer_encode(const struct tokenizer *tokenizer, struct span first,
     array_release(&one.tokens);
     array_release(&other.tokens);
     return is_encoded;
+}
+
+bool tokenizer_encode(const struct tokenizer *tokenizer, struct span first,
+                      const struct span *second, int64_t max_token_count, struct encoding *encoding,
+                      struct error *error)
+{
+    return encode(tokenizer, first, second, max_token_count, false, encoding, error);
+}
+
+bool tokenizer_encode_ends(const struct tokenizer *tokenizer, struct span first,
+                           const struct span *second, int64_t max_token_count,
+                           struct encoding *encoding, struct error *error)
+{
+    return encode(tokenizer, first, second, max_token_count, true, encoding, error);
 }
 
 bool encoding_cut(const struct encoding *whole, size_t text, struct token_range kept,

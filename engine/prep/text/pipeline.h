@@ -15,6 +15,8 @@ struct tokenizer {
     struct word_model model;
     struct post_processor post_processor;
     struct tokenizer_traits traits;
+    json_t *decoding; /* tokenizer.json with only its "decoder"; NULL without that file */
+    struct array vocabulary_index;
     /* These two are for SigLIP's class. The pieces are dropped from the start of each word. */
     size_t dropped_piece_count;
     bool adds_no_second_end;

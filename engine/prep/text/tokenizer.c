@@ -10,8 +10,8 @@
 static bool read_components(struct tokenizer *tokenizer, struct json_field document,
                             struct error *error)
 {
-    /* Each call to transformers sets the truncation and the padding anew, and Brine never decodes.
-     */
+    /* Each call to transformers sets the truncation and the padding anew. The decoder is read when
+     * it is used. */
     static const char *const ignored_keys[] = {"version", "truncation", "padding", "decoder"};
     document = JSON_TRACKED(document);
     for (size_t i = 0; i < COUNT_OF(ignored_keys); i++) {
@@ -71,6 +71,16 @@ static bool follow_siglip(struct tokenizer *tokenizer, struct error *error)
     return is_counted;
 }
 
+static bool keep_decoder(struct tokenizer *tokenizer, const json_t *document, struct error *error)
+{
+    tokenizer->decoding = json_pack("{s:O*}", "decoder", json_member(document, "decoder"));
+    /* A vocabulary's ids may leave gaps. */
+    size_t id_count = 2 * tokenizer->model.token_count;
+    return JSON_CHECK(tokenizer->decoding != NULL, error) &&
+           trie_index_values(&tokenizer->model.vocabulary, id_count, &tokenizer->vocabulary_index,
+                             error);
+}
+
 struct tokenizer *tokenizer_create(const struct model_files *files,
                                    const struct sentence_settings *settings, struct error *error)
 {
@@ -80,8 +90,9 @@ struct tokenizer *tokenizer_create(const struct model_files *files,
         (!settings->lowers_case || lower_case_first(read.document, error))) {
         tokenizer = tokenizer_read(read.document_name, read.document, error);
     }
-    if (tokenizer && find_normaliser_step(read.document, SIGLIP_NORMALISER) &&
-        !follow_siglip(tokenizer, error)) {
+    if (tokenizer && ((read.has_saved_steps && !keep_decoder(tokenizer, read.document, error)) ||
+                      (find_normaliser_step(read.document, SIGLIP_NORMALISER) &&
+                       !follow_siglip(tokenizer, error)))) {
         tokenizer_destroy(tokenizer);
         tokenizer = NULL;
     }
@@ -107,6 +118,8 @@ void tokenizer_destroy(struct tokenizer *tokenizer)
     added_tokens_release(&tokenizer->added_tokens);
     pre_tokenizer_release(&tokenizer->pre_tokenizer);
     word_model_release(&tokenizer->model);
+    json_decref(tokenizer->decoding);
+    array_release(&tokenizer->vocabulary_index);
     free(tokenizer);
 }
 

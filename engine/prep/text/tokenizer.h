@@ -80,6 +80,16 @@ bool tokenizer_encode(const struct tokenizer *tokenizer, struct span first,
                       const struct span *second, int64_t max_token_count, struct encoding *encoding,
                       struct error *error);
 
+/* The same, but a text loses its start. So all of it is tokenized, however long it is. */
+bool tokenizer_encode_ends(const struct tokenizer *tokenizer, struct span first,
+                           const struct span *second, int64_t max_token_count,
+                           struct encoding *encoding, struct error *error);
+
+/* Gives the text of some tokens, in `region`, as the library's Tokenizer.decode() does. */
+bool tokenizer_decode(const struct tokenizer *tokenizer, const int32_t *ids, size_t id_count,
+                      bool skips_special, struct region *region, struct span *text,
+                      struct error *error);
+
 /* Copies `whole`, but keeps only some tokens of its text 0 or 1. `kept` counts from that text's
  * start. */
 bool encoding_cut(const struct encoding *whole, size_t text, struct token_range kept,

@@ -4,11 +4,6 @@
 #include <string.h>
 #include <sys/param.h>
 
-/* This limit bounds the work at each character of a text. */
-enum {
-    MAX_KEY_BYTES = 2048
-};
-
 /* Nodes lie in breadth-first order, so a node's children end where the next node's begin. */
 struct trie_node {
     int32_t code;
@@ -78,9 +73,9 @@ bool trie_build(struct trie *trie, struct array *entries, struct error *error)
     for (size_t i = 0; i < entries->count; i++) {
         trie->longest_key_bytes = MAX(trie->longest_key_bytes, items[i].key.size_bytes);
     }
-    if (trie->longest_key_bytes > MAX_KEY_BYTES) {
+    if (trie->longest_key_bytes > MAX_TRIE_KEY_BYTES) {
         return FAIL(error, ERROR_UNSUPPORTED_OPERATION,
-                    "a token of more than %d bytes is not supported", MAX_KEY_BYTES);
+                    "a token of more than %d bytes is not supported", MAX_TRIE_KEY_BYTES);
     }
     if (entries->count > 0) {
         qsort(items, entries->count, sizeof *items, compare_entries);
@@ -165,4 +160,46 @@ int32_t trie_longest(const struct trie *trie, int32_t node, struct characters ch
         }
     }
     return longest;
+}
+
+bool trie_index_values(const struct trie *trie, size_t count, struct array *index,
+                       struct error *error)
+{
+    const struct trie_node *nodes = trie->nodes.items;
+    if (!array_reserve(index, count, sizeof(int32_t), error)) {
+        return false;
+    }
+    index->count = count;
+    int32_t *places = memset(index->items, TRIE_ROOT, count * sizeof *places);
+    for (size_t i = 0; i < trie->nodes.count; i++) {
+        if (nodes[i].value != NOT_IN_TRIE && (size_t)nodes[i].value < count) {
+            places[nodes[i].value] = (int32_t)i;
+        }
+    }
+    return true;
+}
+
+/* It is the last node whose children begin no later than this one. */
+static int32_t parent_of(const struct trie_node *nodes, int32_t node)
+{
+    int32_t low = TRIE_ROOT;
+    for (int32_t high = node; high - low > 1;) {
+        int32_t middle = low + (high - low) / 2;
+        *(nodes[middle].first_child <= node ? &low : &high) = middle;
+    }
+    return low;
+}
+
+struct span trie_key_of(const struct trie *trie, const struct array *index, int32_t value,
+                        char room[MAX_TRIE_KEY_BYTES])
+{
+    const struct trie_node *nodes = trie->nodes.items;
+    char *start = room + MAX_TRIE_KEY_BYTES;
+    int32_t node = (size_t)value < index->count ? ((int32_t *)index->items)[value] : TRIE_ROOT;
+    for (; node != TRIE_ROOT; node = parent_of(nodes, node)) {
+        char bytes[UTF8_MAX_BYTES];
+        size_t size_bytes = utf8_encode(nodes[node].code, bytes);
+        start = memcpy(start - size_bytes, bytes, size_bytes);
+    }
+    return span_between(start, room + MAX_TRIE_KEY_BYTES);
 }

@@ -5,7 +5,8 @@
 
 enum {
     TRIE_ROOT = 0,
-    NOT_IN_TRIE = -1
+    NOT_IN_TRIE = -1,
+    MAX_TRIE_KEY_BYTES = 2048, /* this bounds the work at each character of a text */
 };
 
 struct trie_entry {
@@ -36,3 +37,11 @@ int32_t trie_find(const struct trie *trie, struct characters characters);
  * `start`, or NOT_IN_TRIE. */
 int32_t trie_longest(const struct trie *trie, int32_t node, struct characters characters,
                      size_t start, size_t *end);
+
+/* Fills `index`, which starts zeroed, so that trie_key_of() finds the values below `count`. */
+bool trie_index_values(const struct trie *trie, size_t count, struct array *index,
+                       struct error *error);
+
+/* The key with this value, in `room`. Empty if there is none. */
+struct span trie_key_of(const struct trie *trie, const struct array *index, int32_t value,
+                        char room[MAX_TRIE_KEY_BYTES]);

@@ -12,7 +12,7 @@ import torch
 from generate import HERE, MODELS, TEXTS, Case
 from sentence_transformers import CrossEncoder, SentenceTransformer
 from tokenizers import Tokenizer
-from transformers import AutoModelForSequenceClassification, AutoTokenizer
+from transformers import AutoModelForMaskedLM, AutoModelForSequenceClassification, AutoTokenizer
 
 
 def case(name: str, path: str, request: Case, reply: Any) -> Case:
@@ -30,7 +30,11 @@ def embeddings() -> list[Case]:
     cosines = encoder.similarity(pooled[:1], pooled)[0].tolist()
     sentences = {"source_sentence": TEXTS[0], "sentences": TEXTS}
     raw = {"inputs": TEXTS, "normalize": False}
+    pooler.tokenizer.truncation_side = "left"
+    ends = pooler.encode(TEXTS, normalize_embeddings=True).tolist()
+    assert ends != unit
     return [
+        case("ends", "/embed", {"inputs": TEXTS, "truncation_direction": "Left"}, ends),
         case("unit", "/embed", {"inputs": TEXTS}, unit),
         case("one", "/embed", {"inputs": TEXTS[0], "parameters": {}}, unit[:1]),
         case("ids", "/embed", {"inputs": ids}, unit[:1]),
@@ -43,8 +47,8 @@ def embeddings() -> list[Case]:
     ]
 
 
-def classify(name: str, texts: list[str], is_raw: bool = False) -> list[Case]:
-    tokenizer = AutoTokenizer.from_pretrained(MODELS / name)
+def classify(name: str, texts: list[str], is_raw: bool = False, side: str = "right") -> list[Case]:
+    tokenizer = AutoTokenizer.from_pretrained(MODELS / name, truncation_side=side)
     model = AutoModelForSequenceClassification.from_pretrained(MODELS / name)
     scores = model(**tokenizer(*texts, truncation=True, return_tensors="pt")).logits[0]
     if not is_raw:
@@ -64,7 +68,20 @@ def classes() -> list[Case]:
             case(f"{name}_pair", "/", request | {"inputs": TEXTS[:2]}, classify(name, TEXTS[:2])),
             case(f"{name}_batch", "/predict", raw, [classify(name, item, True) for item in batch]),
         ]
-    return cases
+    long = "I loved it, " + TEXTS[1] + TEXTS[2]
+    batch = [[long], [long, "it"], [TEXTS[0], long], [long, TEXTS[1]], [TEXTS[1], long]]
+    left = {"model": "moods", "inputs": batch, "truncation_direction": "Left"}
+    ends = [classify("moods", item, side="left") for item in batch]
+    return [*cases, case("moods_ends", "/predict", left, ends)]
+
+
+def bare_splade() -> Case:
+    """It has no path, as only --pooling splade gives it."""
+    folder = HERE.parent / "answers/models/splade"
+    inputs = AutoTokenizer.from_pretrained(folder)(TEXTS[0], return_tensors="pt")
+    logits = AutoModelForMaskedLM.from_pretrained(folder)(**inputs).logits[0]
+    values = enumerate(logits.relu().log1p().amax(0).tolist())
+    return {"name": "bare_splade", "reply": [[{"index": i, "value": x} for i, x in values if x]]}
 
 
 def tokens() -> list[Case]:
@@ -88,7 +105,11 @@ def tokens() -> list[Case]:
 
     request: Case = {"model": "moods", "inputs": texts}
     bare = request | {"inputs": texts[2], "add_special_tokens": False}
+    ids = [encoding.ids for encoding in tokenizer.encode_batch(texts)]
+    kept = {"model": "moods", "ids": ids[2], "skip_special_tokens": False}
     return [
+        case("texts", "/decode", {"model": "moods", "ids": ids}, tokenizer.decode_batch(ids)),
+        case("whole_text", "/decode", kept, [tokenizer.decode(ids[2], False)]),
         case("tokens", "/tokenize", request, [describe(text, True) for text in texts]),
         case("bare_tokens", "/tokenize", bare, [describe(texts[2], False)]),
     ]
@@ -122,7 +143,7 @@ def rankings() -> list[Case]:
 
 def main() -> None:
     with torch.no_grad():
-        cases = [*embeddings(), *classes(), *tokens(), *rankings()]
+        cases = [*embeddings(), *classes(), *tokens(), *rankings(), bare_splade()]
     lines = [json.dumps(item, ensure_ascii=False) for item in cases]
     (HERE / "peer_cases.json").write_text("[\n" + ",\n".join(lines) + "\n]\n", encoding="utf-8")
 

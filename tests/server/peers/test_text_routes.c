@@ -17,6 +17,9 @@ Test(text_routes, each_answers_as_the_libraries_do)
           TASK_MODEL("ranker"));
     for (size_t i = 0; i < json_array_size(peer_cases()); i++) {
         const json_t *recorded = json_array_get(peer_cases(), i);
+        if (!json_object_get(recorded, "path")) {
+            continue;
+        }
         struct request request = task_request_of(recorded);
         request.headers[1] = "X-Request-Id: asked";
         expect_recorded_reply(fetch(request), recorded);
@@ -63,6 +66,9 @@ Test(text_routes, a_wrong_request_is_told_its_fault)
         {"/tokenize", "{\"inputs\": \"a\"}", .words = "one of: embedder, ranker"},
         {"/tokenize", "{\"model\": \"ranker\", \"inputs\": [\"a\", null]}",
          .words = "item 1 must be a string"},
+        {"/decode", "{\"model\": \"ranker\", \"ids\": []}", .words = "one or more token ids"},
+        {"/decode", "{\"model\": \"ranker\", \"ids\": [[1], 2]}", .words = "item 1"},
+        {"/decode", "{\"model\": \"ranker\", \"ids\": [1, -2]}", .words = "item 1"},
         {"/", "{\"inputs\": \"a\"}", .words = "one of: embedder, ranker"},
         {"/v1/rerank", "{\"query\": \"a\", \"texts\": [\"b\"]}", .words = "documents"},
         {"/v1/rerank", "{\"query\": \"a\", \"documents\": [{\"title\": \"b\"}]}",

@@ -186,8 +186,8 @@ Test(rerank, limits_are_kept)
                                         "truncate", false)),
                  413, "too_large", "text 1: with the query it has over 16 tokens");
     expect_error(post(RERANK, json_pack("{ss, s[s], ss}", "query", "it", "texts", "a",
-                                        "truncation_direction", "Left")),
-                 422, "unsupported_operation", "truncation_direction");
+                                        "truncation_direction", "Middle")),
+                 400, "invalid_argument", "Left or Right");
     char query[8192] = "";
     memset(query, 'a', sizeof query - 1);
     expect_error(post(RERANK, json_pack("{ss, so}", "query", query, "texts", repeated_texts(2048))),
@@ -218,8 +218,8 @@ Test(similarity, each_parameter_is_honoured_or_refused)
         FETCH(.path = "/similarity", COMPARE_WITH(", \"parameters\": {\"truncate\": false}")), 413,
         "too_large", "sentence 1: it has over 12 tokens");
     expect_error(FETCH(.path = "/similarity",
-                       COMPARE_WITH(", \"parameters\": {\"truncation_direction\": \"Left\"}")),
-                 422, "unsupported_operation", "truncation_direction");
+                       COMPARE_WITH(", \"parameters\": {\"truncation_direction\": \"Both\"}")),
+                 400, "invalid_argument", "Left or Right");
 
     const struct response *response = FETCH(.path = "/similarity", COMPARE_WITH(""));
     cr_assert_eq(json_array_size(response->json), 2, "%s", response->body);
