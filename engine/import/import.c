@@ -18,6 +18,7 @@
 #include "engine/import/settings/labels.h"
 #include "engine/import/signature.h"
 #include "engine/import/torchscript/torchscript.h"
+#include "engine/import/torchserve/torchserve.h"
 #include "engine/import/tower_definitions.h"
 #include "engine/import/triton/declared_shapes.h"
 
@@ -259,6 +260,7 @@ struct model_definition *import_model(const struct model_files *files, struct er
     json_decref(importer.config);
     region_release(&importer.scratch);
     if (has_failed(&importer)) {
+        torchserve_explain_refusal(files, error);
         advise_on_claimed_files(files, error);
         advise(files, error);
         model_definition_destroy(definition);

@@ -5,6 +5,7 @@
 #include "tests/server/harness/client.h"
 #include "tests/serving/rig.h"
 #include "tests/support/compare.h"
+#include "tests/support/zip_edit.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -59,6 +60,21 @@ static void lay_out_for_triton(void)
         "output { name: 'output' data_type: TYPE_FP32 dims: 10 label_filename: 'labels.txt' }\n"
         "version_policy { all {} }\n"
         "instance_group { count: 2 }\n");
+}
+
+static void pack_for_torchserve(void)
+{
+    cr_assert_eq(remove(scratch_path("models/m/labels.txt").text), 0);
+    write_text(scratch_path("models/m/index_to_name.json").text,
+               "{\"object_type_names\": [\"a\", \"b\", \"c\", \"d\", \"e\", \"f\", \"g\", \"h\", "
+               "\"i\", \"j\"]}");
+    write_text(scratch_path("models/m/config.yaml").text, "batchSize: 7\nminWorkers: 1\n");
+    write_text(scratch_path("models/m/own.py").text, "import torch\n");
+    pack_archive(scratch_path("models/m"),
+                 (const char *const[]){"model.pt", "brine.json", "index_to_name.json",
+                                       "config.yaml", "own.py", NULL},
+                 "'modelName': 'm', 'modelVersion': '1', 'serializedFile': 'model.pt', "
+                 "'handler': 'own.py', 'configFile': 'config.yaml'");
 }
 
 static json_t *describe_input(const char *name, const struct tensor *tensor)
@@ -125,6 +141,8 @@ const struct subject *subject_put(const char *name)
         deflate_entries(scratch_path("models/m/model.pt"));
     } else if (strcmp(name, TRITON_DIGITS) == 0) {
         lay_out_for_triton();
+    } else if (strcmp(name, PACKED_DIGITS) == 0) {
+        pack_for_torchserve();
     }
     json_object_set_new(request, "id", json_string(SUBJECT_REQUEST_ID));
     current.request = json_dumps(request, 0);

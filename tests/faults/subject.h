@@ -11,6 +11,7 @@
 /* Besides the fixtures. */
 #define DIGITS "digits"
 #define DEFLATED_DIGITS "digits_deflated"
+#define PACKED_DIGITS "digits_for_torchserve"
 #define TRITON_DIGITS "digits_for_triton"
 
 enum {

@@ -166,6 +166,7 @@ Test(engine, reload_a_run_of_adapters) { sweep_reload("lora_patterns", false); }
 Test(engine, reload_shards) { sweep_reload("bert_sharded", false); }
 Test(engine, reload_a_deflated_archive) { sweep_reload(DEFLATED_DIGITS, false); }
 Test(engine, reload_a_triton_model) { sweep_reload(TRITON_DIGITS, false); }
+Test(engine, reload_a_torchserve_archive) { sweep_reload(PACKED_DIGITS, false); }
 Test(engine, reload_with_no_memory_left) { sweep_reload(DIGITS, true); }
 /* clang-format on */
 

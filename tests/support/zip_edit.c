@@ -95,3 +95,27 @@ struct path edit_zip(struct zip_edit edit)
     cr_assert_eq(zip_close(zip), 0);
     return path;
 }
+
+void pack_archive(struct path folder, const char *const *names, const char *members)
+{
+    char manifest[1024];
+    snprintf(manifest, sizeof manifest, "{'model': {%s}}", members);
+    for (char *quote = manifest; (quote = strchr(quote, '\''));) {
+        *quote = '"';
+    }
+    char path[2 * PATH_MAX];
+    snprintf(path, sizeof path, "%s/model.mar", folder.text);
+    zip_t *zip = zip_open(path, ZIP_CREATE | ZIP_EXCL, NULL);
+    cr_assert_not_null(zip);
+    zip_source_t *source = zip_source_buffer(zip, manifest, strlen(manifest), 0);
+    cr_assert_geq(zip_file_add(zip, "MAR-INF/MANIFEST.json", source, 0), 0);
+    for (; *names; names++) {
+        snprintf(path, sizeof path, "%s/%s", folder.text, *names);
+        size_t size_bytes;
+        char *content = read_file(path, &size_bytes);
+        source = zip_source_buffer(zip, content, size_bytes, true);
+        cr_assert_geq(zip_file_add(zip, *names, source, 0), 0);
+        cr_assert_eq(remove(path), 0);
+    }
+    cr_assert_eq(zip_close(zip), 0);
+}

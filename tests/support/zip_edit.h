@@ -1,4 +1,5 @@
-/* Changed copies of zip archives. Each function fails the test instead of returning an error. */
+/* New zip archives, and changed copies. Each function fails the test instead of returning an error.
+ */
 #pragma once
 
 #include "tests/support/files.h"
@@ -17,3 +18,7 @@ struct zip_edit {
 /* Writes a scratch file named model.pt2, and returns its path. */
 #define EDIT_ZIP(path, ...) edit_zip((struct zip_edit){__VA_ARGS__, .source = (path)})
 struct path edit_zip(struct zip_edit edit);
+
+/* Moves these files of a folder, whose names end with NULL, into model.mar there. Its manifest's
+ * "model" has these members, with ' for ". */
+void pack_archive(struct path folder, const char *const *names, const char *members);

@@ -8,6 +8,7 @@
 
 #include <errno.h>
 #include <limits.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -19,7 +20,7 @@
 #define ARCHIVE_ENDING ".mar/"
 
 enum {
-    MAX_PACKED_FILE_COUNT = 10000, /* each look at a path reads the whole directory */
+    MAX_PACKED_FILE_COUNT = 10000, /* opening each file reads the whole directory */
     COPY_BYTES = 64 * 1024,
 };
 
@@ -77,24 +78,66 @@ static const char *name_within(const char *name, const char *folder)
     return strncmp(name, folder, length) == 0 && name[length] == '/' ? name + length + 1 : NULL;
 }
 
+/* The names in the archive that was looked into last, as a load asks for dozens of side files. */
+static struct {
+    pthread_mutex_t lock;
+    struct stat status;
+    struct region region;
+    const char **names; /* NULL if there is no such archive */
+    uint64_t count;
+} listing = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+static bool is_listed(const struct stat *status)
+{
+    const struct stat *known = &listing.status;
+    return listing.names && known->st_dev == status->st_dev && known->st_ino == status->st_ino &&
+           known->st_size == status->st_size && known->st_ctim.tv_sec == status->st_ctim.tv_sec &&
+           known->st_ctim.tv_nsec == status->st_ctim.tv_nsec;
+}
+
+static bool list_names(const char *path, const struct stat *status, struct error *error)
+{
+    region_release(&listing.region);
+    listing.names = NULL;
+    struct archive archive;
+    if (!open_archive(path, &archive, error)) {
+        return false;
+    }
+    const char **names = REGION_NEW(&listing.region, const char *, archive.entry_count + 1, error);
+    for (uint64_t i = 0; names && i < archive.entry_count; i++) {
+        names[i] = region_format(&listing.region, error, "%s", archive_entry_name(&archive, i));
+        names = names[i] ? names : NULL;
+    }
+    listing.status = *status;
+    listing.names = names;
+    listing.count = archive.entry_count;
+    archive_close(&archive);
+    return names != NULL;
+}
+
 enum packed_kind packed_path_kind(const char *path)
 {
-    struct archive archive;
-    struct error raised_again_by_opening;
-    const char *inner = open_archive(path, &archive, &raised_again_by_opening);
-    if (!inner) {
+    char archive_path[PATH_MAX];
+    const char *inner = split(path, archive_path);
+    struct stat status;
+    if (!inner || stat(archive_path, &status) != 0) {
         return PACKED_FILE;
     }
-    enum packed_kind kind = PACKED_NOTHING;
-    for (uint64_t i = 0; kind == PACKED_NOTHING && i < archive.entry_count; i++) {
-        const char *name = archive_entry_name(&archive, i);
+    pthread_mutex_lock(&listing.lock);
+    struct error cause;
+    /* Opening the file reports a lasting failure. It would not meet a passing lack of memory. */
+    bool is_known = is_listed(&status) || list_names(path, &status, &cause) ||
+                    (cause.code == ERROR_ALLOCATION_FAILED && list_names(path, &status, &cause));
+    enum packed_kind kind = is_known ? PACKED_NOTHING : PACKED_FILE;
+    for (uint64_t i = 0; kind == PACKED_NOTHING && i < listing.count; i++) {
+        const char *name = listing.names[i];
         if (*name && strcmp(name, inner) == 0 && !ends_with(name, "/")) {
             kind = PACKED_FILE;
         } else if (name_within(name, inner)) {
             kind = PACKED_FOLDER;
         }
     }
-    archive_close(&archive);
+    pthread_mutex_unlock(&listing.lock);
     return kind;
 }
 
@@ -193,8 +236,8 @@ bool packed_path_list(const char *path, struct packed_name **names, size_t *coun
     }
     *count = 0;
     *names = REGION_NEW(region, struct packed_name, archive.entry_count, error);
-    bool is_listed = *names && collect_names(&archive, inner, *names, count, region, error);
+    bool has_names = *names && collect_names(&archive, inner, *names, count, region, error);
     archive_close(&archive);
-    *count = is_listed ? drop_repeats(*names, *count) : 0;
-    return is_listed;
+    *count = has_names ? drop_repeats(*names, *count) : 0;
+    return has_names;
 }

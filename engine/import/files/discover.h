@@ -10,6 +10,14 @@ struct hub_origin {
     const char *weights_file; /* or NULL. Other programs may have put more weights there */
 };
 
+/* What another server's command line says of a model. Zeroed under Brine's own. */
+struct peer_terms {
+    bool waits_for_request; /* it is not loaded at start */
+    int default_rank;       /* of a model's archives, the one with the highest is the default */
+    bool is_pooled_as_in_tei;
+    const char *pooling; /* text-embeddings-inference's --pooling, or NULL */
+};
+
 struct model_location {
     const char *name;
     const char *version; /* its folder's or its manifest's; or else "1" */
@@ -26,6 +34,7 @@ struct model_location {
     uint64_t settings_hash; /* of the brine.json beside the version folders, but for its routing */
 
     bool is_archive; /* `path` is a .mar file. Those of one name are the versions of a model */
+    struct peer_terms terms;
 };
 
 struct model_locations {

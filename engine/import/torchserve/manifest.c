@@ -31,21 +31,28 @@ static bool read_file_name(const json_t *model, const char *key, const char **na
                  "MANIFEST.json: %s must name a file at the top of the archive, not a path", key));
 }
 
-/* torch-model-archiver's rule for names, which keeps one fit for a URL. */
+bool manifest_check_name(const char *subject, const char *name, size_t most_bytes,
+                         struct error *error)
+{
+    bool is_fit = isalnum((unsigned char)name[0]) && strlen(name) <= most_bytes;
+    for (; is_fit && *name; name++) {
+        is_fit = isalnum((unsigned char)*name) || strchr("_-.", *name);
+    }
+    return is_fit || FAIL(error, ERROR_INVALID_ARGUMENT,
+                          "%s must be at most %zu letters, digits, '_', '-' and '.', "
+                          "and begin with a letter or a digit",
+                          subject, most_bytes);
+}
+
 static bool read_word(const json_t *model, const char *key, size_t most_bytes, const char **word,
                       struct region *region, struct error *error)
 {
     if (!read_text(model, key, word, region, error)) {
         return false;
     }
-    for (size_t i = 0; *word && (*word)[i]; i++) {
-        char letter = (*word)[i];
-        if (i == most_bytes || !(isalnum((unsigned char)letter) || (i && strchr("_-.", letter)))) {
-            return FAIL(error, ERROR_INVALID_ARGUMENT,
-                        "MANIFEST.json: %s must be at most %zu letters, digits, '_', '-' and '.', "
-                        "and begin with a letter or a digit",
-                        key, most_bytes);
-        }
+    if (*word && !manifest_check_name(key, *word, most_bytes, error)) {
+        error_add_context(error, "MANIFEST.json");
+        return false;
     }
     return true;
 }

@@ -21,6 +21,10 @@ struct manifest {
 bool manifest_read(struct manifest *manifest, const char *path, struct region *region,
                    struct error *error);
 
+/* torch-model-archiver's rule for names, which keeps one fit for a URL. */
+bool manifest_check_name(const char *subject, const char *name, size_t most_bytes,
+                         struct error *error);
+
 /* True for a zip archive that is named as one. A .mar that is something else, such as a failed
  * download, is left to the reader of checkpoints, which says what it is. */
 bool is_torchserve_archive(const char *path);

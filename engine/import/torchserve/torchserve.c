@@ -1,6 +1,7 @@
 #include "engine/import/torchserve/torchserve.h"
 
 #include "engine/core/text/patterns.h"
+#include "engine/import/files/folder.h"
 #include "engine/import/files/handler_files.h"
 #include "engine/import/files/neighbours.h"
 #include "engine/import/files/side_file.h"
@@ -13,6 +14,12 @@
 enum {
     CROPPED_SIDE = 224 /* by both image handlers */
 };
+
+#define DETECTORS_REFUSAL                                                                          \
+    "its handler is object_detector, which is for torchvision's detectors. The boxes that those "  \
+    "keep, "                                                                                       \
+    "and so their shapes, depend on the picture, and Brine plans every shape before a run: serve " \
+    "DETR or RT-DETR instead"
 
 /* TorchServe imports a module of the archive before one of its own with that name. */
 static bool read_handler(struct model_files *files, struct torchserve_model *model,
@@ -49,11 +56,15 @@ static bool describe_script_usage(struct model_files *files, struct error *error
     const char *folder =
         files->prefixes.archive ? files->prefixes.archive : files->prefixes.general;
     const char *path = region_format(&files->region, error, "%s%s", folder, file.text);
-    files->script_usage.calls_eval =
-        path && (side_file_mentions(path, STRINGS(".eval()", ").initialize(")) ||
-                 (side_file_mentions(path, STRINGS("ts.torch_handler")) &&
-                  !side_file_mentions(path, STRINGS("def initialize"))));
-    return path != NULL;
+    struct span source = SPAN("");
+    if (!path || (is_file(path) && !side_file_read_bytes(path, &files->region, &source, error))) {
+        return false;
+    }
+    files->script_usage.calls_eval = span_contains(source, SPAN(".eval()")) ||
+                                     span_contains(source, SPAN(").initialize(")) ||
+                                     (span_contains(source, SPAN("ts.torch_handler")) &&
+                                      !span_contains(source, SPAN("def initialize")));
+    return true;
 }
 
 /* `path` is NULL if `name` is, or if brine.json has it ignored. */
@@ -188,6 +199,12 @@ static void check_class(struct importer *importer, const char *name)
     add_note(importer, "%.100s is not run: its class is taken to be %s", name, architecture);
 }
 
+static bool has_detectors_handler(const struct torchserve_model *model)
+{
+    const char *name = model->manifest.handler;
+    return name && !model->has_own_handler && strcmp(name, "object_detector") == 0;
+}
+
 static void check_handler(struct importer *importer, const struct torchserve_model *model)
 {
     struct model_definition *definition = importer->definition;
@@ -198,16 +215,33 @@ static void check_handler(struct importer *importer, const struct torchserve_mod
         handler_refuse(importer, name);
     } else if (model->handler == HANDLER_OTHER && !model_files_ignore(importer->files, name)) {
         definition->handler_refusal =
-            keep_text(importer,
-                      "its handler is %.100s, and of TorchServe's handlers Brine has only "
-                      "image_classifier and image_segmenter",
-                      name);
+            has_detectors_handler(model)
+                ? DETECTORS_REFUSAL
+                : keep_text(importer,
+                            "its handler is %.100s, and of TorchServe's handlers Brine has only "
+                            "image_classifier and image_segmenter",
+                            name);
     } else if (model->handler != HANDLER_OTHER &&
                (definition->kind.takes != TAKES_IMAGE || definition->kind.gives != output)) {
         definition->handler_refusal = keep_text(
             importer, "its handler, %s, needs a model that takes an image and gives %s", name,
             output == GIVES_LABELS ? "a score for each class" : "class scores for each pixel");
     }
+}
+
+void torchserve_explain_refusal(const struct model_files *files, struct error *error)
+{
+    const struct torchserve_model *model = files->torchserve;
+    if (!model || !has_detectors_handler(model) || error->code != ERROR_UNSUPPORTED_OPERATION) {
+        return;
+    }
+    struct error cause = *error;
+    struct span rest = span_of(cause.message);
+    struct span fact = rest; /* without the advice that follows it */
+    span_split(&rest, SPAN(". "), &fact);
+    RAISE(error, ERROR_UNSUPPORTED_OPERATION, DETECTORS_REFUSAL ". What stopped the load: %.*s",
+          (int)fact.size_bytes, fact.bytes);
+    error->remedy.kind = REMEDY_NONE;
 }
 
 void torchserve_check_code(struct importer *importer)

@@ -35,3 +35,6 @@ void torchserve_adopt_batching(struct importer *importer);
 
 /* Accounts for the Python that TorchServe would run. Call it once the model's kind is known. */
 void torchserve_check_code(struct importer *importer);
+
+/* If the handler shows that no remedy would help the model, `error` says so instead. */
+void torchserve_explain_refusal(const struct model_files *files, struct error *error);

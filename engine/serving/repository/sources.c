@@ -22,12 +22,15 @@ bool source_discover(const struct source *source, struct model_locations *locati
         if (!REGION_GROW(&locations->region, locations->items, locations->count, error)) {
             return false;
         }
-        locations->items[locations->count++] =
-            (struct model_location){source->name, "1", source->path, .origin = source->origin};
+        locations->items[locations->count++] = (struct model_location){
+            source->name, "1", source->path, .origin = source->origin, .terms = source->terms};
         return true;
     }
     if (!discover_models(source->path, locations, error)) {
         return false;
+    }
+    for (size_t i = first; i < locations->count; i++) {
+        locations->items[i].terms = source->terms;
     }
     for (size_t i = first; source->name && i < locations->count; i++) {
         if (i + 1 < locations->count &&
@@ -82,6 +85,40 @@ static bool add_version(struct scan *scan, const struct model_location *location
     return !needs_models;
 }
 
+static bool stands_for(const struct model_location *listed, const struct model_location *other)
+{
+    return strcmp(listed->name, other->name) == 0 && !is_next_version(listed, other) &&
+           !is_next_version(other, listed);
+}
+
+/* A store whose models wait for a request also holds those that were listed to load at start. */
+static void drop_listed(struct model_locations *locations, size_t first)
+{
+    struct model_location *items = locations->items;
+    size_t count = first;
+    for (size_t i = first; i < locations->count; i++) {
+        bool is_listed = false;
+        for (size_t k = 0; k < first && items[i].terms.waits_for_request; k++) {
+            is_listed |= !items[k].terms.waits_for_request && stands_for(&items[k], &items[i]);
+        }
+        items[count] = items[i];
+        count += !is_listed;
+    }
+    locations->count = count;
+}
+
+static void follow_ranks(struct scan *scan, const struct found_model *model)
+{
+    const struct model_location *best = model->versions;
+    for (size_t i = 1; i < model->version_count; i++) {
+        const struct model_location *other = &model->versions[i];
+        best = other->terms.default_rank >= best->terms.default_rank ? other : best;
+    }
+    if (best->is_archive && best->terms.default_rank > 0) {
+        scan_pin_version(scan, model, best->version);
+    }
+}
+
 void sources_scan(const struct source *sources, size_t source_count, bool needs_models,
                   struct scan *scan)
 {
@@ -89,6 +126,7 @@ void sources_scan(const struct source *sources, size_t source_count, bool needs_
     for (size_t i = 0; i < source_count; i++) {
         size_t first = scan->locations.count;
         if (source_discover(&sources[i], &scan->locations, &error)) {
+            drop_listed(&scan->locations, first);
             continue;
         }
         scan->locations.count = first;
@@ -110,6 +148,18 @@ void sources_scan(const struct source *sources, size_t source_count, bool needs_
             return;
         }
     }
+    for (size_t i = 0; i < scan->model_count; i++) {
+        follow_ranks(scan, &scan->models[i]);
+    }
+}
+
+bool found_model_waits(const struct found_model *model)
+{
+    bool waits = true;
+    for (size_t i = 0; i < model->version_count; i++) {
+        waits &= model->versions[i].terms.waits_for_request;
+    }
+    return waits;
 }
 
 const struct found_model *scan_find(const struct scan *scan, const char *name)
@@ -221,7 +271,7 @@ static bool add_files(const char *path, const char *version, int depth_left, uin
 
 /* A bare model file's side files lie in its folder. Other files there, such as logs, do not count.
  */
-static bool add_side_files(const char *path, uint64_t *fingerprint)
+static bool add_side_files(const char *path, uint64_t *fingerprint, struct error *error)
 {
     static const char *const side_files[] = {"brine.json",
                                              "*config.json",
@@ -239,10 +289,9 @@ static bool add_side_files(const char *path, uint64_t *fingerprint)
     const char *name = last_component(path);
     size_t length = stem_length(name);
     struct region region = {0};
-    struct error error;
     struct folder folder;
-    const char *prefix = region_format(&region, &error, "%.*s", (int)(name - path), path);
-    bool had_memory = prefix && folder_read_if_able(&folder, prefix, &region, &error);
+    const char *prefix = region_format(&region, error, "%.*s", (int)(name - path), path);
+    bool had_memory = prefix && folder_read_if_able(&folder, prefix, &region, error);
     for (size_t i = 0; had_memory && i < folder.other_count; i++) {
         const char *other = folder.others[i];
         bool is_own = strncmp(other, name, length) == 0 && other[length] == '.';
@@ -272,12 +321,11 @@ bool location_fingerprint(const struct model_location *location, uint64_t *finge
     };
     const char *path = location->path;
     const char *version = location->has_version_folder ? location->version : NULL;
-    if (!add_files(path, version, MODULE_FILE_DEPTH, fingerprint) ||
-        (is_file(path) && !add_side_files(path, fingerprint))) {
+    if (!add_files(path, version, MODULE_FILE_DEPTH, fingerprint)) {
         RAISE(error, ERROR_ALLOCATION_FAILED,
               "cannot allocate memory on cpu:0 to list the files of %s", last_component(path));
         error->device = (struct device_id){DEVICE_CPU, 0};
         return false;
     }
-    return true;
+    return !is_file(path) || add_side_files(path, fingerprint, error);
 }

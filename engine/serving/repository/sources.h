@@ -8,6 +8,7 @@ struct source {
     const char *path;
     struct hub_origin origin; /* such a source has a name */
     const char *full_name;    /* ORG/NAME, if `name` is only the end of that; or NULL */
+    struct peer_terms terms;
 };
 
 /* As discover_models(), with the source's name. */
@@ -35,6 +36,9 @@ void sources_scan(const struct source *sources, size_t source_count, bool needs_
                   struct scan *scan);
 
 const struct found_model *scan_find(const struct scan *scan, const char *name);
+
+/* True if none of its versions is to be loaded before a client asks. */
+bool found_model_waits(const struct found_model *model);
 
 void scan_release(struct scan *scan);
 

@@ -3,6 +3,7 @@
 #include "tests/import/model_folder.h"
 #include "tests/server/harness/program.h"
 #include "tests/server/harness/tasks.h"
+#include "tests/support/zip_edit.h"
 
 #include <criterion/criterion.h>
 #include <signal.h>
@@ -121,6 +122,21 @@ Test(archives, an_archive_may_be_a_folders_weights_or_be_unzipped)
     server_stop();
 }
 
+Test(archives, an_export_in_an_archive_answers_as_it_does_outside)
+{
+    const char *body = "{\"inputs\": {\"x\": [[1, 2, 3]], \"y\": [[4, 5, 7]]}}";
+    struct path folder = copy_fixture("exported_fixed");
+    pack_archive(folder, ARGUMENTS("model.pt2"),
+                 "'modelName': 'packed', 'modelVersion': '1.0', 'serializedFile': 'model.pt2'");
+    SERVE(path_in(folder, "model.mar").text, fixture_path("exported_fixed").text);
+    const struct response *response = FETCH(.path = "/v1/models/exported_fixed:predict", body);
+    cr_assert_eq(response->status, 200, "%s", response->body);
+    json_t *expected = json_incref(response->json);
+    expect_close_json(FETCH(.path = "/v1/models/packed:predict", body)->json, expected);
+    json_decref(expected);
+    server_stop();
+}
+
 static void expect_batching(struct path path, int64_t size, int64_t delay_us)
 {
     struct model_definition *definition = must_import(path);
@@ -177,6 +193,16 @@ Test(archives, a_class_may_replace_only_layers_that_its_weights_describe)
     model_definition_destroy(must_import(
         altered("net.py", "self.conv1 = nn.Conv2d(1, 4, (7, 7), stride=(2, 2), padding=(3, 3))\n"
                           "self.fc = nn.Linear(8, 7)")));
+}
+
+Test(archives, a_detector_is_told_why_nothing_would_help)
+{
+    struct path folder = scratch_path("detector");
+    copy_file(source_path("tests/data/models/refused/exported_state.pt2").text,
+              scratch_path("detector/model.pt2").text);
+    pack_archive(folder, ARGUMENTS("model.pt2"), "'handler': 'object_detector'");
+    expect_refusal(folder, ERROR_UNSUPPORTED_OPERATION, "depend on the picture");
+    expect_refusal(folder, ERROR_UNSUPPORTED_OPERATION, "updates its own state");
 }
 
 Test(archives, only_a_label_that_a_reply_repeats_gets_its_index)
