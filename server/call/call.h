@@ -95,6 +95,7 @@ struct call {
     const struct route *route; /* NULL if no route has the path */
     struct model_reference path_model;
     bool is_on_probe_port; /* where no key is needed, and only probes are answered */
+    bool is_on_management_port;
 
     enum call_state state;
     enum call_thread thread;

@@ -45,6 +45,10 @@ static bool check_access(const struct call *call, struct error *error)
         return (route && route->is_probe) ||
                FAIL(error, ERROR_NOT_FOUND, "this port serves only /metrics and health");
     }
+    if (route && route->access == ACCESS_MANAGERS && !call->is_on_management_port &&
+        call->service->options->management_port != NO_PORT) {
+        return FAIL(error, ERROR_NOT_FOUND, "only the management port loads and changes models");
+    }
     if (keys_check(&call->service->keys, route ? route->access : ACCESS_CLIENTS,
                    call_header(call, "Authorization"), error)) {
         return true;

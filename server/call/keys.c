@@ -85,6 +85,12 @@ static bool check_separation(const struct keys *keys, const struct options *opti
             return FAIL(error, ERROR_INVALID_ARGUMENT, "a management key is also a client's key");
         }
     }
+    if (options->peer.needs_keys && keys->clients.count == 0) {
+        return FAIL(error, ERROR_INVALID_ARGUMENT,
+                    "TorchServe asks clients for tokens by default, and Brine makes none: list "
+                    "keys of your own in BRINE_API_KEYS, or pass --disable-token-auth to let "
+                    "anyone in, as TorchServe did before 0.11.1");
+    }
     return !options->allows_model_control || keys->clients.count == 0 || keys->managers.count > 0 ||
            FAIL(error, ERROR_INVALID_ARGUMENT,
                 "with keys, --model-control needs one of its own: give --management-keys-file or "

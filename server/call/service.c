@@ -4,6 +4,7 @@
 #include "server/config/default_path.h"
 #include "server/config/device_choice.h"
 #include "server/config/path_argument.h"
+#include "server/config/peers/peer.h"
 #include "server/config/tei_flags.h"
 #include "server/log/log.h"
 
@@ -54,10 +55,16 @@ static void log_event_without_clients(enum repository_event event, const char *n
     }
 }
 
-/* The sources are the options' paths, or else --model-id or the default path. */
+/* The sources are the options' paths, or else a peer's, --model-id or the default path. */
 static bool read_sources(const struct options *options, struct repository_options *models,
                          struct region *region, struct error *error)
 {
+    if (options->peer.server) {
+        peer_log_idle_settings(options);
+        models->sources = options->peer.sources;
+        models->source_count = options->peer.source_count;
+        return true;
+    }
     models->source_count = options->path_count ? (size_t)options->path_count : 1;
     struct source *sources = REGION_NEW(region, struct source, models->source_count, error);
     models->sources = sources;
@@ -102,11 +109,13 @@ bool service_open(struct service *service, const struct options *options,
         .next_request_id = first_request_id,
     };
     bool has_clients = options->command == COMMAND_SERVE;
-    struct repository_options models = {.may_be_empty = options->allows_model_control,
-                                        .on_event =
-                                            has_clients ? log_event : log_event_without_clients,
-                                        .preparation = devices_preparation(options),
-                                        .serves_only_default_version = !has_clients};
+    struct repository_options models = {
+        .may_be_empty = options->allows_model_control || options->poll_seconds > 0,
+        .on_event = has_clients ? log_event : log_event_without_clients,
+        .preparation = devices_preparation(options),
+        .serves_only_default_version = !has_clients,
+        .starts_without_failed_models = options->starts_without_failed_models,
+    };
     if ((has_clients && !keys_read(&service->keys, options, &service->region, error)) ||
         !read_sources(options, &models, &service->region, error)) {
         return false;
@@ -160,7 +169,8 @@ bool service_check_model_control(const struct service *service, struct error *er
     return service->options->allows_model_control ||
            FAIL(error, ERROR_INVALID_STATE,
                 "models are loaded and unloaded on request only if the server is started with "
-                "--model-control");
+                "--model-control%s",
+                service->options->peer.server == &torchserve_peer ? " or --enable-model-api" : "");
 }
 
 void service_drain(struct service *service)
@@ -177,12 +187,12 @@ static void rescan(void *context)
     struct service *service = context;
     service->is_rescan_queued = false;
     struct error error;
-    if (repository_rescan(service->repository, &error)) {
-        log_info("rescanned the models");
-    } else {
+    if (!repository_rescan(service->repository, &error)) {
         service->failed_rescan_count++;
         error_add_context(&error, "cannot rescan the models");
         log_error(&error, NULL);
+    } else if (service->options->poll_seconds == 0) {
+        log_info("rescanned the models");
     }
 }
 

@@ -77,8 +77,8 @@ static bool check_ready(const struct options *options, struct error *error)
            FAIL(error, ERROR_INVALID_STATE, "the server is not ready: it answered %s", status);
 }
 
-/* Parses the arguments that follow "brine" in the process's command line, since a container's first
- * process may be an init that starts the server. Leaves `server` alone if there are none. */
+/* Parses the arguments that follow the program in the process's command line, since a container's
+ * first process may be an init that starts the server. Leaves `server` alone if there are none. */
 static bool read_server_options(int process, struct options *server, struct error *error)
 {
     static char text[MAX_ARGUMENT_BYTES + 1];
@@ -92,11 +92,12 @@ static bool read_server_options(int process, struct options *server, struct erro
     fclose(file);
     int count = 0;
     for (char *word = text; word < text + length; word += strlen(word) + 1) {
-        if (count > 0 || strcmp(last_component(word), "brine") == 0) {
+        if (count > 0 || strcmp(last_component(word), "brine") == 0 ||
+            command_line_is_peers_program(word)) {
             arguments[count++] = word;
         }
     }
-    return count == 0 || command_line_parse(server, count, arguments, error);
+    return count == 0 || command_line_parse(server, arguments, error);
 }
 
 bool health_command(const struct options *options, struct error *error)

@@ -74,9 +74,10 @@ static void report(const struct error *error, const struct options *options)
 
 int main(int argument_count, char **arguments)
 {
+    (void)argument_count;
     struct options options;
     struct error error;
-    if (!command_line_parse(&options, argument_count, arguments, &error)) {
+    if (!command_line_parse(&options, arguments, &error)) {
         report(&error, &options);
         fputs("See brine --help.\n", stderr);
         return EXIT_USAGE;

@@ -1,4 +1,5 @@
 /* `brine serve`. The main thread starts everything, loads the models, and then handles signals. */
+#include "engine/core/system/host.h"
 #include "server/cli/commands.h"
 #include "server/config/device_choice.h"
 #include "server/config/tei_flags.h"
@@ -37,12 +38,15 @@ static bool serve_until_stopped(struct service *service, struct error *error)
 {
     const sigset_t signals = all_signals();
     const struct timespec interval = {.tv_nsec = DEVICE_CHECK_INTERVAL_NS};
+    const uint64_t poll_ns = (uint64_t)service->options->poll_seconds * 1000 * 1000 * 1000;
+    uint64_t scan_time_ns = host_monotonic_ns();
     int received = 0;
     while (scheduler_check_devices(service->scheduler, error)) {
         if (received == SIGTERM || received == SIGINT) {
             return true;
         }
-        if (received == SIGHUP) {
+        if (received == SIGHUP || (poll_ns > 0 && host_monotonic_ns() - scan_time_ns >= poll_ns)) {
+            scan_time_ns = host_monotonic_ns();
             service_rescan(service);
         }
         received = sigtimedwait(&signals, NULL, &interval);

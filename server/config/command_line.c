@@ -1,9 +1,11 @@
 #include "server/config/command_line.h"
 
 #include "engine/backend/cuda_module.h"
+#include "engine/checkpoint/io/byte_range.h"
 #include "engine/core/allocate.h"
 #include "engine/core/system/host.h"
 #include "engine/core/text/patterns.h"
+#include "server/config/peers/torchserve_settings.h"
 #include "server/config/platforms.h"
 #include "server/config/tei_flags.h"
 
@@ -87,6 +89,8 @@ static const struct flag flags[] = {
      FIELD(grace_seconds), "How long to go on serving after SIGTERM, with readiness failing (0)"},
     {"--metrics-port", "BRINE_METRICS_PORT", "N", FOR_SERVE, flag_as_port, FIELD(metrics_port),
      "Serve metrics and health on this port too, with no key and no TLS"},
+    {"--management-port", "BRINE_MANAGEMENT_PORT", "N", FOR_SERVE, flag_as_port,
+     FIELD(management_port), "Serve HTTP on this port too, and load and unload models only there"},
     {"--api-keys-file", "BRINE_API_KEYS_FILE", "FILE", FOR_SERVE, flag_as_text,
      FIELD(api_keys_path),
      "Clients' bearer keys, one to a line; BRINE_API_KEYS may list more, with commas"},
@@ -157,21 +161,43 @@ static bool read_command(struct options *options, char ***cursor, struct error *
     for (enum command command = 0; command < COUNT_OF(commands); command++) {
         if (strcmp(name, commands[command].name) == 0) {
             options->command = command;
+            options->peer.is_started_by_serve = command == COMMAND_SERVE;
+            options->peer.server = command == COMMAND_SERVE ? peer_owning(*cursor) : NULL;
             ++*cursor;
             return true;
         }
     }
     if (name[0] == '-') {
         options->command = COMMAND_SERVE;
+        options->peer.server = peer_owning(*cursor);
         return true;
-    }
-    if (strcmp(name, "torchserve") == 0) {
-        return FAIL(error, ERROR_INVALID_ARGUMENT,
-                    "Brine reads TorchServe's model store but not its flags: drop them, or give "
-                    "'serve STORE --port 8080'");
     }
     return FAIL(error, ERROR_INVALID_ARGUMENT,
                 "the command must be serve, inspect, check, predict or health, not '%s'", name);
+}
+
+bool command_line_is_peers_program(const char *path)
+{
+    return peer_named(path) || strcmp(last_component(path), "text-embeddings-router") == 0;
+}
+
+/* A peer's program may be the command, or a link to this program. */
+static bool read_program(struct options *options, char ***cursor, struct error *error)
+{
+    char **word = *cursor;
+    word += *word && word[1] && !command_line_is_peers_program(*word);
+    if (*word && command_line_is_peers_program(*word)) {
+        options->command = COMMAND_SERVE;
+        options->peer.server = peer_named(*word);
+        *cursor = word + 1;
+        return true;
+    }
+    if (word == *cursor) {
+        return FAIL(error, ERROR_INVALID_ARGUMENT,
+                    "name a command: serve, inspect, check, predict or health");
+    }
+    *cursor = word;
+    return read_command(options, cursor, error);
 }
 
 /* What the arguments have set, which no variable then sets. */
@@ -185,12 +211,23 @@ static bool is_named(const struct flag *flag, const char *argument)
     return span_equals(span_of(flag->name), span_at(argument, strcspn(argument, "=")));
 }
 
-static const struct flag *find_flag(enum command command, const char *argument, struct given *given)
+static const struct flag *find_flag(const struct options *options, const char *argument,
+                                    struct given *given)
 {
+    enum command command = options->command;
+    const struct peer *peer = options->peer.server;
+    struct span name = span_at(argument, strcspn(argument, "="));
+    const struct flag *peers_flag = peer ? peer_find_flag(peer, name, false) : NULL;
+    if (peers_flag) {
+        return peers_flag;
+    }
     for (size_t i = 0; i < COUNT_OF(flags); i++) {
         if (applies(&flags[i], command) && is_named(&flags[i], argument)) {
             return &flags[i];
         }
+    }
+    if (peer) {
+        return peer_find_flag(peer, name, true);
     }
     for (size_t i = 0; command == COMMAND_SERVE && i < TEI_FLAG_COUNT; i++) {
         if (is_named(&tei_flags[i], argument)) {
@@ -213,16 +250,20 @@ static bool read_flag(struct options *options, char ***cursor, struct given *giv
 {
     const char *argument = **cursor;
     int name_length = (int)strcspn(argument, "=");
-    const struct flag *flag = find_flag(options->command, argument, given);
+    const struct flag *flag = find_flag(options, argument, given);
     if (!flag) {
+        const struct peer *peer = options->peer.server;
         return FAIL(error, ERROR_INVALID_ARGUMENT, "%s has no flag %.*s",
-                    commands[options->command].name, name_length, argument);
+                    peer ? peer->command : commands[options->command].name, name_length, argument);
     }
     const char *value = "1";
     if (argument[name_length]) {
         value = argument + name_length + 1;
     } else if (takes_next(flag, (*cursor)[1]) && !(value = *++*cursor)) {
-        return FAIL(error, ERROR_INVALID_ARGUMENT, "%s needs a value", flag->name);
+        return FAIL(error, ERROR_INVALID_ARGUMENT, "%.*s needs a value", name_length, argument);
+    }
+    if (!flag->parse) {
+        return peer_pass_over(options, flag, span_at(argument, (size_t)name_length), value, error);
     }
     given->fields[flag->field_offset] = true;
     return set_flag(options, flag, flag->name, value, error);
@@ -249,7 +290,7 @@ static bool read_arguments(struct options *options, char **arguments, struct giv
 static bool check_path_count(const struct options *options, struct error *error)
 {
     if ((options->path_count < commands[options->command].least_path_count &&
-         !options->default_paths && !options->tei.model_id) ||
+         !options->default_paths && !options->tei.model_id && !options->peer.server) ||
         options->path_count > commands[options->command].most_path_count) {
         return FAIL(error, ERROR_INVALID_ARGUMENT, "usage: brine %s",
                     commands[options->command].usage);
@@ -280,7 +321,7 @@ static bool read_environment(struct options *options, const struct given *given,
 static bool read_tei_settings(struct options *options, const struct given *given,
                               struct error *error)
 {
-    if (options->command != COMMAND_SERVE) {
+    if (options->command != COMMAND_SERVE || options->peer.server) {
         return true;
     }
     bool ok = options->path_count > 0 || read_variable(options, tei_flags, given, error);
@@ -296,6 +337,30 @@ static bool read_tei_settings(struct options *options, const struct given *given
     return ok && tei_flags_apply(options, error);
 }
 
+static bool read_peers_settings(struct options *options, const struct given *given,
+                                struct error *error)
+{
+    struct peer_options *peer = &options->peer;
+    if (!peer->server && options->command == COMMAND_SERVE && options->path_count == 0 &&
+        !options->tei.model_id && torchserve_is_expected(options)) {
+        peer->server = &torchserve_peer;
+        peer->is_started_by_serve = true;
+    }
+    return !peer->server || peer->server->apply(options, given->fields, error);
+}
+
+static void fill_in_addresses(struct options *options)
+{
+    if (options->port == NO_PORT) {
+        int own_port = options->tei.model_id ? TEI_PORT : USUAL_PORT;
+        options->port = options->peer.server ? options->peer.server->usual_port : own_port;
+    }
+    const char **hosts[] = {&options->grpc_host, &options->metrics_host, &options->management_host};
+    for (size_t i = 0; i < COUNT_OF(hosts); i++) {
+        *hosts[i] = *hosts[i] ? *hosts[i] : options->host;
+    }
+}
+
 static bool has_argument(char **arguments, const char *wanted)
 {
     for (; *arguments && strcmp(*arguments, "--") != 0; arguments++) {
@@ -306,8 +371,7 @@ static bool has_argument(char **arguments, const char *wanted)
     return false;
 }
 
-bool command_line_parse(struct options *options, int argument_count, char **arguments,
-                        struct error *error)
+bool command_line_parse(struct options *options, char **arguments, struct error *error)
 {
     *options = (struct options){
         .command = COMMAND_HELP,
@@ -324,24 +388,20 @@ bool command_line_parse(struct options *options, int argument_count, char **argu
         .max_queue_wait_seconds = 10,
         .grpc_port = NO_PORT,
         .metrics_port = NO_PORT,
+        .management_port = NO_PORT,
         .prints_json = has_argument(arguments, "--json"),
     };
-    if (argument_count < 2 || !arguments[1]) {
-        return FAIL(error, ERROR_INVALID_ARGUMENT,
-                    "name a command: serve, inspect, check, predict or health");
-    }
     if (has_argument(arguments, "--help") || has_argument(arguments, "-h")) {
         return true;
     }
     struct given given = {0};
-    char **rest = arguments + 1;
-    bool ok = read_command(options, &rest, error) && read_arguments(options, rest, &given, error) &&
+    char **rest = arguments;
+    bool ok = read_program(options, &rest, error) && read_arguments(options, rest, &given, error) &&
               read_environment(options, &given, error) &&
-              read_tei_settings(options, &given, error) && platforms_apply(options, error) &&
+              read_tei_settings(options, &given, error) &&
+              read_peers_settings(options, &given, error) && platforms_apply(options, error) &&
               check_path_count(options, error);
-    if (options->port == NO_PORT) {
-        options->port = options->tei.model_id ? TEI_PORT : USUAL_PORT;
-    }
+    fill_in_addresses(options);
     return ok;
 }
 
@@ -373,6 +433,8 @@ void command_line_print_help(void)
     printf(
         "\nWith --model-id or MODEL_ID in place of a PATH, serve takes the flags and variables of\n"
         "text-embeddings-inference too, and has its defaults, such as port 80.\n");
+    printf("\nAs `brine torchserve` or `brine tritonserver`, it takes that server's own command "
+           "line.\n");
     printf("\nA flag that is not given is read from the environment variable beside it.\n"
            "Flags with no command before them are those of serve.\n");
 }

@@ -19,8 +19,7 @@ static const char *variable(const char *name)
     return text && *text ? text : NULL;
 }
 
-/* SageMaker and TorchServe's image name no port, and show themselves only by where the models are.
- */
+/* SageMaker may name no port, and then shows itself only by where the model is. */
 static bool has_platforms_folder(const char *default_paths)
 {
     struct span rest = span_of(default_paths);
@@ -29,8 +28,7 @@ static bool has_platforms_folder(const char *default_paths)
         has_more = span_split(&rest, SPAN(":"), &item);
         char path[PATH_MAX];
         snprintf(path, sizeof path, "%.*s", (int)item.size_bytes, item.bytes);
-        if (matches_any(path, STRINGS("*/opt/ml/model", "*/model-server/model-store")) &&
-            is_folder(path)) {
+        if (ends_with(path, "/opt/ml/model") && is_folder(path)) {
             return true;
         }
     }
@@ -65,7 +63,7 @@ static bool adopt_vertex_storage(struct options *options, struct error *error)
 {
     const char *place = variable("AIP_STORAGE_URI");
     if (!place || options->command != COMMAND_SERVE || options->path_count > 0 ||
-        options->tei.model_id) {
+        options->tei.model_id || options->peer.server) {
         return true;
     }
     options->default_paths = place;

@@ -1,4 +1,4 @@
-/* What SageMaker, Vertex AI, Cloud Run and TorchServe's image expect of a container. */
+/* What SageMaker, Vertex AI and Cloud Run expect of a container. */
 #pragma once
 
 #include "server/config/command_line.h"

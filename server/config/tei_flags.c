@@ -33,6 +33,14 @@ static bool as_address(const char *text, void *field, struct error *error)
            flag_as_text(text, field, error);
 }
 
+static bool as_pooling(const char *text, void *field, struct error *error)
+{
+    return matches_any(text, STRINGS("cls", "mean", "splade", "last-token"))
+               ? flag_as_text(text, field, error)
+               : FAIL(error, ERROR_INVALID_ARGUMENT, "'%s' is not cls, mean, splade or last-token",
+                      text);
+}
+
 static bool refuse_tracing(const char *text, void *field, struct error *error)
 {
     (void)text;
@@ -58,7 +66,7 @@ const struct flag tei_flags[] = {
     {"--revision", "REVISION", "NAME", SETS(flag_as_text, tei.revision)},
     {"--served-model-name", "SERVED_MODEL_NAME", "NAME", SETS(flag_as_text, tei.served_name)},
     {"--dtype", "DTYPE", "TYPE", SETS(flag_as_text, tei.dtype)},
-    {"--pooling", "POOLING", "MODE", SETS(flag_as_text, tei.pooling)},
+    {"--pooling", "POOLING", "MODE", SETS(as_pooling, tei.pooling)},
     {"--auto-truncate", "AUTO_TRUNCATE", "",
      SETS(as_opposite_switch, tei.defaults.refuses_long_texts)},
     {"--default-prompt-name", "DEFAULT_PROMPT_NAME", "NAME",
@@ -144,7 +152,8 @@ bool tei_read_source(const struct options *options, struct source *source, struc
 {
     const struct tei_options *tei = &options->tei;
     log_idle_flags(options);
-    *source = (struct source){.path = tei->model_id};
+    *source = (struct source){.path = tei->model_id,
+                              .terms = {.is_pooled_as_in_tei = true, .pooling = tei->pooling}};
     if (tei->served_name && !source_set_name(source, span_of(tei->served_name), region, error)) {
         error_add_context(error, "--served-model-name");
         return false;
@@ -164,8 +173,8 @@ static bool check_pooling(const char *asked, const struct prep *prep, struct err
     return prep_classifies_text(prep) ||
            strcmp(strcmp(asked, "last-token") == 0 ? "last_token" : asked, own) == 0 ||
            FAIL(error, ERROR_UNSUPPORTED_OPERATION,
-                "--pooling is %.40s, but the pooling in the model's own files is %s, and Brine "
-                "follows those: save the model with that pooling in sentence-transformers",
+                "--pooling is %.40s, but this model's is %s, and only a known family's can be "
+                "changed: save the model with that pooling in sentence-transformers",
                 asked, own);
 }
 

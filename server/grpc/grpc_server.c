@@ -232,7 +232,7 @@ struct grpc_server *grpc_server_start(struct service *service, struct connection
     }
     server->service = service;
     int port = service->options->grpc_port;
-    server->listener = socket_listen(service->options->host, &port, error);
+    server->listener = socket_listen(service->options->grpc_host, &port, error);
     struct grpc_loop pattern = {.service = service,
                                 .slots = slots,
                                 .identity = identity,
@@ -245,7 +245,7 @@ struct grpc_server *grpc_server_start(struct service *service, struct connection
     fcntl(server->listener, F_SETFL, O_NONBLOCK);
     give_turn(&server->threads[0]);
     log_info("gRPC%s on %s", identity->key ? " with TLS" : "",
-             address_text(service->options->host, port).text);
+             address_text(service->options->grpc_host, port).text);
     return server;
 }
 

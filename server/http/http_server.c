@@ -12,8 +12,8 @@
 enum {
     /* Connections without a slot. libmicrohttpd must accept them, so that they get a refusal. */
     MAX_OVERFLOW_COUNT = 1024,
-    METRICS_SLOT_COUNT = 32,
-    /* Descriptors for models' files, lingering sockets, the metrics port and libraries. */
+    SIDE_SLOT_COUNT = 32, /* of the ports for metrics and for management */
+    /* Descriptors for models' files, lingering sockets, the side ports and libraries. */
     SPARE_FILE_COUNT = 384,
     /* libmicrohttpd reads into half of this, and zeroes all of it after each request. */
     CONNECTION_MEMORY_BYTES = 64 * 1024,
@@ -27,10 +27,13 @@ struct http_server {
     struct thread_pool *linger_pool;
     struct http_port main;
     struct http_port metrics;
-    struct connection_counts metrics_counts;
+    struct http_port management;
+    struct connection_counts side_counts;
 };
 
 struct port_settings {
+    const char *purpose; /* for the log */
+    const char *host;
     int number;
     int slot_count;
     int overflow_count;
@@ -100,7 +103,7 @@ static bool open_port(const struct http_server *server, struct http_port *port,
     port->linger_pool = server->linger_pool;
     port->connections = connections_create(settings.slot_count, options->client_timeout_seconds,
                                            settings.counts, port->service->admission, error);
-    int listener = port->connections ? socket_listen(options->host, &settings.number, error) : -1;
+    int listener = port->connections ? socket_listen(settings.host, &settings.number, error) : -1;
     if (listener < 0) {
         return false;
     }
@@ -108,9 +111,8 @@ static bool open_port(const struct http_server *server, struct http_port *port,
     if (!port->daemon) {
         return FAIL(error, ERROR_IO, "libmicrohttpd cannot start");
     }
-    log_info("%s on %s://%s", port->is_for_probes ? "metrics" : "listening",
-             settings.identity ? "https" : "http",
-             address_text(options->host, settings.number).text);
+    log_info("%s on %s://%s", settings.purpose, settings.identity ? "https" : "http",
+             address_text(settings.host, settings.number).text);
     return true;
 }
 
@@ -125,26 +127,39 @@ static void close_port(struct http_port *port)
 static bool open_ports(struct http_server *server, struct error *error)
 {
     const struct options *options = server->service->options;
+    const struct tls_identity *identity = server->identity.key ? &server->identity : NULL;
     struct port_settings main_settings = {
+        .purpose = "listening",
+        .host = options->host,
         .number = options->port,
         .slot_count = options->max_connection_count,
         .overflow_count = MAX_OVERFLOW_COUNT,
         .thread_count = 1 + host_cpu_count() / CPUS_PER_HTTP_THREAD,
         .counts = &server->service->connections,
-        .identity = server->identity.key ? &server->identity : NULL,
+        .identity = options->has_plain_main_port ? NULL : identity,
     };
     struct port_settings metrics_settings = {
+        .purpose = "metrics",
+        .host = options->metrics_host,
         .number = options->metrics_port,
-        .slot_count = METRICS_SLOT_COUNT,
-        .overflow_count = METRICS_SLOT_COUNT,
+        .slot_count = SIDE_SLOT_COUNT,
+        .overflow_count = SIDE_SLOT_COUNT,
         .thread_count = 1,
-        .counts = &server->metrics_counts,
+        .counts = &server->side_counts,
     };
+    struct port_settings management_settings = metrics_settings;
+    management_settings.purpose = "management";
+    management_settings.host = options->management_host;
+    management_settings.number = options->management_port;
+    management_settings.identity = options->has_plain_management_port ? NULL : identity;
     server->metrics.is_for_probes = true;
+    server->management.is_for_management = true;
     return fit_to_file_limit(&main_settings, error) &&
            open_port(server, &server->main, main_settings, error) &&
            (options->metrics_port == NO_PORT ||
-            open_port(server, &server->metrics, metrics_settings, error));
+            open_port(server, &server->metrics, metrics_settings, error)) &&
+           (options->management_port == NO_PORT ||
+            open_port(server, &server->management, management_settings, error));
 }
 
 struct http_server *http_server_start(struct service *service, struct error *error)
@@ -181,6 +196,7 @@ void http_server_stop(struct http_server *server)
     service_drain(server->service);
     close_port(&server->main);
     close_port(&server->metrics);
+    close_port(&server->management);
     thread_pool_destroy(server->linger_pool);
     tls_identity_release(&server->identity);
     free(server);

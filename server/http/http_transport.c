@@ -128,6 +128,7 @@ static void begin_call(struct http_call *http, const struct http_port *port, con
         call->route = platform_route(port->service->options, method, path, call->route);
     }
     call->is_on_probe_port = port->is_for_probes;
+    call->is_on_management_port = port->is_for_management;
     http->watch = MHD_get_connection_info(http->connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)
                       ->socket_context;
     connection_enter(http->watch, AWAITING_BODY);

@@ -9,6 +9,7 @@
 struct http_port {
     struct service *service;
     bool is_for_probes; /* the metrics port */
+    bool is_for_management;
     struct connections *connections;
     struct thread_pool *linger_pool;
     struct MHD_Daemon *daemon;

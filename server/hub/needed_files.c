@@ -198,7 +198,8 @@ static bool fetch_weights(struct hub_repository *repository, const char *folder,
 static bool fetch_modules(struct hub_repository *repository, struct error *error)
 {
     json_t *modules = read_fetched(repository, find_file(repository, "", "modules.json"), true);
-    bool is_fetched = true;
+    /* text-embeddings-inference reads this folder though no file lists it. */
+    bool is_fetched = modules || fetch_side_files(repository, "1_Pooling/", error);
     for (size_t i = 0; is_fetched && i < json_array_size(modules); i++) {
         const char *path = json_span(json_object_get(json_array_get(modules, i), "path")).bytes;
         struct name folder = name_of("%s%s", path, ends_with(path, "/") ? "" : "/");

@@ -33,8 +33,8 @@ brine_test(tasks
             PkgConfig::LIBPNG PkgConfig::ZLIB)
 
 brine_test(peers
-  SOURCES peers/peer_cases.c peers/test_tei_flags.c peers/test_text_routes.c
-          peers/test_torchserve.c peers/test_web_headers.c
+  SOURCES peers/peer_cases.c peers/test_peer_commands.c peers/test_tei_flags.c
+          peers/test_text_routes.c peers/test_torchserve.c peers/test_web_headers.c
   LIBRARIES brine_server brine_test_server)
 
 brine_test(archives

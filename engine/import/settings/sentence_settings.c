@@ -5,6 +5,7 @@
 #include "engine/core/text/patterns.h"
 #include "engine/import/files/side_file.h"
 #include "engine/import/importer.h"
+#include "engine/import/settings/tei_pooling.h"
 
 #include <string.h>
 
@@ -286,11 +287,11 @@ const char *module_folder(const json_t *module)
     return is_beside ? folder : NULL;
 }
 
-static const json_t *find_pooling(const json_t *modules)
+const json_t *find_module(const json_t *modules, const char *class_name)
 {
     for (size_t i = 0; i < json_array_size(modules); i++) {
         const json_t *module = json_array_get(modules, i);
-        if (strcmp(class_in_package(module, "type", SENTENCE_PACKAGE), "Pooling") == 0) {
+        if (strcmp(class_in_package(module, "type", SENTENCE_PACKAGE), class_name) == 0) {
             return module;
         }
     }
@@ -300,7 +301,7 @@ static const json_t *find_pooling(const json_t *modules)
 static bool read_pooling(struct sentence_settings *settings, const struct model_files *files,
                          struct error *error)
 {
-    const json_t *module = find_pooling(settings->modules);
+    const json_t *module = find_module(settings->modules, "Pooling");
     if (!module_folder(module)) {
         return true;
     }
@@ -332,7 +333,7 @@ static bool read_files(struct sentence_settings *settings, struct model_files *f
     settings->is_static = !is_exported && begins_with_module(settings, "StaticEmbedding");
     if ((path && !settings->modules) ||
         !model_files_read_json(files, SENTENCE_MODEL_FILE, 0, &settings->model, error) ||
-        !read_model(settings, error)) {
+        !read_model(settings, error) || !tei_pooling_choose(settings, files, error)) {
         return false;
     }
     if (settings->is_static) {

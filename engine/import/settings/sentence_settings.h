@@ -47,6 +47,7 @@ struct sentence_settings {
     bool omits_special_tokens;
     bool pads_to_max_length;
     bool pools_without_prompt;
+    const char *pooling_mode;     /* NULL, or it outranks the Pooling module's file */
     bool changes_images;          /* it passes settings of its own to the image processor */
     int64_t kept_dimension_count; /* truncate_dim, or 0 */
     int64_t max_active_count;     /* max_active_dims, or 0 */
@@ -77,6 +78,9 @@ const char *sentence_task_output(enum sentence_task task);
 /* The class's own name, if `object[key]` names one of `package`, which ends in a dot; else "".
  * Libraries move their classes between modules. */
 const char *class_in_package(const json_t *object, const char *key, const char *package);
+
+/* The first entry of modules.json with this class of the library's, or NULL. */
+const json_t *find_module(const json_t *modules, const char *class_name);
 
 /* The folder of an entry of modules.json: "" or one beside that file. NULL if it is neither. */
 const char *module_folder(const json_t *module);

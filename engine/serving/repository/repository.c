@@ -237,10 +237,14 @@ struct repository *repository_create(struct scheduler *scheduler,
         scan_keep_default_versions(scan);
     }
     for (size_t i = 0; ok && i < scan->model_count; i++) {
+        if (found_model_waits(&scan->models[i])) {
+            continue;
+        }
         struct entry *entry = add_entry(repository, scan->models[i].versions->name, error);
         ok = entry != NULL;
         if (entry) {
             entry->awaits_start = true;
+            entry_apply_choices(entry, scan);
         }
     }
     if (!ok) {
@@ -262,6 +266,7 @@ void repository_destroy(struct repository *repository)
         region_release(&entry->choices.region);
         free(entry);
     }
+    aliases_forget_unused(repository);
     scan_release(&repository->first_scan);
     free(repository);
 }
@@ -273,7 +278,8 @@ bool repository_start_next(struct repository *repository, struct error *error)
     const struct found_model *found =
         entry ? scan_find(&repository->first_scan, entry->name) : NULL;
     bool ok = !entry || load_entry(repository, entry, found, true, error);
-    if (!ok && found->version_count == 1 && found->versions->is_optional) {
+    if (!ok && (repository->options.starts_without_failed_models ||
+                (found->version_count == 1 && found->versions->is_optional))) {
         report(repository, EVENT_LOAD_FAILED, entry->name, NULL, error);
         entry->awaits_start = false;
         ok = true;
@@ -296,8 +302,8 @@ bool repository_has_started(const struct repository *repository)
 void repository_begin_change(struct repository *repository, struct scan *scan)
 {
     pthread_mutex_lock(&repository->change_lock);
-    *scan = (struct scan){0};
-    sources_scan(repository->options.sources, repository->options.source_count, false, scan);
+    aliases_forget_unused(repository);
+    repository_scan(repository, scan);
 }
 
 void repository_end_change(struct repository *repository, struct scan *scan)
@@ -361,7 +367,7 @@ static bool needs_loading(const struct repository *repository, const struct foun
 {
     const struct entry *entry = repository_find_entry(repository, found->versions->name);
     if (!entry || entry->state != MODEL_READY) {
-        return !entry || !entry->is_unloaded_on_request;
+        return !found_model_waits(found) && (!entry || !entry->is_unloaded_on_request);
     }
     return entry->has_failed_last_load || !entry_is_up_to_date(entry, found);
 }

@@ -24,6 +24,7 @@ struct repository_options {
                      const struct error *error);
     struct preparation preparation;
     bool serves_only_default_version; /* of each start-up model */
+    bool starts_without_failed_models;
 };
 
 /* Borrows the scheduler, and finds the start-up models without reading their weights. */
@@ -53,7 +54,7 @@ bool repository_unload(struct repository *repository, const char *name, struct e
  * repository_load() or an unload. */
 
 /* Loads the version that lies in the file or folder of this name, or else the model of this name.
- * Requests go on to the versions that had them. `wanted_name` is NULL, or must be the model's.
+ * Requests go on to the versions that had them. `wanted_name` is NULL, or renames the model.
  * Returns a reference to that version, for model_release(). */
 struct model *repository_register(struct repository *repository, const char *file_name,
                                   const char *wanted_name, struct error *error);

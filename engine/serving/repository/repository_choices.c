@@ -2,10 +2,25 @@
  * so it is checked, atomic and logged as any reload is. */
 #include "engine/serving/repository/repository_state.h"
 
+#include "engine/import/torchserve/manifest.h"
 #include "engine/serving/model.h"
 
 #include <stdio.h>
 #include <string.h>
+
+/* Each archive of a store is registered by itself. `entry` may be NULL. */
+static void drop_unregistered(const struct entry *entry, const char *revived, struct scan *scan,
+                              const struct found_model *found)
+{
+    for (size_t i = found->version_count; i-- > 0;) {
+        const struct model_location *location = &found->versions[i];
+        if (location->is_archive && location->terms.waits_for_request &&
+            !(revived && strcmp(location->version, revived) == 0) &&
+            !(entry && model_list_find(&entry->versions, location->version))) {
+            scan_drop_version(scan, found, location->version);
+        }
+    }
+}
 
 /* `revived` is NULL, or a version that is to stay although it was dropped. */
 static void apply_choices(const struct version_choices *choices, const char *revived,
@@ -23,6 +38,7 @@ void entry_apply_choices(const struct entry *entry, struct scan *scan)
 {
     const struct found_model *found = scan_find(scan, entry->name);
     if (found) {
+        drop_unregistered(entry, NULL, scan, found);
         apply_choices(&entry->choices, NULL, scan, found);
     }
 }
@@ -39,29 +55,30 @@ static void undo_drop(struct version_choices *choices, const char *version)
 }
 
 /* The versions of a model folder share its name, and their default stands for them. */
-static const struct model_location *find_file(const struct scan *scan, const char *file_name)
+static const struct model_location *find_file_of(const struct found_model *found,
+                                                 const char *file_name)
 {
-    for (size_t i = 0; i < scan->model_count; i++) {
-        const struct found_model *found = &scan->models[i];
-        const struct model_location *usual =
-            default_location(found->versions, found->version_count);
-        if (strcmp(location_file_name(usual), file_name) == 0) {
-            return usual;
-        }
-        for (size_t j = 0; j < found->version_count; j++) {
-            if (strcmp(location_file_name(&found->versions[j]), file_name) == 0) {
-                return &found->versions[j];
-            }
+    const struct model_location *usual = default_location(found->versions, found->version_count);
+    if (strcmp(location_file_name(usual), file_name) == 0) {
+        return usual;
+    }
+    for (size_t i = 0; i < found->version_count; i++) {
+        if (strcmp(location_file_name(&found->versions[i]), file_name) == 0) {
+            return &found->versions[i];
         }
     }
     return NULL;
 }
 
+/* Of a file's names, the last is its own, as the sources that rename it come first. */
 static const struct model_location *find_registered(const struct repository *repository,
                                                     const struct scan *scan, const char *file_name,
-                                                    const char *wanted_name, struct error *error)
+                                                    struct error *error)
 {
-    const struct model_location *location = find_file(scan, file_name);
+    const struct model_location *location = NULL;
+    for (size_t i = scan->model_count; !location && i-- > 0;) {
+        location = find_file_of(&scan->models[i], file_name);
+    }
     const struct found_model *named = scan_find(scan, repository_short_name(repository, file_name));
     if (!location && named) {
         location = default_location(named->versions, named->version_count);
@@ -73,12 +90,37 @@ static const struct model_location *find_registered(const struct repository *rep
               "'%.200s' is not the name of a model's file or folder under the served paths: put "
               "it there, as Brine downloads nothing for a client",
               file_name);
-    } else if (wanted_name &&
-               strcmp(repository_short_name(repository, wanted_name), location->name) != 0) {
-        RAISE(error, ERROR_UNSUPPORTED_OPERATION,
-              "the model in '%.200s' is named '%.200s', and 'model_name' cannot change that: "
-              "start the server with NAME=PATH",
-              file_name, location->name);
+    }
+    return location;
+}
+
+/* Finds the same file under another name, for which it may scan again. */
+static const struct model_location *find_renamed(struct repository *repository, struct scan *scan,
+                                                 const struct model_location *location,
+                                                 const char *name, struct error *error)
+{
+    char file_name[NAME_MAX + 1];
+    snprintf(file_name, sizeof file_name, "%s", location_file_name(location));
+    const struct found_model *found = scan_find(scan, name);
+    if (found && find_file_of(found, file_name)) {
+        return find_file_of(found, file_name);
+    }
+    if (!manifest_check_name("'model_name'", name, NAME_MAX, error) ||
+        (location->origin.id && !FAIL(error, ERROR_UNSUPPORTED_OPERATION,
+                                      "'model_name' cannot rename a model of the hub")) ||
+        !aliases_add(repository, name, location->path, error)) {
+        return NULL;
+    }
+    scan_release(scan);
+    repository_scan(repository, scan);
+    found = scan_find(scan, name);
+    location = found ? find_file_of(found, file_name) : NULL;
+    if (!location && scan->failure.code != ERROR_NONE) {
+        *error = scan->failure;
+    } else if (!location || found->versions->failure) {
+        RAISE(error, ERROR_INVALID_ARGUMENT, "'%.200s' cannot be named '%.200s': %s", file_name,
+              name,
+              found && found->versions->failure ? found->versions->failure->message : "it is gone");
         return NULL;
     }
     return location;
@@ -104,6 +146,7 @@ static struct model *register_location(struct repository *repository, struct sca
     struct entry *entry = repository_find_entry(repository, location.name);
     char pinned[sizeof entry->choices.pinned];
     snprintf(pinned, sizeof pinned, "%s", choose_pinned(entry, &location));
+    drop_unregistered(entry, location.version, scan, found);
     if (entry) {
         apply_choices(&entry->choices, location.version, scan, found);
     }
@@ -126,8 +169,11 @@ struct model *repository_register(struct repository *repository, const char *fil
 {
     struct scan scan;
     repository_begin_change(repository, &scan);
-    const struct model_location *location =
-        find_registered(repository, &scan, file_name, wanted_name, error);
+    const struct model_location *location = find_registered(repository, &scan, file_name, error);
+    if (location && wanted_name) {
+        location = find_renamed(repository, &scan, location,
+                                repository_short_name(repository, wanted_name), error);
+    }
     struct model *model = location ? register_location(repository, &scan, *location, error) : NULL;
     repository_end_change(repository, &scan);
     return model;

@@ -42,6 +42,7 @@ struct repository {
     pthread_mutex_t change_lock;
     pthread_mutex_t lock; /* held briefly, to read or write the entries */
     struct entry *entries;
+    struct alias *aliases; /* under change_lock alone */
 };
 
 /* Under either lock. NULL if there is none. */
@@ -61,7 +62,11 @@ struct model *entry_find_version(const struct entry *entry, const char *version,
 void repository_begin_change(struct repository *repository, struct scan *scan);
 void repository_end_change(struct repository *repository, struct scan *scan);
 
-/* The next three are for the holder of change_lock. */
+/* The next six are for the holder of change_lock. */
+bool aliases_add(struct repository *repository, const char *name, const char *path,
+                 struct error *error);
+void aliases_forget_unused(struct repository *repository);
+void repository_scan(const struct repository *repository, struct scan *scan);
 bool repository_load_found(struct repository *repository, const struct found_model *found,
                            bool keeps_unchanged, struct error *error);
 void repository_unload_entry(struct repository *repository, struct entry *entry);

@@ -21,7 +21,7 @@ static int chosen_port(void)
     struct options options;
     struct error error;
     char *arguments[] = {"brine", "serve", NULL};
-    cr_assert(command_line_parse(&options, 2, arguments, &error), "%s", error.message);
+    cr_assert(command_line_parse(&options, arguments, &error), "%s", error.message);
     return options.port;
 }
 

@@ -26,3 +26,11 @@ const json_t *peer_reply(const char *name)
     cr_assert_fail("no case is named %s", name);
     return NULL;
 }
+
+struct options parse_arguments(char **arguments)
+{
+    struct options options;
+    struct error error;
+    cr_assert(command_line_parse(&options, arguments, &error), "%s", error.message);
+    return options;
+}

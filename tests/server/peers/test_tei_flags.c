@@ -1,5 +1,4 @@
 /* Starting with text-embeddings-inference's flags and variables. */
-#include "server/config/command_line.h"
 #include "server/net/sockets.h"
 #include "tests/server/harness/program.h"
 #include "tests/server/peers/peer_cases.h"
@@ -13,20 +12,6 @@
 #define LONG_TEXT "\"abcdefghijklm\""
 
 TestSuite(tei_flags, .fini = scratch_remove);
-
-/* These only parse, so nothing listens on the ports. */
-#define PARSE(...) parse((char *[]){"brine", __VA_ARGS__, NULL})
-static struct options parse(char **arguments)
-{
-    int count = 0;
-    while (arguments[count]) {
-        count++;
-    }
-    struct options options;
-    struct error error;
-    cr_assert(command_line_parse(&options, count, arguments, &error), "%s", error.message);
-    return options;
-}
 
 Test(tei_flags, the_port_is_80_unless_something_says_otherwise)
 {
@@ -136,6 +121,52 @@ Test(tei_flags, the_routes_then_have_its_defaults)
     server_stop();
 }
 
+/* A copy of a model with none of sentence-transformers' files. */
+static struct path bare_copy(const char *folder)
+{
+    const char *const names[] = {"config.json", "model.safetensors", "tokenizer.json",
+                                 "tokenizer_config.json"};
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+        copy_file(source_path("tests/data/%s/%s", folder, names[i]).text,
+                  scratch_path("m/%s", names[i]).text);
+    }
+    return scratch_path("m");
+}
+
+static void expect_pooled(const json_t *expected)
+{
+    const char *body = "{\"inputs\": \"i loved it\", \"normalize\": false}";
+    expect_close_json(json_array_get(FETCH(.path = "/embed", body)->json, 0), expected);
+    server_stop();
+}
+
+Test(tei_flags, the_pooling_is_the_flags_or_the_files_or_the_first_token)
+{
+    const json_t *tokens = json_array_get(peer_reply("token_vectors"), I_LOVED_IT);
+    const json_t *mean = json_array_get(peer_reply("pooled"), I_LOVED_IT);
+    SERVE("--model-id", EMBEDDER, "--pooling", "last-token");
+    expect_pooled(json_array_get(tokens, json_array_size(tokens) - 1));
+
+    struct path bare = bare_copy("tasks/models/embedder");
+    SERVE("--model-id", bare.text);
+    expect_contains(server.seen, "the pooling is cls");
+    expect_pooled(json_array_get(tokens, 0));
+    SERVE("--model-id", bare.text, "--pooling", "mean");
+    expect_pooled(mean);
+    copy_file(source_path("tests/data/tasks/models/embedder/1_Pooling/config.json").text,
+              scratch_path("m/1_Pooling/config.json").text);
+    SERVE("--model-id", bare.text);
+    expect_pooled(mean);
+}
+
+Test(tei_flags, splade_pools_a_bare_language_model)
+{
+    SERVE("--model-id", bare_copy("answers/models/splade").text, "--pooling", "splade");
+    expect_close_json(FETCH(.path = "/embed_sparse", "{\"inputs\": \"I loved it\"}")->json,
+                      peer_reply("bare_splade"));
+    server_stop();
+}
+
 Test(tei_flags, its_key_guards_all_but_health)
 {
     setenv("MODEL_ID", EMBEDDER, 1);
@@ -167,7 +198,8 @@ Test(tei_flags, what_cannot_be_honoured_is_refused_by_name)
     EXPECT_REFUSED(2, "--otlp-endpoint", "--model-id", EMBEDDER, "--otlp-endpoint", "collector");
     EXPECT_REFUSED(2, "only one of", "--model-id", EMBEDDER, "--default-prompt=a",
                    "--default-prompt-name=b");
-    EXPECT_REFUSED(1, "--pooling is cls", "--model-id", EMBEDDER, "--pooling", "cls");
+    EXPECT_REFUSED(2, "--pooling: 'max'", "--model-id", EMBEDDER, "--pooling", "max");
+    EXPECT_REFUSED(1, "embedder: ", "--model-id", EMBEDDER, "--pooling", "splade");
     EXPECT_REFUSED(1, "--default-prompt-name", "--model-id", EMBEDDER, "--default-prompt-name=b");
     EXPECT_REFUSED(1, "takes no text", "--model-id", TASK_MODEL("birds"));
     EXPECT_REFUSED(1, "cannot open absent", "--model-id", scratch_path("absent").text);

@@ -105,8 +105,8 @@ Test(torchserve, only_what_lies_under_the_served_paths_is_registered)
         expect_error(FETCH(.path = strangers[i], ""), 404, "not_found", "under the served paths");
     }
     expect_error(FETCH(.path = "/models", ""), 400, "invalid_argument", "url");
-    expect_error(FETCH(.path = "/models?url=digits&model_name=other", ""), 422,
-                 "unsupported_operation", "is named 'digits'");
+    expect_error(FETCH(.path = "/models?url=digits&model_name=a/b", ""), 400, "invalid_argument",
+                 "'model_name' must be");
     expect_error(FETCH(.path = "/models?url=digits&handler=own.py", ""), 422,
                  "unsupported_operation", "'handler'");
     expect_error(FETCH(.method = "PUT", "/models/digits?min_worker=0"), 422,

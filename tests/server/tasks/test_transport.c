@@ -98,7 +98,7 @@ static void open_service(void)
     static char *arguments[] = {"brine",        "serve",        DIGITS_FOLDER, "--threads=1",
                                 "--device=cpu", "--access-log", NULL};
     struct error error;
-    cr_assert(command_line_parse(&options, 6, arguments, &error) &&
+    cr_assert(command_line_parse(&options, arguments, &error) &&
                   devices_open(&options, &backends, &error) &&
                   service_open(&service, &options, &backends, &error) &&
                   repository_start_next(service.repository, &error),

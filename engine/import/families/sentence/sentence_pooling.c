@@ -122,6 +122,15 @@ static const struct pooling_mode {
 static size_t read_mode_names(struct module_chain *chain, struct sentence_module module,
                               const char *names[COUNT_OF(modes)])
 {
+    names[0] = chain->importer->files->sentence.pooling_mode;
+    if (names[0]) {
+        add_note(chain->importer, "the pooling is %.40s, as text-embeddings-inference's would be",
+                 names[0]);
+        return 1;
+    }
+    if (!module.config) {
+        DECLINE(chain, "the folder lacks %s/config.json", module.folder);
+    }
     const json_t *named = json_object_get(module.config, "pooling_mode");
     size_t count = json_is_string(named) ? 1 : json_array_size(named);
     if (named && (count == 0 || count > COUNT_OF(modes))) {
@@ -176,7 +185,7 @@ static const char *const pooling_keys[] = {
     /* These repeat the encoder's width. */
     "embedding_dimension", "word_embedding_dimension", NULL};
 
-const struct module_kind pooling_module = {"Pooling", pooling_keys, true, build_pooling};
+const struct module_kind pooling_module = {"Pooling", pooling_keys, false, build_pooling};
 
 /* The length comes from the mean of the squares, since 16 bits might not hold their sum. */
 struct value *build_unit_rows(struct builder *builder, struct value *x, int64_t width)
