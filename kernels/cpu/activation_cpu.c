@@ -24,7 +24,7 @@ VECTOR_INLINE floats activate(struct activation activation, floats x)
     case ACTIVATION_SELU:
         return 1.05070099F * choose(x > 0, x, 1.67326324F * exponential_minus_one(x));
     case ACTIVATION_GELU:
-        return x * normal_distribution(x);
+        return gelu(x);
     case ACTIVATION_GELU_TANH: /* (1 + tanh y) / 2 is sigmoid(2 y) */
         return times_sigmoid(x, x * (1.59576912F * TO_POWER + 0.0713548163F * TO_POWER * x * x));
     case ACTIVATION_SWISH:

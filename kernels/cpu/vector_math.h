@@ -112,17 +112,48 @@ VECTOR_INLINE floats softplus(floats x)
     return at_least(x, splat(0)) + 2 * s * series;
 }
 
-/* The normal distribution function, by formula 7.1.26 of Abramowitz and Stegun (error 1e-7).
- */
-VECTOR_INLINE floats normal_distribution(floats x)
+/* x times the normal distribution function, which is within 2e-7. */
+VECTOR_INLINE floats gelu(floats x)
 {
-    floats t = 1 / (1 + magnitude(x) * (float)(0.3275911 * M_SQRT1_2));
-    floats series = t * 1.061405429F - 1.453152027F;
-    series = series * t + 1.421413741F;
-    series = series * t - 0.284496736F;
-    series = series * t + 0.254829592F;
-    floats tail = 0.5F * t * series * exponential(-0.5F * x * x);
-    return choose(x < 0, tail, 1 - tail);
+#if LANES == 16
+    /* Lane i has the quartic in f that best fits the tail beyond (i + f) / 2.75, for |f| <= 0.5. */
+    static const floats quartics[] = {
+        {-7.856141e-5F, -2.8147508e-4F, -3.9828647e-4F, -3.1520988e-4F, -1.302024e-4F, 2.975728e-5F,
+         1.02334554e-4F, 1.0047085e-4F, 6.716095e-5F, 3.4806108e-5F, 1.4664752e-5F, 5.1417737e-6F,
+         1.5206086e-6F, 3.8257537e-7F, 8.236815e-8F, 0},
+        {3.2313496e-3F, 2.5831703e-3F, 1.1555419e-3F, -3.2531348e-4F, -1.2265586e-3F,
+         -1.4042187e-3F, -1.110695e-3F, -6.878697e-4F, -3.4900726e-4F, -1.4829087e-4F,
+         -5.3427313e-5F, -1.6450738e-5F, -4.351852e-6F, -9.927863e-7F, -1.9585272e-7F, 0},
+        {-6.0935527e-6F, 8.9775575e-3F, 1.4724816e-2F, 1.5869994e-2F, 1.3320615e-2F, 9.183646e-3F,
+         5.325347e-3F, 2.6303607e-3F, 1.1150511e-3F, 4.076612e-4F, 1.2896469e-4F, 3.5386394e-5F,
+         8.436319e-6F, 1.7498259e-6F, 3.1608698e-7F, 0},
+        {-1.4506954e-1F, -1.3578786e-1F, -1.1135828e-1F, -8.001245e-2F, -5.0369173e-2F,
+         -2.778066e-2F, -1.3424198e-2F, -5.6832843e-3F, -2.108008e-3F, -6.850194e-4F,
+         -1.9502341e-4F, -4.8642814e-5F, -1.0629012e-5F, -2.0347113e-6F, -3.412254e-7F, 0},
+        {5.e-1F, 3.580648e-1F, 2.3352945e-1F, 1.3765645e-1F, 7.289757e-2F, 3.451817e-2F,
+         1.4561476e-2F, 5.456778e-3F, 1.8124073e-3F, 5.3257623e-4F, 1.3825714e-4F, 3.1671334e-5F,
+         6.3959446e-6F, 1.1377899e-6F, 1.7817868e-7F, 0},
+    };
+    floats place = at_most(magnitude(x) * 2.75F, splat(LANES - 1));
+    floats rounded = place + 0x1.8p23F;
+    floats f = place - (rounded - 0x1.8p23F);
+    floats tail = permute(quartics[0], (integers)rounded);
+#pragma GCC unroll 4
+    for (int i = 1; i < 5; i++) {
+        tail = tail * f + permute(quartics[i], (integers)rounded);
+    }
+    return x * choose(x < 0, tail, 1 - tail);
+#else
+    /* The closest odd series to the function's log odds, which beyond |x| = 6 only grows. */
+    floats square = x * x;
+    floats series = square * -5.23668594e-9F + 3.86461892e-7F;
+    series = series * square - 1.14802723e-5F;
+    series = series * square + 1.59645606e-4F;
+    series = series * square + 9.44532601e-5F;
+    series = series * square - 0.104836336F;
+    series = series * square - 2.30220863F;
+    return times_sigmoid(x, series * x);
+#endif
 }
 
 VECTOR_INLINE float largest_element(const float *row, int64_t width)

@@ -68,3 +68,40 @@ Test(cpu_backend, each_layer_of_the_served_families_holds_only_its_packed_weight
         cr_assert(compile_trial(&trial, trial_plan(&trial, y)), "%s", trial.error.message);
     }
 }
+
+static double exact_gate(enum activation_kind kind, double x)
+{
+    return kind == ACTIVATION_GELU ? erfc(-x * M_SQRT1_2) / 2 : 1 / (1 + exp(-x));
+}
+
+/* An error over a whole tensor would hide a wrong coefficient of one short interval. */
+Test(cpu_backend, gelu_and_swish_are_close_at_every_point)
+{
+    enum {
+        COUNT = 4000
+    };
+    float inputs[COUNT] = {NAN, INFINITY, -INFINITY, 3e38F, -3e38F, 1e4F, -1e4F, 95, -95, 1e-30F};
+    for (int i = 10; i < COUNT; i++) {
+        inputs[i] = (float)(2 * i - COUNT) / 397;
+    }
+    const enum activation_kind kinds[] = {ACTIVATION_GELU, ACTIVATION_SWISH};
+    struct backend *backend;
+    for (size_t variant = 0; (backend = backend_variant_create(variant)); variant++) {
+        for (int k = 0; k < 2; k++) {
+            float outputs[COUNT];
+            ((struct cpu_backend *)backend)
+                ->kernels->activation((struct activation){kinds[k], 1, 0}, inputs, outputs, COUNT,
+                                      1);
+            for (int i = 0; i < COUNT; i++) {
+                double x = inputs[i];
+                double exact = x * exact_gate(kinds[k], x);
+                bool is_close = isnan(exact)   ? isnan(outputs[i])
+                                : isinf(exact) ? outputs[i] == exact
+                                               : fabs(outputs[i] - exact) <= 3e-7 * fabs(x);
+                cr_assert(is_close, "%s: kind %d of %g is %.9g, not %.9g", backend->description,
+                          kinds[k], x, outputs[i], exact);
+            }
+        }
+        backend_destroy(backend);
+    }
+}
