@@ -23,7 +23,7 @@ struct cut {
     /* The window's axes. With no window, they are those of one that changes nothing. */
     struct spatial_axis down;
     struct spatial_axis across;
-    int64_t strip_rows;
+    int64_t strip_rows; /* at most */
     int64_t strip_count;
     int64_t ring_lines;
     int64_t line_length;
@@ -58,8 +58,10 @@ static void choose_strips(struct cut *cut, int64_t most_pixels)
 {
     int64_t height = cut->down.output_size;
     int64_t most_rows = greater(1, most_pixels / (cut->across.output_size * cut->down.stride));
-    cut->strip_rows = divide_up(height, divide_up(height, most_rows));
-    cut->strip_count = divide_up(height, cut->strip_rows);
+    int64_t count = divide_up(height, most_rows);
+    cut->strip_count =
+        cut->is_by_slices ? count : lesser(height, count + count % 2); /* for two threads */
+    cut->strip_rows = divide_up(height, cut->strip_count);
     cut->ring_lines = lesser(span_of(&cut->down, cut->strip_rows), cut->down.input_size);
     cut->plane_length = cut->chain->window ? cut->ring_lines * cut->line_length : 0;
 }
@@ -151,6 +153,7 @@ struct job {
     struct cut cut;
     const struct chain_operands *operands;
     float *scratch;
+    bool is_shared; /* among threads */
 };
 
 struct task {
@@ -171,8 +174,7 @@ static struct task locate_task(const struct cut *cut, int64_t index, bool follow
         task.image /= cut->slice_count;
     }
     const struct spatial_axis *down = &cut->down;
-    task.rows.start = task.strip * cut->strip_rows;
-    task.rows.end = lesser(task.rows.start + cut->strip_rows, down->output_size);
+    task.rows = part_of((struct range){0, down->output_size}, task.strip, cut->strip_count);
     int64_t first = follows_last && task.strip > 0 ? span_of(down, task.rows.start)
                                                    : task.rows.start * down->stride;
     task.lines.end = lesser(span_of(down, task.rows.end) - down->pad_before, down->input_size);
@@ -234,6 +236,13 @@ static void stage_lines(const struct cut *cut, const float *input, const struct 
                 memset(target, 0, (size_t)length * sizeof(float));
             } else {
                 memcpy(target, lines + position * length, (size_t)length * sizeof(float));
+            }
+            /* The next strip starts with this one's last lines. */
+            position += (task->lines.end - task->lines.start) * down->stride;
+            if (line >= down->window_size - down->stride && position < down->input_size) {
+                for (int64_t i = 0; i < length; i += CACHE_LINE_BYTES / sizeof(float)) {
+                    __builtin_prefetch(lines + position * length + i, 0, 2);
+                }
             }
         }
     }
@@ -343,6 +352,24 @@ static void choose_upcoming(const struct job *job, int64_t first, struct expansi
     expansion->upcoming_bytes = length * (int64_t)sizeof(float);
 }
 
+/* Lines that another core has had are slow to get for writing, so each slice asks early for some.
+ */
+static struct left_rows locate_written(const struct job *job, int64_t first_pixel,
+                                       int64_t pixel_count, int64_t slice)
+{
+    const struct cut *cut = &job->cut;
+    const struct chain_operands *operands = job->operands;
+    if (cut->chain->projection) {
+        int64_t width = cut->chain->projection->filter_count;
+        int64_t count = divide_up(pixel_count * width, cut->slice_count * SLICE_WIDTH);
+        const float *first = operands->projection.output + first_pixel * width;
+        return (struct left_rows){first + slice * count * SLICE_WIDTH, SLICE_WIDTH, count};
+    }
+    const float *output = cut->chain->window ? operands->window.output : operands->expansion.output;
+    return (struct left_rows){output + first_pixel * cut->channels + slice * SLICE_WIDTH,
+                              cut->channels, pixel_count};
+}
+
 static void fill_planes(const struct job *job, int64_t first, struct expansion expansion)
 {
     const struct cut *cut = &job->cut;
@@ -368,9 +395,13 @@ static void run_task(const struct job *job, const struct task *task, float *own)
     struct sliding sliding = locate_rows(job, task, own);
     int64_t width = cut->across.output_size;
     int64_t first_pixel = (task->image * cut->down.output_size + task->rows.start) * width;
+    int64_t pixel_count = (task->rows.end - task->rows.start) * width;
     int64_t totals = (task->image * cut->strip_count + task->strip) * whole_vectors(cut->channels);
     for (int64_t slice = task->slices.start; slice < task->slices.end; slice++) {
         int64_t first = slice * SLICE_WIDTH;
+        if (job->is_shared) {
+            expansion.written = locate_written(job, first_pixel, pixel_count, slice);
+        }
         if (!chain->window) {
             expansion.planes = operands->expansion.output + first_pixel * cut->channels + first;
             fill_planes(job, first, expansion);
@@ -388,7 +419,6 @@ static void run_task(const struct job *job, const struct task *task, float *own)
         slide_window(&sliding);
     }
     if (chain->projection) {
-        int64_t pixel_count = (task->rows.end - task->rows.start) * width;
         int64_t filter_count = chain->projection->filter_count;
         project_rows(&(struct projection){
             .geometry = chain->projection,
@@ -439,7 +469,7 @@ static void store_means(const struct cut *cut, const float *totals, float *means
 void FOR_ISA(chain)(const struct chain_geometry *chain, const struct chain_operands *operands,
                     void *scratch, int thread_count)
 {
-    struct job job = {cut_chain(chain), operands, scratch};
+    struct job job = {cut_chain(chain), operands, scratch, thread_count > 1};
     const struct cut *cut = &job.cut;
     int64_t task_count = cut->batch * cut->strip_count * (cut->is_by_slices ? cut->slice_count : 1);
     parallel_for(task_count, thread_count, run_tasks, &job);

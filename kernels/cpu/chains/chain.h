@@ -39,6 +39,7 @@ struct expansion {
     struct slice slice;
     const void *upcoming; /* to prefetch meanwhile */
     int64_t upcoming_bytes;
+    struct left_rows written; /* rows of a slice's width, to prefetch for writing; may be none */
 };
 
 #define expand_slice FOR_ISA(expand_slice)
@@ -93,31 +94,6 @@ static inline int64_t whole_lines(int64_t length)
 {
     int64_t line_length = CACHE_LINE_BYTES / sizeof(float);
     return divide_up(length, line_length) * line_length;
-}
-
-/* NOLINTBEGIN(bugprone-macro-parentheses): the argument is declared, not evaluated */
-#ifdef __SANITIZE_ADDRESS__ /* see VECTOR_INLINE */
-#define FOR_EACH_UP_TO(i, count) for (int i = 0; i < (count); i++)
-#else
-#define FOR_EACH_UP_TO(i, count) _Pragma("GCC unroll 32") for (int i = 0; i < (count); i++)
-#endif
-/* NOLINTEND(bugprone-macro-parentheses) */
-
-/* These two hide where a value came from. GCC would otherwise load a vector again for each use,
- * and spend a register on each offset from a pointer. */
-VECTOR_INLINE floats in_register(floats x)
-{
-#if defined(HAS_AVX512) || defined(HAS_AVX2)
-    __asm__("" : "+v"(x));
-#endif
-    return x;
-}
-
-VECTOR_INLINE float *opaque(const float *pointer)
-{
-    float *same;
-    __asm__("" : "=r"(same) : "0"(pointer));
-    return same;
 }
 
 /* The activations of mobile networks leave the sums in their registers. */

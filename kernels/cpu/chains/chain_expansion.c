@@ -2,6 +2,15 @@
  * convolution and a stem, and a tile may run on from one line to the next. */
 #include "kernels/cpu/chains/chain.h"
 
+VECTOR_INLINE void prefetch_to_write(const float *address)
+{
+#if defined(HAS_AVX512) || defined(HAS_AVX2) /* GCC would use the prefetch for reading */
+    __asm__ volatile("prefetchw %a0" : : "p"(address));
+#else
+    __builtin_prefetch(address, 1);
+#endif
+}
+
 VECTOR_INLINE void expand_tile(int rows, int vectors, const struct expansion *expansion,
                                int64_t first, struct prefetch *upcoming)
 {
@@ -17,6 +26,14 @@ VECTOR_INLINE void expand_tile(int rows, int vectors, const struct expansion *ex
     const float *pixels[EXPANDED_PIXELS];
     FOR_EACH_UP_TO (r, rows) {
         pixels[r] = expansion->input + expansion->sources[first + r];
+    }
+    const struct left_rows *written = &expansion->written;
+    if (first < written->count) {
+        FOR_EACH_SUM (r, v) {
+            if (v * sizeof(floats) % CACHE_LINE_BYTES == 0) {
+                prefetch_to_write(written->first + (first + r) * written->stride + v * LANES);
+            }
+        }
     }
     struct prefetch prefetch = *upcoming;
     const float *weights = slice->weights;

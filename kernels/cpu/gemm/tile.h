@@ -22,6 +22,31 @@ enum {
 #define UNROLLED _Pragma("GCC unroll 8")
 #endif
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): the argument is declared, not evaluated */
+#ifdef __SANITIZE_ADDRESS__ /* see VECTOR_INLINE */
+#define FOR_EACH_UP_TO(i, count) for (int i = 0; i < (count); i++)
+#else
+#define FOR_EACH_UP_TO(i, count) _Pragma("GCC unroll 32") for (int i = 0; i < (count); i++)
+#endif
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+/* These two hide where a value came from. GCC would otherwise load a vector again for each use,
+ * and spend a register on each offset from a pointer. */
+VECTOR_INLINE floats in_register(floats x)
+{
+#if defined(HAS_AVX512) || defined(HAS_AVX2)
+    __asm__("" : "+v"(x));
+#endif
+    return x;
+}
+
+VECTOR_INLINE float *opaque(const float *pointer)
+{
+    float *same;
+    __asm__("" : "=r"(same) : "0"(pointer));
+    return same;
+}
+
 /* Calls kernel(rows, vectors, ...) with the first two as constants, so that it can unroll. */
 #define CALL_FOR_TILE(kernel, row_count, vector_count, ...)             \
     switch (row_count) {                                                \
