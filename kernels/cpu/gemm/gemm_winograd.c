@@ -2,7 +2,7 @@
  * of 144. A row is one tile. The points are 0, +-1/sqrt(2), +-sqrt(2) and infinity, which round
  * better than whole numbers.
  * Transformed weights are four times as large, so they are not kept: a few channels of them are
- * made in the cache, for each block of tiles.
+ * made in the cache, for each block of tiles. For the smallest images they stay in registers.
  * The transforms mix a tile's pixels, so a NaN, an infinity or the rounding of a huge value would
  * reach outputs that do not read it. Such a tile is computed again, directly. */
 #include "kernels/cpu/gemm/gemm.h"
@@ -10,6 +10,7 @@
 enum {
     MOST_BLOCK_TILES = 30,
     PIECE_CHANNELS = 32,
+    FEW_TILES = 4, /* of a 7x7 image; their sums for a column of positions take 24 registers */
     OUTPUT_SIDE = 4,
     SIDE = 6,
     POSITION_COUNT = SIDE * SIDE,
@@ -289,9 +290,91 @@ static void store_output_tile(const struct tile *tile, const float *sums, int64_
     }
 }
 
+/* One piece of the channels, for FEW_TILES tiles and a vector of filters. */
+struct few_tiles {
+    struct matrices inputs;
+    struct matrices sums;
+    const float *taps;
+    int64_t channel_stride;
+    int64_t tap_stride;
+    int64_t depth;
+    bool is_first;
+};
+
+/* One of transform_taps()' results. Doubling by an addition spares a register. */
+VECTOR_INLINE floats transform_taps_at(int point, floats first, floats middle, floats last)
+{
+    if (point == 0 || point == SIDE - 1) {
+        return point ? last : first;
+    }
+    floats even = point < 3 ? first + 0.5F * last : first + in_register(last + last);
+    floats odd = point < 3 ? middle : in_register(middle + middle);
+    return point % 2 ? even + near_point * odd : even - near_point * odd;
+}
+
+/* Adds to the sums of one column of positions, whose weights never leave the registers. */
+VECTOR_INLINE void multiply_column(int j, const struct few_tiles *few, struct prefetch upcoming)
+{
+    floats sums[SIDE][FEW_TILES];
+    const float *inputs[SIDE];
+    const float *taps[3];
+    FOR_EACH_UP_TO (i, SIDE) {
+        inputs[i] = few->inputs.first + (i * SIDE + j) * few->inputs.position_stride;
+        taps[i / 2] = few->taps + i / 2 * 3 * few->tap_stride;
+        FOR_EACH_UP_TO (t, FEW_TILES) {
+            sums[i][t] = splat(0);
+        }
+    }
+    const int64_t tile_stride = few->inputs.row_stride;
+    const int64_t tap_stride = few->tap_stride;
+    for (int64_t left = few->depth; left > 0; left--) {
+        prefetch_step(&upcoming);
+        prefetch_step(&upcoming);
+        floats lines[3];
+        FOR_EACH_UP_TO (i, 3) {
+            lines[i] = in_register(transform_taps_at(j, load(taps[i]), load(taps[i] + tap_stride),
+                                                     load(taps[i] + 2 * tap_stride)));
+            taps[i] = opaque(taps[i] + few->channel_stride);
+        }
+        FOR_EACH_UP_TO (i, SIDE) {
+            floats weight = transform_taps_at(i, lines[0], lines[1], lines[2]);
+            FOR_EACH_UP_TO (t, FEW_TILES) {
+                sums[i][t] += inputs[i][t * tile_stride] * weight;
+            }
+            inputs[i] = opaque(inputs[i] + 1);
+        }
+    }
+    FOR_EACH_UP_TO (i, SIDE) {
+        float *target = few->sums.first + (i * SIDE + j) * few->sums.position_stride;
+        FOR_EACH_UP_TO (t, FEW_TILES) {
+            float *place = target + t * PANEL_WIDTH;
+            store(place, few->is_first ? sums[i][t] : sums[i][t] + load(place));
+        }
+    }
+}
+
+/* Storing the transformed weights would cost more than multiplying so few tiles by them. Each of
+ * the first columns prefetches half a tap of the piece at `next`. */
+static void multiply_few_tiles(struct few_tiles few, const float *next)
+{
+    int64_t half_length = PIECE_CHANNELS * few.channel_stride / 2;
+    for (int64_t vector = 0; vector < few.channel_stride / LANES; vector++) {
+        FOR_EACH_UP_TO (j, SIDE) {
+            int64_t half = lesser(vector * SIDE + j, 2 * 9 - 1);
+            const float *start = next + half / 2 * few.tap_stride + half % 2 * half_length;
+            multiply_column(
+                j, &few,
+                spread_prefetch(start, half_length * (int64_t)sizeof(float), 2 * PIECE_CHANNELS));
+        }
+        few.taps += LANES;
+        few.sums.first += LANES;
+    }
+}
+
 /* Leaves the tiles' sums for one panel of filters in the workspace. */
 static void multiply_tiles(const struct workspace *workspace, int64_t tile_count,
-                           int64_t channel_count, const float *panel, int64_t stride)
+                           bool has_few_tiles, int64_t channel_count, const float *panel,
+                           int64_t stride)
 {
     const struct matrices *inputs = &workspace->inputs;
     const struct matrices *weights = &workspace->weights;
@@ -299,12 +382,19 @@ static void multiply_tiles(const struct workspace *workspace, int64_t tile_count
     int64_t tap_stride = channel_count * stride;
     for (int64_t channel = 0; channel < channel_count; channel += PIECE_CHANNELS) {
         int64_t depth = lesser(PIECE_CHANNELS, channel_count - channel);
-        transform_weights(panel + channel * stride, tap_stride, depth * stride, *weights);
-
-        /* The next piece is in this panel or the next. Each position prefetches a quarter of one
-         * of its nine taps. */
+        /* The next piece is in this panel or the next. */
         bool is_last = channel + depth == channel_count;
         const float *next = panel + (is_last ? 9 * tap_stride : (channel + depth) * stride);
+        if (has_few_tiles) {
+            struct few_tiles few = {
+                *inputs, *sums, panel + channel * stride, stride, tap_stride, depth, channel == 0};
+            few.inputs.first += channel;
+            multiply_few_tiles(few, next);
+            continue;
+        }
+        transform_weights(panel + channel * stride, tap_stride, depth * stride, *weights);
+
+        /* Each position prefetches a quarter of one of the next piece's nine taps. */
         int64_t quarter = PIECE_CHANNELS * stride / 4;
         for (int position = 0; position < POSITION_COUNT; position++) {
             float *output = sums->first + position * sums->position_stride;
@@ -326,6 +416,8 @@ static void run_block(const struct gemm_geometry *geometry, const struct gemm_op
 {
     const struct spatial_geometry *space = &geometry->space;
     int64_t tile_count = tiles.end - tiles.start;
+    bool has_few_tiles =
+        LANES == 16 && tile_count == FEW_TILES && count_rows(geometry) == FEW_TILES;
     struct workspace workspace = divide_workspace(geometry, tile_count, share->scratch);
     struct tile tile = {.space = space, .channel_count = group_channels(geometry)};
     if (share->repeats_rows) {
@@ -343,7 +435,8 @@ static void run_block(const struct gemm_geometry *geometry, const struct gemm_op
             transform_input_tile(&tile, workspace.inputs.first + i * workspace.inputs.row_stride,
                                  workspace.inputs.position_stride);
         }
-        multiply_tiles(&workspace, tile_count, tile.channel_count, tile.panel, tile.panel_stride);
+        multiply_tiles(&workspace, tile_count, has_few_tiles, tile.channel_count, tile.panel,
+                       tile.panel_stride);
         struct target target = panel_target(geometry, operands, panel, 0);
         for (int64_t i = 0; i < tile_count; i++) {
             tile.corner = locate_tile(space, tiles.start + i);
