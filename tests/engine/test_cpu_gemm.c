@@ -126,8 +126,11 @@ Test(cpu_gemms, depthwise)
         {SHAPE(2, 40, 20, 31), 40, 5, 2, 2, 40}, {SHAPE(1, 3, 2, 17), 3, 2, 1, 3, 3},
         {SHAPE(1, 35, 9, 30), 35, 3, 2, 1, 35},  {SHAPE(2, 16, 3, 15), 16, 5, 1, 2, 16},
         {SHAPE(1, 17, 2, 1), 17, 3, 1, 12, 17},  {SHAPE(1, 32, 9, 16), 32, 7, 2, 3, 32},
+        {SHAPE(1, 40, 4, 16), 40, 3, 1, 1, 40},
     };
     check_layers(GEMM_DEPTHWISE, layers, COUNT_OF(layers));
+    /* Now the others have a residual, which keeps a usual window from running as a chain. */
+    check_layers(GEMM_DEPTHWISE, layers + 1, COUNT_OF(layers) - 1);
 }
 
 /* Each microkernel, with whole and partial vectors, and windows that lie wholly in the padding. */

@@ -15,7 +15,7 @@ enum {
 /* Lengths and offsets count elements, which are all of four bytes. */
 struct cut {
     const struct chain_geometry *chain;
-    bool has_stem;
+    const struct spatial_geometry *stem; /* NULL unless the expansion is one */
     bool is_by_slices;
     int64_t batch;
     int64_t channels;
@@ -76,8 +76,8 @@ static int64_t take_lines(int64_t *end, int64_t length)
 static void divide_scratch(struct cut *cut)
 {
     int64_t staged_length = 0;
-    if (cut->has_stem) {
-        const struct spatial_geometry *stem = &cut->chain->expansion->space;
+    if (cut->stem) {
+        const struct spatial_geometry *stem = cut->stem;
         const struct spatial_axis *across = &stem->axes[2];
         int64_t width =
             greater(span_of(across, across->output_size), across->pad_before + across->input_size);
@@ -104,9 +104,12 @@ static struct cut cut_chain(const struct chain_geometry *chain)
 {
     const struct gemm_geometry *expansion = chain->expansion;
     const struct spatial_geometry *window = chain->window;
+    if (!expansion && !window) {
+        __builtin_unreachable();
+    }
     struct cut cut = {
         .chain = chain,
-        .has_stem = expansion && !is_pointwise(&expansion->space),
+        .stem = expansion && !is_pointwise(&expansion->space) ? &expansion->space : NULL,
         .batch = window ? window->batch : expansion->space.batch,
         .channels = window ? window->channels : expansion->filter_count,
         .down = window ? window->axes[1] : unchanged_axis(expansion->space.axes[1].output_size),
@@ -121,7 +124,7 @@ static struct cut cut_chain(const struct chain_geometry *chain)
     /* Each channel has its weights, its lines and its part of a strip. */
     int64_t channel_length =
         cut.tap_count + cut.plane_length / LANES + cut.strip_rows * cut.across.output_size;
-    cut.is_by_slices = window && !cut.has_stem &&
+    cut.is_by_slices = window && !cut.stem &&
                        (cut.down.input_size * cut.across.input_size <= MOST_SMALL_IMAGE_PIXELS ||
                         channel_length * cut.channels > MOST_CACHED_ELEMENTS);
     if (cut.is_by_slices) {
@@ -195,14 +198,14 @@ static void begin_thread(const struct cut *cut, float *own)
         }
     }
     int32_t *taps = (int32_t *)own + cut->at.taps;
-    if (!cut->has_stem) {
+    if (!cut->stem) {
         for (int32_t channel = 0; channel < cut->tap_count; channel++) {
             taps[channel] = channel;
         }
         return;
     }
     memset(own + cut->at.staged, 0, (size_t)(cut->at.strip - cut->at.staged) * sizeof(float));
-    const struct spatial_geometry *stem = &cut->chain->expansion->space;
+    const struct spatial_geometry *stem = cut->stem;
     bool is_planar = cut->chain->has_planar_input;
     int64_t column_step = is_planar ? 1 : stem->channels;
     int64_t channel_step = is_planar ? cut->staged_lines * cut->staged_line_length : 1;
@@ -219,7 +222,7 @@ static void begin_thread(const struct cut *cut, float *own)
 static void stage_lines(const struct cut *cut, const float *input, const struct task *task,
                         float *staged)
 {
-    const struct spatial_geometry *stem = &cut->chain->expansion->space;
+    const struct spatial_geometry *stem = cut->stem;
     const struct spatial_axis *down = &stem->axes[1];
     int64_t plane_count = cut->chain->has_planar_input ? stem->channels : 1;
     int64_t pixel_length = stem->channels / plane_count;
@@ -267,11 +270,11 @@ static struct expansion locate_pixels(const struct job *job, const struct task *
     int64_t width = cut->across.input_size;
     int64_t pixel_step = layer ? layer->space.channels : cut->channels;
     int64_t line_step = width * pixel_step;
-    if (cut->has_stem) {
+    if (cut->stem) {
         stage_lines(cut, input, task, own + cut->at.staged);
         input = own + cut->at.staged;
-        pixel_step = layer->space.axes[2].stride * (cut->chain->has_planar_input ? 1 : pixel_step);
-        line_step = layer->space.axes[1].stride * cut->staged_line_length;
+        pixel_step = cut->stem->axes[2].stride * (cut->chain->has_planar_input ? 1 : pixel_step);
+        line_step = cut->stem->axes[1].stride * cut->staged_line_length;
     } else {
         input += (task->image * cut->down.input_size + task->lines.start) * line_step;
     }
@@ -344,7 +347,7 @@ static void choose_upcoming(const struct job *job, int64_t first, struct expansi
     const float *start =
         (const float *)job->operands->expansion.weight + (first + PANEL_WIDTH) * cut->tap_count;
     if (!cut->is_by_slices) {
-        int64_t strip_length = cut->has_stem ? 0 : expansion->pixel_count * cut->tap_count;
+        int64_t strip_length = cut->stem ? 0 : expansion->pixel_count * cut->tap_count;
         length = strip_length / cut->slice_count;
         start = expansion->input + strip_length + first / SLICE_WIDTH * length;
     }
