@@ -12,6 +12,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 enum {
     FOR_SERVE = 1 << COMMAND_SERVE,
@@ -74,6 +75,9 @@ static const struct flag flags[] = {
     {"--max-connections", "BRINE_MAX_CONNECTIONS", "N", FOR_SERVE, flag_as_count,
      FIELD(max_connection_count),
      "Past this many, all but health checks and metrics get 503 (4096)"},
+    {"--http-threads", "BRINE_HTTP_THREADS", "N", FOR_SERVE, flag_as_thread_count,
+     FIELD(http_thread_count),
+     "Threads for HTTP, and as many for gRPC (1, and one for every 4 CPUs, up to 16)"},
     {"--client-timeout", "BRINE_CLIENT_TIMEOUT", "SECONDS", FOR_SERVE, flag_as_timeout,
      FIELD(client_timeout_seconds),
      "For a client to send its headers, to send its body, and to read the reply (120 each)"},
@@ -383,6 +387,7 @@ bool command_line_parse(struct options *options, char **arguments, struct error 
         .workspace_limit_bytes = cuda_default_options().workspace_limit_bytes,
         .max_body_bytes = 256 * 1024 * 1024,
         .max_connection_count = 4096,
+        .http_thread_count = MIN(1 + host_cpu_count() / 4, 16),
         .client_timeout_seconds = 120,
         .max_queue_request_count = 1024,
         .max_queue_wait_seconds = 10,

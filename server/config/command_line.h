@@ -124,6 +124,7 @@ struct options {
     int max_queue_request_count;
     int max_queue_wait_seconds;
     int max_connection_count;
+    int http_thread_count;
     int client_timeout_seconds;
     int grace_seconds;
     int poll_seconds; /* between rescans of the models, or 0 */

@@ -14,7 +14,6 @@
 #include <unistd.h>
 
 enum {
-    CPUS_PER_LOOP = 8,
     READ_BYTES = 256 * 1024,
     MAX_EVENT_COUNT = 64,
     REVIEW_INTERVAL_MS = 100,
@@ -209,7 +208,7 @@ static bool start_loop(struct loop_thread *thread, struct error *error)
 
 static bool start_loops(struct grpc_server *server, struct grpc_loop pattern, struct error *error)
 {
-    size_t count = 1 + (size_t)host_cpu_count() / CPUS_PER_LOOP;
+    size_t count = (size_t)server->service->options->http_thread_count;
     server->threads = ALLOCATE(struct loop_thread, count, error);
     for (size_t i = 0; server->threads && i < count; i++) {
         struct loop_thread *thread = &server->threads[server->thread_count++];

@@ -1,11 +1,12 @@
 #include "server/http/http_server.h"
 
 #include "engine/core/allocate.h"
-#include "engine/core/system/host.h"
 #include "server/http/http_transport.h"
 #include "server/log/log.h"
+#include "server/net/acceptor.h"
 #include "server/net/sockets.h"
 
+#include <limits.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 
@@ -17,7 +18,6 @@ enum {
     SPARE_FILE_COUNT = 384,
     /* libmicrohttpd reads into half of this, and zeroes all of it after each request. */
     CONNECTION_MEMORY_BYTES = 64 * 1024,
-    CPUS_PER_HTTP_THREAD = 8,
     LINGER_THREAD_COUNT = 2,
 };
 
@@ -67,18 +67,33 @@ static bool fit_to_file_limit(struct port_settings *settings, struct error *erro
     return true;
 }
 
+static int most_open(const struct port_settings *settings)
+{
+    return settings->slot_count + settings->overflow_count;
+}
+
+/* Left to accept for themselves, libmicrohttpd's threads would race, and the first to wake would
+ * keep most of a client's pool of connections. Given them, it goes by the descriptor's number. */
+static void hand_to_a_thread(void *daemon, int descriptor, const struct sockaddr *client,
+                             socklen_t length)
+{
+    MHD_add_connection(daemon, descriptor, client, length);
+}
+
 static struct MHD_Daemon *start_daemon(struct http_port *port, int listener,
                                        const struct port_settings *settings)
 {
-    unsigned flags = MHD_USE_EPOLL_INTERNAL_THREAD | MHD_ALLOW_SUSPEND_RESUME;
+    bool has_acceptor = settings->thread_count > 1;
+    unsigned flags = MHD_USE_EPOLL_INTERNAL_THREAD | MHD_ALLOW_SUSPEND_RESUME |
+                     (has_acceptor ? MHD_USE_NO_LISTEN_SOCKET : 0);
     struct MHD_OptionItem plain[] = {
-        {MHD_OPTION_LISTEN_SOCKET, listener, NULL},
         {MHD_OPTION_THREAD_POOL_SIZE, settings->thread_count, NULL},
-        {MHD_OPTION_CONNECTION_LIMIT, settings->slot_count + settings->overflow_count, NULL},
+        {MHD_OPTION_CONNECTION_LIMIT, has_acceptor ? INT_MAX : most_open(settings), NULL},
         {MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_MEMORY_BYTES, NULL},
         /* Longer than Brine's own timeout, for a connection that there was no memory to watch. */
         {MHD_OPTION_CONNECTION_TIMEOUT, 2 * port->service->options->client_timeout_seconds + 2,
          NULL},
+        {has_acceptor ? MHD_OPTION_END : MHD_OPTION_LISTEN_SOCKET, listener, NULL},
         {MHD_OPTION_END, 0, NULL},
     };
     struct MHD_OptionItem secure[4] = {{MHD_OPTION_END, 0, NULL}};
@@ -111,6 +126,15 @@ static bool open_port(const struct http_server *server, struct http_port *port,
     if (!port->daemon) {
         return FAIL(error, ERROR_IO, "libmicrohttpd cannot start");
     }
+    if (settings.thread_count > 1) {
+        port->acceptor = acceptor_start((struct acceptor_settings){listener, most_open(&settings),
+                                                                   settings.counts,
+                                                                   hand_to_a_thread, port->daemon},
+                                        error);
+        if (!port->acceptor) {
+            return false;
+        }
+    }
     log_info("%s on %s://%s", settings.purpose, settings.identity ? "https" : "http",
              address_text(settings.host, settings.number).text);
     return true;
@@ -118,6 +142,7 @@ static bool open_port(const struct http_server *server, struct http_port *port,
 
 static void close_port(struct http_port *port)
 {
+    acceptor_stop(port->acceptor);
     if (port->daemon) {
         MHD_stop_daemon(port->daemon);
     }
@@ -134,7 +159,7 @@ static bool open_ports(struct http_server *server, struct error *error)
         .number = options->port,
         .slot_count = options->max_connection_count,
         .overflow_count = MAX_OVERFLOW_COUNT,
-        .thread_count = 1 + host_cpu_count() / CPUS_PER_HTTP_THREAD,
+        .thread_count = options->http_thread_count,
         .counts = &server->service->connections,
         .identity = options->has_plain_main_port ? NULL : identity,
     };

@@ -13,6 +13,7 @@ struct http_port {
     struct connections *connections;
     struct thread_pool *linger_pool;
     struct MHD_Daemon *daemon;
+    struct acceptor *acceptor; /* NULL if the daemon has one thread, which accepts for itself */
 };
 
 struct http_call {

@@ -9,7 +9,7 @@ add_dependencies(brine_test_server brine)
 
 brine_test(operations
   SOURCES operations/test_connections.c operations/test_keys.c operations/test_logs.c
-          operations/test_signals.c operations/test_tls.c
+          operations/test_http_threads.c operations/test_signals.c operations/test_tls.c
   LIBRARIES brine_test_server PkgConfig::GNUTLS)
 
 brine_test(server

@@ -292,3 +292,32 @@ Test(queues, a_request_that_comes_during_a_run_on_another_thread_is_answered)
     pthread_join(other, NULL);
     expect_echo(late);
 }
+
+static void *run_on_this_thread(void *request)
+{
+    while (!scheduler_run_inline(rig.scheduler, &((struct test_request *)request)->inference)) {
+        sched_yield();
+    }
+    return NULL;
+}
+
+Test(queues, two_threads_run_tiny_requests_at_once)
+{
+    RIG_START(.single_core_worker_count = 2);
+    struct model *model = rig_load("tiny", ECHO_FIXTURE);
+    expect_echo(submit_rows(model, 1));
+    gate_close();
+    struct test_request *requests[2];
+    pthread_t threads[2];
+    for (size_t i = 0; i < 2; i++) {
+        requests[i] = request_of_shape(model, SHAPE(1, 4));
+        cr_assert_eq(pthread_create(&threads[i], NULL, run_on_this_thread, requests[i]), 0);
+    }
+    gate_await_runs(2);
+    gate_open();
+    for (size_t i = 0; i < 2; i++) {
+        pthread_join(threads[i], NULL);
+        requests[i]->inference.on_done(&requests[i]->inference);
+        expect_echo(requests[i]);
+    }
+}

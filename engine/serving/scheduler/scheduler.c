@@ -153,12 +153,24 @@ static bool has_work(const struct lane *lane)
     return lane->scheduler->waiting.first || lane->calls || lane->should_release_arenas;
 }
 
-bool scheduler_run_inline(struct scheduler *scheduler, struct inference *inference)
+/* The first lane; or a single-core one, while another thread is running inline on the first. */
+static struct lane *find_inline_lane(struct scheduler *scheduler)
 {
     struct lane *lane = &scheduler->lanes[0];
+    if (has_work(lane)) {
+        return NULL;
+    }
+    if (lane->state == LANE_INLINE) {
+        lane = lane_find_free(scheduler, scheduler->worker_count);
+    }
+    return lane && lane->state == LANE_IDLE && !has_work(lane) ? lane : NULL;
+}
+
+bool scheduler_run_inline(struct scheduler *scheduler, struct inference *inference)
+{
     pthread_mutex_lock(&scheduler->lock);
-    if (lane->state != LANE_IDLE || has_work(lane) || scheduler->is_draining ||
-        !cost_allows_inline(inference) || !admit(inference)) {
+    struct lane *lane = find_inline_lane(scheduler);
+    if (!lane || scheduler->is_draining || !cost_allows_inline(inference) || !admit(inference)) {
         pthread_mutex_unlock(&scheduler->lock);
         return false;
     }
