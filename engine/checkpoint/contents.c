@@ -129,16 +129,6 @@ bool contents_allocate_storages(struct contents *contents, struct error *error)
     return true;
 }
 
-bool contents_read_storages(struct contents *contents, const struct archive *archive,
-                            struct error *error)
-{
-    bool ok = contents_allocate_storages(contents, error);
-    for (struct storage *each = contents->file_storages; ok && each; each = each->next) {
-        ok = archive_read(archive, &each->entry, each->buffer->data, error);
-    }
-    return ok;
-}
-
 void storage_swap_bytes(const struct storage *storage)
 {
     /* Only its tensors say how wide an untyped storage's elements are. */

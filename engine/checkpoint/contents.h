@@ -12,6 +12,7 @@ struct storage {
     uint64_t size_bytes;
     size_t element_bytes;       /* of the type that a pickle gives it */
     struct archive_entry entry; /* in a zip archive, where its bytes are */
+    uint64_t offset_bytes;      /* or else, where they are among the others */
     struct buffer *buffer;
     struct storage_view *newest_view;
     struct storage *next; /* in the order declared */
@@ -64,6 +65,10 @@ bool contents_allocate_storages(struct contents *contents, struct error *error);
 /* Allocates this file's storages, and fills each from its entry. */
 bool contents_read_storages(struct contents *contents, const struct archive *archive,
                             struct error *error);
+
+/* The same, for storages that follow one another in `range`. */
+bool contents_read_adjacent_storages(struct contents *contents, const struct byte_range *range,
+                                     struct error *error);
 
 /* Makes the elements of a filled, big-endian storage little-endian. */
 void storage_swap_bytes(const struct storage *storage);

@@ -116,3 +116,35 @@ Test(zip, other_zips_are_named)
         assert_refused(path, ERROR_INVALID_CHECKPOINT, cases[i][1]);
     }
 }
+
+#define LARGE_VECTOR(key) TENSOR(STORAGE("FloatStorage", key, 1100000), 0, INT(1100000), INT(1))
+
+/* Over 16 MiB, a second thread reads some of the storages. */
+Test(zip, large_storages_get_their_own_bytes_and_checksums)
+{
+    enum {
+        LENGTH = 1100000
+    };
+    static float numbers[LENGTH + 3];
+    for (int i = 0; i < LENGTH + 3; i++) {
+        numbers[i] = (float)i;
+    }
+    struct zip_member members[6] = {
+        {"m/data.pkl", .content = SPAN(PICKLE(LIST(LARGE_VECTOR("0") LARGE_VECTOR("1")
+                                                       LARGE_VECTOR("2") LARGE_VECTOR("3"))))},
+    };
+    const char *names[] = {"m/data/0", "m/data/1", "m/data/2", "m/data/3"};
+    for (int i = 0; i < 4; i++) {
+        members[1 + i] = (struct zip_member){
+            names[i], .content = {(const char *)(numbers + i), LENGTH * sizeof(float)}};
+    }
+    struct checkpoint *checkpoint = open_or_fail(write_zip(members));
+    for (int i = 0; i < 4; i++) {
+        cr_expect(memcmp(tensor_data(&checkpoint->tensors[i].tensor), numbers + i,
+                         LENGTH * sizeof(float)) == 0);
+    }
+    checkpoint_destroy(checkpoint);
+    members[2].checksum_error = members[4].checksum_error = 1;
+    assert_refused(write_zip(members), ERROR_INVALID_CHECKPOINT,
+                   "m/data/1: the zip archive is damaged");
+}

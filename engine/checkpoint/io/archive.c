@@ -67,36 +67,52 @@ static bool open_source(zip_source_t *source, zip_error_t *cause, struct archive
     return true;
 }
 
-bool archive_open(const struct byte_range *range, struct archive *archive, struct error *error)
+/* Takes over the range's descriptor, which libzip closes. */
+static bool open_range(struct byte_range range, struct archive *archive, struct error *error)
 {
-    /* libzip closes the file that it is given, so it gets one of its own. */
-    int duplicate = fcntl(range->descriptor, F_DUPFD_CLOEXEC, 0);
-    if (duplicate < 0) {
-        return FAIL_WITH_ERRNO(error, "open");
-    }
-    FILE *file = fdopen(duplicate, "rb");
+    FILE *file = fdopen(range.descriptor, "rb");
     if (!file) {
         raise_errno(error, "open", HERE);
-        close(duplicate);
+        close(range.descriptor);
         return false;
     }
     *archive = (struct archive){
-        .packed_bytes_left = range->size_bytes,
-        .unpacked_bytes_left = INFLATION_ALLOWANCE_BYTES + MAX_INFLATION_RATIO * range->size_bytes,
+        .range = range,
+        .packed_bytes_left = range.size_bytes,
+        .unpacked_bytes_left = INFLATION_ALLOWANCE_BYTES + MAX_INFLATION_RATIO * range.size_bytes,
     };
     zip_error_t cause;
     zip_error_init(&cause);
     zip_source_t *source =
-        zip_source_filep_create(file, range->start_bytes, (zip_int64_t)range->size_bytes, &cause);
+        zip_source_filep_create(file, range.start_bytes, (zip_int64_t)range.size_bytes, &cause);
     if (!source) {
         fclose(file);
     }
     return open_source(source, &cause, archive, error);
 }
 
+bool archive_open(const struct byte_range *range, struct archive *archive, struct error *error)
+{
+    struct byte_range own = *range;
+    own.descriptor = fcntl(range->descriptor, F_DUPFD_CLOEXEC, 0);
+    return own.descriptor < 0 ? FAIL_WITH_ERRNO(error, "open") : open_range(own, archive, error);
+}
+
+/* A duplicate of the descriptor would share its position, and the path may name a new file. */
+bool archive_open_again(const struct archive *archive, struct archive *again)
+{
+    char path[32];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", archive->range.descriptor);
+    struct byte_range own = archive->range;
+    own.descriptor = own.descriptor < 0 ? -1 : open(path, O_RDONLY | O_CLOEXEC);
+    struct error ignored;
+    return own.descriptor >= 0 && open_range(own, again, &ignored);
+}
+
 bool archive_open_nested(const struct buffer *bytes, struct archive *archive, struct error *error)
 {
     *archive = (struct archive){
+        .range.descriptor = -1,
         .packed_bytes_left = bytes->size_bytes,
         .unpacked_bytes_left = bytes->size_bytes,
     };

@@ -6,6 +6,7 @@
 
 struct archive {
     struct zip *zip;
+    struct byte_range range; /* its descriptor is -1 for an archive in memory */
     uint64_t entry_count;
     /* What the entries found so far have left of the archive's size and of its inflation limit. */
     uint64_t packed_bytes_left;
@@ -20,6 +21,9 @@ struct archive_entry {
 };
 
 bool archive_open(const struct byte_range *range, struct archive *archive, struct error *error);
+
+/* For another thread to read the entries that were found in `archive`. False if it cannot. */
+bool archive_open_again(const struct archive *archive, struct archive *again);
 
 /* An archive that was an entry of another. It borrows `bytes`, and may not inflate any further. */
 bool archive_open_nested(const struct buffer *bytes, struct archive *archive, struct error *error);

@@ -170,13 +170,7 @@ static bool read_tensors(struct contents *contents, const struct header *header,
         const struct header_entry *entry = &header->entries[i];
         ok = contents_add_lone_tensor(contents, entry->name, path, entry->layout, error) != NULL;
     }
-    ok = ok && contents_allocate_storages(contents, error);
-    uint64_t offset_bytes = 0;
-    for (struct storage *each = contents->file_storages; ok && each; each = each->next) {
-        ok = byte_range_read(data, offset_bytes, each->buffer->data, each->size_bytes, error);
-        offset_bytes += each->size_bytes;
-    }
-    return ok;
+    return ok && contents_read_adjacent_storages(contents, data, error);
 }
 
 /* The three highest bytes of the header's size are zero, and the header is a JSON object. */
