@@ -12,13 +12,13 @@
 #include <unistd.h>
 
 /* Each thread's waits are a file to read, so a large team is reviewed less often. */
-static const uint64_t delay_window_ns = UINT64_C(20) * 1000 * 1000;
+static const uint64_t delay_window_ns = UINT64_C(60) * 1000 * 1000;
 static const uint64_t delay_window_per_thread_ns = UINT64_C(2) * 1000 * 1000;
 static const uint64_t idle_window_ns = UINT64_C(200) * 1000 * 1000; /* it counts in 10 ms ticks */
 
 /* A shrunk team tries to grow this often even if no CPU is idle, as a busy host may have time for
- * it again. */
-static const uint64_t retry_after_ns = UINT64_C(30) * 1000 * 1000 * 1000;
+ * it again. A try that fails costs a part of one window. */
+static const uint64_t retry_after_ns = UINT64_C(1000) * 1000 * 1000;
 
 /* A CPU counts as the team's if others take less than this fraction of its time. */
 static const double most_lost_fraction = 0.35;
