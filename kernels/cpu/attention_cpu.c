@@ -143,6 +143,24 @@ static void weigh_keys(const struct task *task, const struct query_block *block,
     }
 }
 
+/* A head's rows are too short and far apart for the processor to foresee, and another core may
+ * hold them. This asks for the block's outputs, and for the next block's queries. */
+static void prefetch_rows(const struct task *task, const struct query_block *block)
+{
+    const struct attention_geometry *geometry = task->geometry;
+    const int64_t line = CACHE_LINE_BYTES / sizeof(float);
+    const float *queries = task_queries(task, block->first + block->count);
+    const float *outputs = task_outputs(task, block->first);
+    for (int64_t r = 0; r < block->count; r++) {
+        for (int64_t i = 0; i < geometry->head_width; i += line) {
+            __builtin_prefetch(queries + r * geometry->query.row + i);
+        }
+        for (int64_t i = 0; i < geometry->value_width; i += line) {
+            prefetch_to_write(outputs + r * geometry->output.row + i);
+        }
+    }
+}
+
 static void attend_block(const struct task *task, const struct workspace *workspace,
                          const struct query_block *block)
 {
@@ -158,6 +176,7 @@ static void attend_block(const struct task *task, const struct workspace *worksp
             .target = target_at(scores, 0, column),
         });
     }
+    prefetch_rows(task, block);
     float factors[QUERY_BLOCK];
     weigh_keys(task, block, workspace->scores, factors);
 

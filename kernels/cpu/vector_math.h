@@ -159,19 +159,42 @@ VECTOR_INLINE floats gelu(floats x)
 VECTOR_INLINE float largest_element(const float *row, int64_t width)
 {
     floats largest = splat(-INFINITY);
-    for (int64_t i = 0; i < width; i += LANES) {
-        largest = at_least(largest, load_up_to(row + i, width - i, -INFINITY));
+    floats other = largest; /* two chains, as one would wait for each result */
+    int64_t i = 0;
+    for (; i + 2 * LANES <= width; i += 2 * LANES) {
+        largest = at_least(largest, load(row + i));
+        other = at_least(other, load(row + i + LANES));
     }
-    return largest_lane(largest);
+    for (; i < width; i += LANES) {
+        other = at_least(other, load_up_to(row + i, width - i, -INFINITY));
+    }
+    return largest_lane(at_least(largest, other));
 }
 
-/* Writes exp((row - shift) * scale) and returns its sum. The scale is positive. */
+/* 2^t, for a t that is not positive. From -126.5 down it is exactly zero. */
+VECTOR_INLINE floats two_to_negative(floats t)
+{
+    t = at_least(t, splat(-127));
+    floats rounded = t + ROUNDER;
+    return two_to_fraction(t - (rounded - ROUNDER)) * power_of_two(rounded);
+}
+
+/* Writes exp((row - shift) * scale) and returns its sum. No element is above the shift, and the
+ * scale is positive. */
 VECTOR_INLINE float exponentiate_row(const float *row, float *output, int64_t width, float shift,
                                      float scale)
 {
+    float to_power = scale * (float)M_LOG2E;
     floats sums = {0};
-    for (int64_t i = 0; i < width; i += LANES) {
-        floats terms = exponential((load_up_to(row + i, width - i, -INFINITY) - shift) * scale);
+    int64_t i = 0;
+    for (; i + LANES <= width; i += LANES) {
+        floats terms = two_to_negative((load(row + i) - shift) * to_power);
+        store(output + i, terms);
+        sums += terms;
+    }
+    if (i < width) {
+        floats terms =
+            two_to_negative((load_up_to(row + i, width - i, -INFINITY) - shift) * to_power);
         store_up_to(output + i, width - i, terms);
         sums += terms;
     }

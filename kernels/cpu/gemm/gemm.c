@@ -103,10 +103,15 @@ size_t FOR_ISA(gemm_scratch_bytes)(const struct gemm_geometry *geometry, int thr
 }
 
 /* Chooses into how many parts to cut the filters, so that the busiest thread has the least to do.
- * The threads of each part share out the rows. */
+ * The threads of each part share out the rows. A thread that has rows of its own from layer to
+ * layer reads nothing that another core wrote, so that is best where there are enough. */
 static int count_filter_parts(const struct gemm_geometry *geometry, int64_t row_count,
                               int thread_count)
 {
+    int64_t ample_rows = methods[geometry->method]->ample_rows;
+    if (ample_rows > 0 && row_count >= ample_rows * thread_count) {
+        return 1;
+    }
     int64_t panel_count = count_panels(geometry);
     int64_t panel_width = locate_panel(geometry, 0).width;
     int best_count = 1;

@@ -49,6 +49,8 @@ struct method {
     void (*pack)(const struct gemm_geometry *geometry, const float *weight, void *packed,
                  int thread_count);
     struct grain (*grain)(const struct gemm_geometry *geometry); /* NULL to cut only the rows */
+    /* A thread with this many rows hides the loading of all the weights behind its sums; or 0. */
+    int64_t ample_rows;
 };
 
 extern const struct method FOR_ISA(direct_method);

@@ -194,4 +194,4 @@ static struct grain grain(const struct gemm_geometry *geometry)
 }
 
 const struct method FOR_ISA(direct_method) = {count_output_pixels, scratch_bytes, .run = run,
-                                              .grain = grain};
+                                              .grain = grain, .ample_rows = 128};

@@ -16,6 +16,7 @@ enum {
     STRIP_WIDTH = STRIP_VECTORS * LANES,
     PANEL_STRIPS = PANEL_WIDTH / STRIP_WIDTH,
     QUAD = 4,
+    QUAD_PREFETCHES = LANES == 16 ? 2 : 1, /* enough for a short sentence to fetch the next strip */
     RUN = LANES > 2 * QUAD ? LANES : 2 * QUAD, /* the channels of one step of a tile's loop */
     /* A piece of a block's rows stays in the L2 cache; with AVX2, one of a strip stays in the L1.
      */
@@ -383,7 +384,9 @@ VECTOR_INLINE void multiply_tile(bool is_paired, int half_count, const struct pa
          x += RUN * PAIRED_ROWS, w += RUN * STRIP_WIDTH) {
         UNROLLED
         for (int k = 0; k < RUN; k += QUAD) {
-            prefetch_step(&prefetch);
+            for (int i = 0; i < QUAD_PREFETCHES; i++) {
+                prefetch_step(&prefetch);
+            }
             add_quad(is_paired, half_count, x + k, w + k * STRIP_WIDTH, sums);
         }
     }
@@ -407,8 +410,10 @@ static void multiply_piece(const struct paired_gemm *gemm, struct prefetch upcom
         } else if (paired_rows) {
             multiply_tile(true, 1, gemm, index, paired_rows, &upcoming);
         }
-        if (plain_rows) {
+        if (plain_rows >> HALF_ROWS) {
             multiply_tile(false, 2, gemm, index, plain_rows, &upcoming);
+        } else if (plain_rows) {
+            multiply_tile(false, 1, gemm, index, plain_rows, &upcoming);
         }
         finish_rows(&gemm->target, index * PAIRED_ROWS, __builtin_popcount(tile->rows));
     }
@@ -456,8 +461,9 @@ static void run_piece(const struct gemm_geometry *geometry, const struct gemm_op
             strip + 1 < strips.end
                 ? piece_offset_bytes(&pieces, index, strip + 1)
                 : piece_offset_bytes(&pieces, (index + 1) % pieces.count, first_again);
-        multiply_piece(&gemm, spread_prefetch(packed + next_bytes, pieces.strip_bytes,
-                                              gemm.tile_count * pieces.depth / QUAD));
+        multiply_piece(&gemm,
+                       spread_prefetch(packed + next_bytes, pieces.strip_bytes,
+                                       gemm.tile_count * pieces.depth / QUAD * QUAD_PREFETCHES));
     }
 }
 
@@ -488,5 +494,10 @@ static struct grain grain(const struct gemm_geometry *geometry)
     return (struct grain){MOST_BLOCK_ROWS / PAIRED_ROWS, LEAST_SHARE_FILTERS / PANEL_WIDTH};
 }
 
-const struct method FOR_ISA(paired_method) = {count_tiles,  scratch_bytes, run,
-                                              packed_bytes, pack,          .grain = grain};
+const struct method FOR_ISA(paired_method) = {count_tiles,
+                                              scratch_bytes,
+                                              run,
+                                              packed_bytes,
+                                              pack,
+                                              .grain = grain,
+                                              .ample_rows = 64 / PAIRED_ROWS};

@@ -178,14 +178,28 @@ VECTOR_INLINE void store_tile(int rows, int vectors, const struct target *target
     }
 }
 
+/* Takes a cache line from the core that used it last. Older x86 cores ignore the instruction. */
+VECTOR_INLINE void prefetch_to_write(const float *place)
+{
+#ifdef __x86_64__
+    __asm__("prefetchw %a0" : : "p"(place));
+#else
+    __builtin_prefetch(place, 1);
+#endif
+}
+
 /* Asks for the memory that store_tile() will touch, so that it arrives during the sums. */
 VECTOR_INLINE void prefetch_tile(int rows, int vectors, const struct target *target,
                                  int64_t first_row)
 {
-    const float *first = target->addend ? target->addend : target->output;
+    bool has_other_addend = target->addend && target->addend != target->output;
     FOR_EACH_SUM (r, v) {
+        int64_t place = (first_row + r) * target->stride + v * LANES;
         if (v * sizeof(floats) % CACHE_LINE_BYTES == 0) {
-            __builtin_prefetch(first + (first_row + r) * target->stride + v * LANES);
+            prefetch_to_write(target->output + place);
+            if (has_other_addend) {
+                __builtin_prefetch(target->addend + place);
+            }
         }
     }
 }

@@ -120,4 +120,4 @@ static struct grain grain(const struct gemm_geometry *geometry)
 }
 
 const struct method FOR_ISA(int8_method) = {count_output_pixels, scratch_bytes,    run,
-                                            int8_packed_bytes,   pack_int8_weight, grain};
+                                            int8_packed_bytes,   pack_int8_weight, .grain = grain};
