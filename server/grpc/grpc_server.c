@@ -192,7 +192,7 @@ static void *run_loop(void *argument)
     return NULL;
 }
 
-static bool start_loop(struct loop_thread *thread, struct error *error)
+static bool open_loop(struct loop_thread *thread, struct error *error)
 {
     struct grpc_loop *loop = &thread->loop;
     loop->epoll = epoll_create1(EPOLL_CLOEXEC);
@@ -203,7 +203,7 @@ static bool start_loop(struct loop_thread *thread, struct error *error)
         !watch(loop, EPOLL_CTL_ADD, thread->server->listener, EPOLLONESHOT, thread->server)) {
         return FAIL(error, ERROR_IO, "cannot wait for gRPC's clients: %s", strerror(errno));
     }
-    return thread->has_started = host_start_thread(&thread->thread, run_loop, thread, error);
+    return true;
 }
 
 static bool start_loops(struct grpc_server *server, struct grpc_loop pattern, struct error *error)
@@ -215,7 +215,15 @@ static bool start_loops(struct grpc_server *server, struct grpc_loop pattern, st
         thread->loop = pattern;
         thread->server = server;
         thread->next = &server->threads[(i + 1) % count];
-        if (!start_loop(thread, error)) {
+        if (!open_loop(thread, error)) {
+            return false;
+        }
+    }
+    /* Only now, as each passes the turn to the next. */
+    for (size_t i = 0; i < server->thread_count; i++) {
+        struct loop_thread *thread = &server->threads[i];
+        thread->has_started = host_start_thread(&thread->thread, run_loop, thread, error);
+        if (!thread->has_started) {
             return false;
         }
     }

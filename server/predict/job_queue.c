@@ -4,6 +4,7 @@
 #include "api/wire/request_options.h"
 #include "engine/core/allocate.h"
 #include "engine/core/system/host.h"
+#include "engine/json/json_memory.h"
 #include "server/call/transport.h"
 
 #include <stdio.h>
@@ -70,7 +71,10 @@ static bool read_query(const struct call *call, json_t **options, struct error *
     json_t *value;
     json_object_foreach(queue_of(call)->target.parameters, key, value)
     {
-        if (!request_options_add(options, key, value, error)) {
+        json_t *copy = json_deep_copy(value); /* calls on other threads count references too */
+        bool is_added = JSON_CHECK(copy, error) && request_options_add(options, key, copy, error);
+        json_decref(copy);
+        if (!is_added) {
             return false;
         }
     }
