@@ -79,6 +79,7 @@ def check_hugging_face(program: Path) -> str:
             embed = InferenceClient(address, token=KEY).feature_extraction
             expect_reply(embed(TEXTS), "unit")
             expect_reply(embed(TEXTS[0], truncate=True, truncation_direction="right"), "one")
+            expect_reply(embed(TEXTS, truncation_direction="left"), "ends")
             expect_reply(embed(TEXTS, normalize=False), "pooled")
             expect_reply(embed(TEXTS, dimensions=3, encoding_format="float"), "short")
         client = InferenceClient(url, provider="hf-inference", token=KEY)
