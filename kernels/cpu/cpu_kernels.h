@@ -22,6 +22,10 @@ enum gemm_method {
     GEMM_INT8_NO_VNNI, /* the same with coarser weights, for AVX2 or AVX-512 alone */
     GEMM_INT8_AMX,     /* the sums of GEMM_INT8, for kernels of 16 lanes */
 
+    /* 3x3 at stride 1 in two dimensions, on at most MAX_INT8_WINOGRAD_CHANNELS in one group. */
+    GEMM_INT8_WINOGRAD,
+    GEMM_INT8_WINOGRAD_NO_VNNI,
+
     /* Only the kernels of 16 lanes have these, for one group. They sum bf16 products in fp32. */
     GEMM_BF16,          /* with AVX-512 BF16 */
     GEMM_BF16_WINOGRAD, /* the same, for 3x3 at stride 1 in two dimensions */
@@ -30,7 +34,8 @@ enum gemm_method {
 };
 
 enum {
-    MAX_INT8_DEPTH = 32768 /* deeper sums could overflow 32 bits */
+    MAX_INT8_DEPTH = 32768, /* deeper sums could overflow 32 bits */
+    MAX_INT8_WINOGRAD_CHANNELS = 1024,
 };
 
 struct gemm_geometry {

@@ -190,6 +190,26 @@ Test(cpu_gemms, int8)
     cr_expect_eq(chosen_method(&(struct layer){SHAPE(4, 768), .filter_count = 2}), GEMM_DIRECT);
 }
 
+/* The addend is large enough to hide the rounding, and too small to hide a wrong packing. */
+Test(cpu_gemms, int8_packs_a_weight_for_each_stride_and_leaves_groups_alone)
+{
+    cpu_variant_precision = PRECISION_INT8;
+    struct trial trial;
+    struct builder *builder = trial_begin(&trial);
+    struct value *weight = trial_weight(&trial, SHAPE(64, 64, 3, 3), 0.02F);
+    struct value *sum = trial_input(&trial, SHAPE(1, 64, 3, 3), 1);
+    for (int64_t i = 0; i < 3; i++) {
+        int64_t stride = 1 + i % 2;
+        int64_t group_count = 1 + i / 2;
+        struct value *x =
+            trial_input(&trial, SHAPE(1, 64 * group_count, 3 * stride, 3 * stride), 1);
+        x = emit_convolution(builder, x, weight, NULL, uniform_window(2, 3, stride, 1),
+                             group_count);
+        sum = emit_add(builder, sum, x);
+    }
+    trial_check(&trial, sum, "a shared weight");
+}
+
 Test(cpu_gemms, int8_rounds_each_row_apart)
 {
     cpu_variant_precision = PRECISION_INT8;

@@ -37,6 +37,14 @@ static size_t list_kernels(struct gemm_kernel *list)
     for (struct gemm_kernel list[12], *end = list + list_kernels(list), *(kernel) = list; \
          (kernel) < end; (kernel)++)
 
+/* True if the kernel has a form for Winograd's method, which it then takes. */
+static bool take_winograd(struct gemm_kernel *kernel)
+{
+    bool has_it = kernel->method != GEMM_INT8_AMX;
+    kernel->method = kernel->method == GEMM_INT8 ? GEMM_INT8_WINOGRAD : GEMM_INT8_WINOGRAD_NO_VNNI;
+    return has_it;
+}
+
 static struct spatial_axis axis(int64_t size, int64_t window_size, int64_t stride, int64_t dilation,
                                 int64_t pad_before, int64_t pad_after)
 {
@@ -67,6 +75,7 @@ struct layer {
     int64_t output_count;
     float *input;
     float *weight;
+    bool is_by_winograd;
     float *addends; /* the bias, and the residual; may be NULL */
 };
 
@@ -160,6 +169,9 @@ static void check_layer(struct layer *layer, double bound, const char *label, si
     }
     int thread_count = index % 2 ? 3 : 1;
     FOR_EACH_KERNEL (kernel) {
+        if (layer->is_by_winograd && !take_winograd(kernel)) {
+            continue;
+        }
         float *output = run_layer(layer, *kernel, thread_count);
         int64_t wrong_count = 0;
         for (int64_t i = 0; i < layer->output_count; i++) {
@@ -203,6 +215,28 @@ Test(int8, whole_numbers_lose_nothing)
             layer.addends[k] = draw(-999, 999);
         }
         check_layer(&layer, 1.5e-4, "case", i);
+    }
+}
+
+/* Components are no whole numbers, so the bound is that of rounding them. */
+Test(int8, winograd)
+{
+    const struct {
+        struct spatial_geometry space;
+        int64_t filter_count;
+    } cases[] = {
+        {{3, 70, {POINT, SAME(5), SAME(7)}}, 81},
+        {{1, 64, {POINT, axis(12, 3, 1, 1, 0, 0), axis(6, 3, 1, 1, 3, 1)}}, 16},
+        {{2, 19, {POINT, SAME(1), SAME(2)}}, 33},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct layer layer = make_layer(cases[i].space, cases[i].filter_count);
+        layer.is_by_winograd = true;
+        layer.addends = i % 2 ? NULL : malloc((size_t)layer.output_count * sizeof(float));
+        for (int64_t k = 0; layer.addends && k < layer.output_count; k++) {
+            layer.addends[k] = draw(-9999, 9999);
+        }
+        check_layer(&layer, 2e-2, "Winograd's case", i);
     }
 }
 
@@ -279,7 +313,11 @@ Test(int8, a_stray_value_makes_nans_and_reaches_no_neighbour)
 {
     FOR_EACH_KERNEL (kernel) {
         check_neighbours(rows_of(6, 37), *kernel);
-        check_neighbours((struct spatial_geometry){6, 5, {POINT, SAME(17), SAME(19)}}, *kernel);
+        struct spatial_geometry images = {6, 5, {POINT, SAME(17), SAME(19)}};
+        check_neighbours(images, *kernel);
+        if (take_winograd(kernel)) {
+            check_neighbours(images, *kernel);
+        }
     }
 }
 
@@ -288,15 +326,20 @@ Test(int8, threads_change_no_bit)
 {
     struct gemm_kernel list[12];
     list_kernels(list);
-    struct layer layer = make_layer(rows_of(400, 700), 500);
-    float *alone = run_layer(&layer, list[1], 1);
-    for (int thread_count = 2; thread_count < 8; thread_count += 5) {
-        float *shared = run_layer(&layer, list[1], thread_count);
-        cr_expect_arr_eq(shared, alone, (size_t)layer.output_count * sizeof(float));
-        free(shared);
+    struct layer layers[] = {
+        make_layer(rows_of(400, 700), 500),
+        make_layer((struct spatial_geometry){1, 64, {POINT, SAME(23), SAME(23)}}, 330)};
+    for (size_t i = 0; i < COUNT_OF(layers); i++) {
+        float *alone = run_layer(&layers[i], list[1], 1);
+        for (int thread_count = 2; thread_count < 8; thread_count += 5) {
+            float *shared = run_layer(&layers[i], list[1], thread_count);
+            cr_expect_arr_eq(shared, alone, (size_t)layers[i].output_count * sizeof(float));
+            free(shared);
+        }
+        free(alone);
+        free_layer(&layers[i]);
+        take_winograd(&list[1]);
     }
-    free(alone);
-    free_layer(&layer);
 }
 
 Test(int8, a_stray_weight_makes_nans_and_zeros_stay_zeros)
@@ -320,24 +363,27 @@ Test(int8, the_emulated_amx_passes_its_check)
     cr_expect(amx_agrees_in_int8(&kernels_wide));
 }
 
-static enum gemm_method method_for(unsigned features, bool is_linear, int64_t depth,
-                                   int64_t filter_count, int64_t group_count)
+/* A side of 0 is a linear layer. */
+static enum gemm_method method_for(unsigned features, int64_t channels, int64_t filter_count,
+                                   int64_t side, int64_t stride)
 {
-    struct gemm_geometry geometry = {GEMM_DIRECT, rows_of(8, depth * group_count), filter_count,
-                                     .group_count = group_count};
-    return cpu_int8_method(features, is_linear, &geometry);
+    struct window window = {2, {side, side}, {stride, stride}, .dilation = {1, 1}};
+    struct gemm_geometry geometry =
+        sample_convolution(8, channels, filter_count, side ? side : 1, stride);
+    return cpu_int8_method(features, side ? &window : NULL, &geometry);
 }
 
 Test(int8, each_processor_and_layer_gets_its_method)
 {
     const unsigned avx512 = CPU_AVX2 | CPU_AVX512;
     const unsigned vnni = avx512 | CPU_AVX512_VNNI;
-    cr_expect_eq(method_for(CPU_AVX2, true, 128, 128, 1), GEMM_INT8_NO_VNNI);
-    cr_expect_eq(method_for(avx512, true, 128, 128, 1), GEMM_INT8_NO_VNNI);
-    cr_expect_eq(method_for(CPU_AVX2 | CPU_AVX_VNNI, true, 128, 128, 1), GEMM_INT8);
-    cr_expect_eq(method_for(vnni | CPU_AMX_INT8, true, 128, 128, 1), GEMM_INT8_AMX);
-    cr_expect_eq(method_for(vnni, false, 64, 64, 1), GEMM_INT8);
-    cr_expect_eq(method_for(vnni, true, 768, 2, 1), GEMM_DIRECT);
-    cr_expect_eq(method_for(vnni, true, MAX_INT8_DEPTH + 1, 128, 1), GEMM_DIRECT);
-    cr_expect_eq(method_for(vnni, false, 128, 256, 2), GEMM_DIRECT);
+    cr_expect_eq(method_for(CPU_AVX2, 128, 128, 0, 1), GEMM_INT8_NO_VNNI);
+    cr_expect_eq(method_for(avx512, 64, 64, 3, 1), GEMM_INT8_WINOGRAD_NO_VNNI);
+    cr_expect_eq(method_for(CPU_AVX2 | CPU_AVX_VNNI, 128, 128, 0, 1), GEMM_INT8);
+    cr_expect_eq(method_for(vnni | CPU_AMX, 64, 64, 3, 1), GEMM_INT8_AMX);
+    cr_expect_eq(method_for(vnni, 64, 64, 3, 1), GEMM_INT8_WINOGRAD);
+    cr_expect_eq(method_for(vnni, 64, 64, 3, 2), GEMM_INT8);
+    cr_expect_eq(method_for(vnni, MAX_INT8_WINOGRAD_CHANNELS + 1, 64, 3, 1), GEMM_INT8);
+    cr_expect_eq(method_for(vnni, 768, 2, 0, 1), GEMM_DIRECT);
+    cr_expect_eq(method_for(vnni, MAX_INT8_DEPTH + 1, 128, 0, 1), GEMM_DIRECT);
 }

@@ -45,9 +45,9 @@ enum gemm_method cpu_bf16_method(const struct cpu_backend *cpu, const struct ste
 
 enum gemm_method cpu_attention_method(const struct cpu_backend *cpu)
 {
-    return cpu->base.precision != PRECISION_BF16 ? GEMM_DIRECT
-           : cpu->features & CPU_AMX_BF16        ? GEMM_AMX_BF16
-                                                 : GEMM_BF16;
+    /* Beside the rounding of int8, that of bf16 is small. */
+    bool may_round = cpu->base.precision != PRECISION_FP32 && cpu->features & CPU_AVX512_BF16;
+    return !may_round ? GEMM_DIRECT : cpu->features & CPU_AMX_BF16 ? GEMM_AMX_BF16 : GEMM_BF16;
 }
 
 /* The sample has blocks of each shape of tiles, two pieces of depth, and a partial step. */

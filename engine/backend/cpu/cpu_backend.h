@@ -79,8 +79,9 @@ struct gemm_geometry cpu_gemm_geometry(const struct cpu_backend *cpu, const stru
 
 bool cpu_gemm_prepare(const struct cpu_preparation *with, struct cpu_step *prepared);
 
-/* int8_choice.c. Returns the geometry's own method, if the layer is better left in fp32. */
-enum gemm_method cpu_int8_method(unsigned features, bool is_linear,
+/* int8_choice.c. Returns the geometry's own method, if the layer is better left in fp32. A linear
+ * layer has no window. */
+enum gemm_method cpu_int8_method(unsigned features, const struct window *window,
                                  const struct gemm_geometry *geometry);
 
 /* bf16_choice.c */

@@ -1,5 +1,5 @@
-/* Chooses the layers that run in int8. A weight is packed once for all inputs, so only its own
- * shape has a say. */
+/* Chooses the layers that run in int8. A weight is packed once for all inputs, so the size of the
+ * input has no say. */
 #include "engine/backend/cpu/cpu_backend.h"
 
 /* Narrower layers, such as most heads, stay in fp32: they take little time, and an error in them
@@ -7,6 +7,7 @@
 enum {
     LEAST_LINEAR_WIDTH = 128,
     LEAST_CONVOLUTION_WIDTH = 64,
+    LEAST_WINOGRAD_CHANNELS = 64,
 };
 
 static enum gemm_method int8_method(unsigned features)
@@ -18,16 +19,25 @@ static enum gemm_method int8_method(unsigned features)
     return features & CPU_AVX2 && !(features & vnni) ? GEMM_INT8_NO_VNNI : GEMM_INT8;
 }
 
-enum gemm_method cpu_int8_method(unsigned features, bool is_linear,
+enum gemm_method cpu_int8_method(unsigned features, const struct window *window,
                                  const struct gemm_geometry *geometry)
 {
     const struct spatial_axis *axes = geometry->space.axes;
     int64_t depth =
         geometry->space.channels * axes[0].window_size * axes[1].window_size * axes[2].window_size;
-    int64_t least = is_linear ? LEAST_LINEAR_WIDTH : LEAST_CONVOLUTION_WIDTH;
+    int64_t least = window ? LEAST_CONVOLUTION_WIDTH : LEAST_LINEAR_WIDTH;
     if (geometry->group_count > 1 || geometry->filter_count < least || depth < least ||
         depth > MAX_INT8_DEPTH) {
         return geometry->method;
     }
-    return int8_method(features);
+    enum gemm_method method = int8_method(features);
+    int64_t channels = geometry->space.channels;
+    /* AMX multiplies so fast that the transforms would take longer than what they save. */
+    bool suits_winograd = method != GEMM_INT8_AMX && window && has_unit_steps(window) &&
+                          axes[1].window_size == 3 && axes[2].window_size == 3 &&
+                          channels >= LEAST_WINOGRAD_CHANNELS &&
+                          channels <= MAX_INT8_WINOGRAD_CHANNELS;
+    return !suits_winograd       ? method
+           : method == GEMM_INT8 ? GEMM_INT8_WINOGRAD
+                                 : GEMM_INT8_WINOGRAD_NO_VNNI;
 }

@@ -168,12 +168,14 @@ const char *cpu_fallback_note(const struct backend *backend)
     return *note ? note : NULL;
 }
 
-/* Both methods have the same exact sums. The sizes take in whole and partial tiles. */
+/* Both methods have the same exact sums. The sizes take in whole and partial tiles. Attention is in
+ * bf16. */
 bool amx_agrees_in_int8(const struct cpu_kernels *kernels)
 {
     return gemm_kernels_agree((struct gemm_kernel){kernels, GEMM_INT8_AMX},
                               (struct gemm_kernel){kernels, GEMM_INT8},
-                              sample_convolution(9, 19, 101, 3, 1), PRECISION_INT8, 1e-5);
+                              sample_convolution(9, 19, 101, 3, 1), PRECISION_INT8, 1e-5) &&
+           amx_bf16_agrees(kernels);
 }
 
 /* What each precision uses of AMX, and the check that it must pass. */
@@ -183,8 +185,7 @@ static const struct {
 } amx_uses[PRECISION_COUNT] = {
     [PRECISION_FP32] = {CPU_AMX_BF16, amx_split_agrees},
     [PRECISION_BF16] = {CPU_AMX_BF16, amx_bf16_agrees},
-
-    [PRECISION_INT8] = {CPU_AMX_INT8, amx_agrees_in_int8},
+    [PRECISION_INT8] = {CPU_AMX, amx_agrees_in_int8},
 };
 
 void cpu_check_amx(struct backend *backend)
@@ -201,7 +202,7 @@ void cpu_check_amx(struct backend *backend)
 
 void cpu_admit_amx(struct backend *backend)
 {
-    if (!(cpu_features() & amx_uses[backend->precision].feature)) {
+    if (amx_uses[backend->precision].feature & ~cpu_features()) {
         return;
     }
     if (!cpu_request_amx()) {

@@ -80,7 +80,9 @@ const void *packed_weights_get(struct backend_weights *weights, const struct cpu
                                int thread_count, struct error *error)
 {
     struct packed_weight *packed = &weights->by_value_id[weight->id];
-    bool is_transformed = geometry->method == GEMM_BF16_WINOGRAD;
+    bool is_transformed = geometry->method == GEMM_BF16_WINOGRAD ||
+                          geometry->method == GEMM_INT8_WINOGRAD ||
+                          geometry->method == GEMM_INT8_WINOGRAD_NO_VNNI;
     for (const struct packing *packing = packed->packings; packing; packing = packing->next) {
         if (packing->group_count == geometry->group_count &&
             packing->is_transformed == is_transformed) {

@@ -17,6 +17,8 @@ static const struct method *const methods[] = {
     [GEMM_PAIRED] = &FOR_ISA(paired_method),
     [GEMM_INT8_NO_VNNI] = &FOR_ISA(int8_method),
     [GEMM_INT8_AMX] = &FOR_ISA(int8_method),
+    [GEMM_INT8_WINOGRAD] = &FOR_ISA(int8_winograd_method),
+    [GEMM_INT8_WINOGRAD_NO_VNNI] = &FOR_ISA(int8_winograd_method),
 #if LANES == 16
     [GEMM_BF16] = &FOR_ISA(bf16_method),
     [GEMM_BF16_WINOGRAD] = &FOR_ISA(bf16_winograd_method),

@@ -58,6 +58,7 @@ extern const struct method FOR_ISA(winograd_method);
 extern const struct method FOR_ISA(grouped_method);
 extern const struct method FOR_ISA(depthwise_method);
 extern const struct method FOR_ISA(int8_method);
+extern const struct method FOR_ISA(int8_winograd_method);
 extern const struct method FOR_ISA(paired_method);
 extern const struct method FOR_ISA(bf16_method);
 extern const struct method FOR_ISA(bf16_winograd_method);

@@ -4,12 +4,12 @@
 enum {
     ROW_STEP = 48, /* whole tiles, for vectors and for AMX */
     BLOCK_BYTES = 448 * 1024,
-    CACHED_WEIGHT_BYTES = 320 * 1024,
+    MOST_BLOCK_ROWS = 384,
 };
 
 static bool stays_in_cache(const struct gemm_geometry *geometry)
 {
-    return (int64_t)int8_packed_bytes(geometry) <= CACHED_WEIGHT_BYTES;
+    return (int64_t)int8_packed_bytes(geometry) <= CACHED_INT8_WEIGHT_BYTES;
 }
 
 /* A large weight is read once for each block, so blocks are large. With a small one, they are small
@@ -18,19 +18,18 @@ static int64_t most_block_rows(const struct gemm_geometry *geometry)
 {
     int64_t fitting_count = BLOCK_BYTES / int8_row_stride(geometry) / ROW_STEP * ROW_STEP;
     return stays_in_cache(geometry) || fitting_count == 0 ? ROW_STEP
-                                                          : lesser(fitting_count, MOST_INT8_ROWS);
+                                                          : lesser(fitting_count, MOST_BLOCK_ROWS);
 }
 
-static size_t block_bytes(const struct gemm_geometry *geometry)
+static int64_t count_scratch_rows(const struct gemm_geometry *geometry)
 {
     int64_t row_count = lesser(most_block_rows(geometry), count_output_pixels(geometry));
-    row_count = divide_up(row_count, AMX_ROWS) * AMX_ROWS + 1;
-    return sizeof(struct int8_block) + (size_t)(row_count * int8_row_stride(geometry));
+    return divide_up(row_count, AMX_ROWS) * AMX_ROWS;
 }
 
 static size_t scratch_bytes(const struct gemm_geometry *geometry)
 {
-    return block_bytes(geometry) + int8_band_bytes(geometry);
+    return int8_block_bytes(geometry, count_scratch_rows(geometry)) + int8_band_bytes(geometry);
 }
 
 static void multiply(enum gemm_method method, const struct int8_gemm *gemm)
@@ -51,10 +50,10 @@ static void multiply(enum gemm_method method, const struct int8_gemm *gemm)
 /* Prefetches each next panel, or once those are all in the cache, the next block's input. */
 static void multiply_block(const struct gemm_geometry *geometry,
                            const struct gemm_operands *operands, const struct share *share,
-                           struct range rows)
+                           const struct int8_block *block, struct range rows)
 {
     struct int8_gemm gemm = {
-        .block = share->scratch,
+        .block = block,
         .row_count = rows.end - rows.start,
         .row_stride = int8_row_stride(geometry),
         .quad_count = count_quads(geometry),
@@ -88,7 +87,9 @@ static void multiply_block(const struct gemm_geometry *geometry,
 static void run(const struct gemm_geometry *geometry, const struct gemm_operands *operands,
                 const struct share *share)
 {
-    struct int8_band *band = (void *)((char *)share->scratch + block_bytes(geometry));
+    int64_t row_count = count_scratch_rows(geometry);
+    struct int8_block quantized = int8_block_in(share->scratch, geometry, row_count);
+    struct int8_band *band = (void *)(quantized.rows + int8_block_bytes(geometry, row_count));
     band->pixels = (struct range){0, 0};
 #if LANES == 16
     if (geometry->method == GEMM_INT8_AMX) {
@@ -102,9 +103,9 @@ static void run(const struct gemm_geometry *geometry, const struct gemm_operands
         struct range rows = {share->rows.start + steps.start * ROW_STEP,
                              lesser(share->rows.start + steps.end * ROW_STEP, share->rows.end)};
         if (!share->repeats_rows || block_count > 1) {
-            quantize_windows(geometry, operands->input, rows, band, share->scratch);
+            quantize_windows(geometry, operands->input, rows, band, &quantized);
         }
-        multiply_block(geometry, operands, share, rows);
+        multiply_block(geometry, operands, share, &quantized, rows);
     }
 #if LANES == 16
     if (geometry->method == GEMM_INT8_AMX) {

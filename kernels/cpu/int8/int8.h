@@ -8,8 +8,8 @@
 #include "kernels/cpu/gemm/gemm.h"
 
 enum {
-    QUAD = 4, /* the bytes that one lane multiplies at once */
-    MOST_INT8_ROWS = 384,
+    QUAD = 4,                              /* the bytes that one lane multiplies at once */
+    CACHED_INT8_WEIGHT_BYTES = 320 * 1024, /* so many stay in the second-level cache */
 };
 
 /* Adding this rounds to a whole number, and leaves it in the low bits. */
@@ -33,15 +33,32 @@ static inline int64_t count_quads(const struct gemm_geometry *geometry)
 
 /* Quantized windows. An element is about step * (its byte - zero_point). */
 struct int8_block {
-    float steps[MOST_INT8_ROWS + 16]; /* NaN if the row is not finite */
-    int32_t zero_points[MOST_INT8_ROWS + 16];
-    _Alignas(CACHE_LINE_BYTES) uint8_t rows[];
+    uint8_t *rows;
+    float *steps; /* NaN if the row is not finite */
+    int32_t *zero_points;
 };
 
-/* An odd number of cache lines, so that the rows of a tile fall into different sets. */
+/* Windows are copied in whole vectors, which may pass their end. An odd number of cache lines puts
+ * the rows of a tile into different sets. */
 static inline int64_t int8_row_stride(const struct gemm_geometry *geometry)
 {
-    return (divide_up(filter_depth(geometry), CACHE_LINE_BYTES) | 1) * CACHE_LINE_BYTES;
+    bool overruns = count_taps(&geometry->space) > 1 && geometry->space.channels % CACHE_LINE_BYTES;
+    return ((divide_up(filter_depth(geometry), CACHE_LINE_BYTES) + overruns) | 1) *
+           CACHE_LINE_BYTES;
+}
+
+/* For these two, `row_count` is a multiple of AMX_ROWS. */
+static inline size_t int8_block_bytes(const struct gemm_geometry *geometry, int64_t row_count)
+{
+    return (size_t)row_count *
+           ((size_t)int8_row_stride(geometry) + sizeof(float) + sizeof(int32_t));
+}
+
+static inline struct int8_block int8_block_in(void *scratch, const struct gemm_geometry *geometry,
+                                              int64_t row_count)
+{
+    float *steps = (float *)((char *)scratch + row_count * int8_row_stride(geometry));
+    return (struct int8_block){scratch, steps, (int32_t *)(steps + row_count)};
 }
 
 /* A block times one panel. */
@@ -60,6 +77,11 @@ struct int8_gemm {
 #define int8_packed_bytes FOR_ISA(int8_packed_bytes)
 size_t int8_packed_bytes(const struct gemm_geometry *geometry);
 
+/* Up to LANES filters, into a strip whose rows are `stride` words apart. */
+#define pack_int8_filters FOR_ISA(pack_int8_filters)
+void pack_int8_filters(const struct gemm_geometry *geometry, const float *filters,
+                       int64_t filter_count, float *strip, int64_t stride);
+
 #define pack_int8_weight FOR_ISA(pack_int8_weight)
 void pack_int8_weight(const struct gemm_geometry *geometry, const float *weight, void *packed,
                       int thread_count);
@@ -75,10 +97,14 @@ struct int8_band {
 #define int8_band_bytes FOR_ISA(int8_band_bytes)
 size_t int8_band_bytes(const struct gemm_geometry *geometry);
 
-/* It may write up to one row past those of `pixels`. */
+/* Quantizes up to LANES pixels, into rows `row_step` apart. A NULL pixel is all zeros. */
+#define quantize_rows FOR_ISA(quantize_rows)
+void quantize_rows(const struct gemm_geometry *geometry, const float *const *pixels, int64_t count,
+                   const struct int8_block *block, int64_t first_row, int64_t row_step);
+
 #define quantize_windows FOR_ISA(quantize_windows)
 void quantize_windows(const struct gemm_geometry *geometry, const float *input, struct range pixels,
-                      struct int8_band *band, struct int8_block *block);
+                      struct int8_band *band, const struct int8_block *block);
 
 /* int8_tiles.c */
 #define multiply_int8 FOR_ISA(multiply_int8)

@@ -145,35 +145,44 @@ static const float *find_pixel(const struct spatial_geometry *space, const float
     return input + input_pixel_offset(space, image, at[0], at[1], at[2]);
 }
 
-static void quantize_pixels(const struct gemm_geometry *geometry, const float *input,
-                            struct range pixels, struct int8_block *block)
+void quantize_rows(const struct gemm_geometry *geometry, const float *const *pixels, int64_t count,
+                   const struct int8_block *block, int64_t first_row, int64_t row_step)
 {
     int64_t depth = geometry->space.channels;
     int64_t stride = int8_row_stride(geometry);
+    struct extremes extremes[LANES];
+    for (int64_t i = 0; i < LANES; i++) {
+        extremes[i] =
+            i < count && pixels[i] ? widen(ZERO_EXTREMES, pixels[i], depth) : ZERO_EXTREMES;
+    }
+    struct quantizations plan = plan_quantizations(extremes);
+    struct int8_block target = *block;
+    for (int64_t i = 0, row = first_row; i < count; i++, row += row_step) {
+        target.steps[row] = plan.steps[i];
+        target.zero_points[row] = plan.zero_points[i];
+        if (pixels[i]) {
+            quantize_run(pixels[i], depth, plan.inverses[i], plan.offsets[i],
+                         target.rows + row * stride);
+        } else {
+            memset(target.rows + row * stride, 0, (size_t)depth);
+        }
+    }
+}
+
+static void quantize_pixels(const struct gemm_geometry *geometry, const float *input,
+                            struct range pixels, const struct int8_block *block)
+{
+    int64_t depth = geometry->space.channels;
     int64_t most_count = lesser(divide_up(ELEMENTS_READ_TWICE, depth), LANES);
     bool is_plain = is_pointwise(&geometry->space);
     for (int64_t start = pixels.start; start < pixels.end; start += most_count) {
         int64_t count = lesser(most_count, pixels.end - start);
         const float *sources[LANES];
-        struct extremes extremes[LANES];
-        for (int64_t i = 0; i < LANES; i++) {
-            sources[i] = i >= count ? NULL
-                         : is_plain ? input + (start + i) * depth
-                                    : find_pixel(&geometry->space, input, start + i);
-            extremes[i] = sources[i] ? widen(ZERO_EXTREMES, sources[i], depth) : ZERO_EXTREMES;
-        }
-        struct quantizations plan = plan_quantizations(extremes);
-        int64_t first_row = start - pixels.start;
-        store(block->steps + first_row, plan.steps);
-        memcpy(block->zero_points + first_row, &plan.zero_points, sizeof plan.zero_points);
         for (int64_t i = 0; i < count; i++) {
-            uint8_t *row = block->rows + (first_row + i) * stride;
-            if (sources[i]) {
-                quantize_run(sources[i], depth, plan.inverses[i], plan.offsets[i], row);
-            } else {
-                memset(row, 0, (size_t)depth);
-            }
+            sources[i] = is_plain ? input + (start + i) * depth
+                                  : find_pixel(&geometry->space, input, start + i);
         }
+        quantize_rows(geometry, sources, count, block, start - pixels.start, 1);
     }
 }
 
@@ -206,7 +215,7 @@ size_t int8_band_bytes(const struct gemm_geometry *geometry)
         return sizeof(struct int8_band);
     }
     struct band_shape shape = shape_band(space);
-    return sizeof(struct int8_band) + sizeof(floats) +
+    return sizeof(struct int8_band) + CACHE_LINE_BYTES +
            (size_t)(space->axes[0].window_size * shape.line_count * shape.line_bytes);
 }
 
@@ -266,7 +275,24 @@ static void quantize_band(const struct spatial_geometry *space, const float *inp
     }
 }
 
-/* Copies whole vectors, each of which the next run or row partly overwrites. */
+/* Copies a run of each of `count` windows, in pieces whose excess the next run overwrites. */
+VECTOR_INLINE void copy_runs(const uint8_t *source, int64_t source_stride, uint8_t *target,
+                             int64_t target_stride, int64_t count, int64_t run_bytes)
+{
+    if (run_bytes <= 32) { /* as in a stem */
+        for (int64_t i = 0; i < count; i++) {
+            memcpy(target + i * target_stride, source + i * source_stride, 32);
+        }
+        return;
+    }
+    for (int64_t i = 0; i < count; i++) {
+        for (int64_t k = 0; k < run_bytes; k += CACHE_LINE_BYTES) {
+            memcpy(target + i * target_stride + k, source + i * source_stride + k,
+                   CACHE_LINE_BYTES);
+        }
+    }
+}
+
 static void copy_windows(const struct gemm_geometry *geometry, const struct int8_band *band,
                          struct range pixels, uint8_t *rows)
 {
@@ -276,32 +302,28 @@ static void copy_windows(const struct gemm_geometry *geometry, const struct int8
     int64_t run_count = axes[2].dilation == 1 ? 1 : axes[2].window_size;
     int64_t run_bytes = axes[2].window_size / run_count * channels;
     int64_t stride = int8_row_stride(geometry);
-    int64_t line = (pixels.start - band->pixels.start) / shape.output_columns;
-    int64_t column = (pixels.start - band->pixels.start) % shape.output_columns;
-    for (int64_t pixel = pixels.start; pixel < pixels.end; pixel++, rows += stride) {
+    for (int64_t pixel = pixels.start, count; pixel < pixels.end; pixel += count) {
+        int64_t line = (pixel - band->pixels.start) / shape.output_columns;
+        int64_t column = (pixel - band->pixels.start) % shape.output_columns;
+        count = lesser(shape.output_columns - column, pixels.end - pixel);
         const uint8_t *window = band->lines + line * axes[1].stride * shape.line_bytes +
                                 column * axes[2].stride * channels;
-        uint8_t *target = rows;
+        uint8_t *target = rows + (pixel - pixels.start) * stride;
         for (int64_t depth = 0; depth < axes[0].window_size; depth++) {
             for (int64_t row = 0; row < axes[1].window_size; row++) {
                 const uint8_t *source =
                     window + (depth * shape.line_count + row) * shape.line_bytes;
-                for (int64_t run = 0; run < run_count; run++) {
-                    for (int64_t k = 0; k < run_bytes; k += sizeof(floats)) {
-                        memcpy(target + k, source + k, sizeof(floats));
-                    }
-                    source += axes[2].dilation * channels;
-                    target += run_bytes;
+                for (int64_t run = 0; run < run_count; run++, target += run_bytes) {
+                    copy_runs(source + run * axes[2].dilation * channels, axes[2].stride * channels,
+                              target, stride, count, run_bytes);
                 }
             }
         }
-        column = column + 1 < shape.output_columns ? column + 1 : 0;
-        line += column == 0;
     }
 }
 
 void quantize_windows(const struct gemm_geometry *geometry, const float *input, struct range pixels,
-                      struct int8_band *band, struct int8_block *block)
+                      struct int8_band *band, const struct int8_block *block)
 {
     if (count_taps(&geometry->space) == 1) {
         quantize_pixels(geometry, input, pixels, block);

@@ -87,9 +87,8 @@ static floats round_group(floats *levels, int64_t count, floats lost)
     return lost;
 }
 
-/* Up to LANES filters, into a strip whose rows are `stride` words apart. */
-static void pack_filters(const struct gemm_geometry *geometry, const float *filters,
-                         int64_t filter_count, float *strip, int64_t stride)
+void pack_int8_filters(const struct gemm_geometry *geometry, const float *filters,
+                       int64_t filter_count, float *strip, int64_t stride)
 {
     typedef uint32_t words __attribute__((vector_size(sizeof(floats))));
     int64_t depth = filter_depth(geometry);
@@ -143,10 +142,10 @@ static void pack_vectors(void *context, struct claim claim)
     int64_t row_count = FIRST_QUAD_ROW + count_quads(geometry);
     for (int64_t first = claim.start * LANES; first < claim.end * LANES; first += LANES) {
         int64_t column = first / strip_width * strip_width;
-        pack_filters(geometry, call->weight + first * filter_depth(geometry),
-                     lesser(LANES, geometry->filter_count - first),
-                     (float *)call->packed + column * row_count + first - column,
-                     lesser(strip_width, whole_vectors(geometry->filter_count - column)));
+        pack_int8_filters(geometry, call->weight + first * filter_depth(geometry),
+                          lesser(LANES, geometry->filter_count - first),
+                          (float *)call->packed + column * row_count + first - column,
+                          lesser(strip_width, whole_vectors(geometry->filter_count - column)));
     }
 }
 
