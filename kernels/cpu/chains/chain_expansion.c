@@ -2,15 +2,6 @@
  * convolution and a stem, and a tile may run on from one line to the next. */
 #include "kernels/cpu/chains/chain.h"
 
-VECTOR_INLINE void prefetch_to_write(const float *address)
-{
-#if defined(HAS_AVX512) || defined(HAS_AVX2) /* GCC would use the prefetch for reading */
-    __asm__ volatile("prefetchw %a0" : : "p"(address));
-#else
-    __builtin_prefetch(address, 1);
-#endif
-}
-
 VECTOR_INLINE void expand_tile(int rows, int vectors, const struct expansion *expansion,
                                int64_t first, struct prefetch *upcoming)
 {
