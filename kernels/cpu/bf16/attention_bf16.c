@@ -67,9 +67,9 @@ static void pack_keys_and_values(const struct task *task, const struct workspace
     }
 }
 
-/* Writes the rounded weights of `count` scores, and returns their sum. */
-VECTOR_INLINE float weigh_row(const float *scores, int64_t count, float largest, float scale,
-                              uint32_t *weights)
+/* Writes the rounded weights of `count` scores, and returns each lane's sum of them. */
+VECTOR_INLINE floats weigh_row(const float *scores, int64_t count, float largest, float scale,
+                               uint32_t *weights)
 {
     float shift = largest == -INFINITY ? 0 : largest;
     floats sums = {0};
@@ -79,7 +79,31 @@ VECTOR_INLINE float weigh_row(const float *scores, int64_t count, float largest,
         store_pairs(weights, round_to_pairs(first, second));
         sums += first + second;
     }
-    return sum_lanes(sums);
+    return sums;
+}
+
+/* Gives each row's largest lane, or its sum. That takes a quarter of the shuffles of one at a time.
+ */
+VECTOR_INLINE void reduce_rows(bool takes_largest, floats rows[QUERY_BLOCK], int64_t row_count,
+                               float *results)
+{
+    for (int64_t first = 0; first < row_count; first += LANES) {
+        floats x[LANES];
+#pragma GCC unroll 16
+        for (int i = 0; i < LANES; i++) {
+            x[i] = rows[lesser(first + i, row_count - 1)];
+        }
+#pragma GCC unroll 4
+        for (int half = LANES / 2; half > 0; half /= 2) {
+            UNROLLED
+            for (int i = 0; i < half; i++) {
+                floats one = weave_first_halves(x[i], x[i + half]);
+                floats other = weave_second_halves(x[i], x[i + half]);
+                x[i] = takes_largest ? at_least(one, other) : one + other;
+            }
+        }
+        store(results + first, x[0]);
+    }
 }
 
 static void hide_scores(float *scores, int64_t count)
@@ -95,7 +119,7 @@ static void weigh_keys(const struct task *task, const struct query_block *block,
 {
     bool is_adjusted = has_adjustments(task);
     int64_t count = whole_steps(block->keys.end - block->keys.first);
-    float largest[QUERY_BLOCK];
+    floats lanes[QUERY_BLOCK];
     for (int64_t r = 0; r < block->count; r++) {
         float *row = scores.output + r * scores.stride;
         int64_t start = block->ranges[r].first - block->keys.first;
@@ -110,13 +134,18 @@ static void weigh_keys(const struct task *task, const struct query_block *block,
             most[0] = at_least(most[0], load(row + i));
             most[1] = at_least(most[1], load(row + i + LANES));
         }
-        largest[r] = largest_lane(at_least(most[0], most[1]));
+        lanes[r] = at_least(most[0], most[1]);
     }
+    float largest[QUERY_BLOCK];
+    reduce_rows(true, lanes, block->count, largest);
     float scale = (is_adjusted ? 1 : task->geometry->scale) * (float)M_LOG2E;
     for (int64_t r = 0; r < block->count; r++) {
-        float sum = weigh_row(scores.output + r * scores.stride, count, largest[r], scale,
-                              weights.first + r * weights.stride);
-        factors[r] = normalising_factor(task, block->ranges[r], sum);
+        lanes[r] = weigh_row(scores.output + r * scores.stride, count, largest[r], scale,
+                             weights.first + r * weights.stride);
+    }
+    reduce_rows(false, lanes, block->count, factors);
+    for (int64_t r = 0; r < block->count; r++) {
+        factors[r] = normalising_factor(task, block->ranges[r], factors[r]);
     }
 }
 
