@@ -18,6 +18,10 @@ enum {
 /* Sums stay in registers only if every loop over them is unrolled. */
 #ifdef __SANITIZE_ADDRESS__ /* see VECTOR_INLINE */
 #define UNROLLED
+#elif defined(__clang__)
+/* Given a count, it unrolls by that before inlining, and leaves the rest of the loop for good. */
+#pragma clang diagnostic ignored "-Wpass-failed"
+#define UNROLLED _Pragma("clang loop unroll(full)")
 #else
 #define UNROLLED _Pragma("GCC unroll 8")
 #endif
