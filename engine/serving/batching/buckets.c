@@ -31,8 +31,10 @@ struct bucket bucket_round_up(struct bucket size, bool is_filled)
     do {
         bucket.sequence_count = round_up_to_digits(size.sequence_count + filler_count, 1);
         filler_count = is_filled ? bucket.sequence_count - size.sequence_count : 0;
-        /* This adds under 4 rows up to 64, and under an eighth beyond. */
-        bucket.row_count = round_up_to_digits(howmany(size.row_count + filler_count, 4), 4) * 4;
+        /* This adds under 4 rows, or else under an eighth on a GPU and a sixteenth on the CPU. */
+        int digit_count = is_filled ? 4 : 5;
+        bucket.row_count =
+            round_up_to_digits(howmany(size.row_count + filler_count, 4), digit_count) * 4;
         bucket.max_sequence_length = MIN(length, bucket.row_count);
         filler_count++;
     } while (is_filled && !bucket_holds(&bucket, size));

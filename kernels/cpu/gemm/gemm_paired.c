@@ -382,7 +382,11 @@ VECTOR_INLINE void multiply_tile(bool is_paired, int half_count, const struct pa
     }
     for (const float *end = x + gemm->depth * PAIRED_ROWS; x < end;
          x += RUN * PAIRED_ROWS, w += RUN * STRIP_WIDTH) {
+#if LANES == 16 /* on Zen 5, unrolling makes a layer of few rows a third slower */
+#pragma GCC unroll 1
+#else
         UNROLLED
+#endif
         for (int k = 0; k < RUN; k += QUAD) {
             for (int i = 0; i < QUAD_PREFETCHES; i++) {
                 prefetch_step(&prefetch);
