@@ -310,4 +310,4 @@ static struct grain grain(const struct gemm_geometry *geometry)
 }
 
 const struct method FOR_ISA(int8_winograd_method) = {count_tiles,  scratch_bytes, run,
-                                                     packed_bytes, pack,          grain};
+                                                     packed_bytes, pack,          .grain = grain};
