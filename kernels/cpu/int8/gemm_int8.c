@@ -120,5 +120,6 @@ static struct grain grain(const struct gemm_geometry *geometry)
                                     : (struct grain){most_block_rows(geometry), 1};
 }
 
-const struct method FOR_ISA(int8_method) = {count_output_pixels, scratch_bytes,    run,
-                                            int8_packed_bytes,   pack_int8_weight, .grain = grain};
+const struct method FOR_ISA(int8_method) = {count_output_pixels,   scratch_bytes,    run,
+                                            int8_packed_bytes,     pack_int8_weight, .grain = grain,
+                                            .ample_rows = ROW_STEP};

@@ -88,7 +88,7 @@ VECTOR_INLINE struct quantizations plan_quantizations(struct extremes rows[LANES
         }
     }
     /* With these margins, no rounding takes a byte below 0 or above 255. */
-    floats steps = rows[0].largest / 254.99F - rows[0].least / 254.99F;
+    floats steps = rows[0].largest * (1 / 254.99F) - rows[0].least * (1 / 254.99F);
     steps += steps * 0; /* an infinity becomes NaN */
     floats inverses = choose(steps >= FLT_MIN, 1 / steps, splat(0));
     floats offsets = 0.004F - rows[0].least * inverses + TO_WHOLE;

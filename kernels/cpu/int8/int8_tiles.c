@@ -29,22 +29,92 @@ VECTOR_INLINE integers add_dot_products(bool has_vnni, integers sums, integers l
     return sums;
 }
 
-VECTOR_INLINE void multiply_tile(int rows, int vectors, bool has_vnni, const struct int8_gemm *gemm,
-                                 int64_t first_row, struct prefetch *upcoming)
+/* With few rows, a step of 16 lanes uses up more than one cache line of weights. */
+enum {
+    PREFETCHES_PER_STEP = LANES == 16 ? 2 : 1
+};
+
+/* What all the tiles of a panel share. A tile of a shallow layer takes only 200 cycles, so little
+ * is left for each to work out. */
+struct pass {
+    floats biases[TILE_VECTORS];
+    struct prefetch prefetch;
+};
+
+VECTOR_INLINE void prefetch_rows(int rows, int vectors, const float *row, int64_t stride)
 {
+    FOR_EACH_UP_TO (r, rows) {
+        FOR_EACH_UP_TO (line, divide_up(vectors * sizeof(floats), CACHE_LINE_BYTES)) {
+            prefetch_to_write(row + line * CACHE_LINE_BYTES / sizeof(float));
+        }
+        row = opaque(row + stride);
+    }
+}
+
+/* Does store_tile() for a whole panel's width, with no bias. */
+VECTOR_INLINE void store_whole_rows(int rows, const struct target *target, int64_t first_row,
+                                    floats sums[TILE_ROWS][TILE_VECTORS])
+{
+    const int vectors = TILE_VECTORS;
+    int64_t stride = target->stride;
+    if (target->addend) {
+        const float *row = target->addend + first_row * stride;
+        FOR_EACH_SUM (r, v) {
+            row = r > 0 && v == 0 ? opaque(row + stride) : row;
+            sums[r][v] += load(row + v * LANES);
+        }
+    }
+    if (target->activation.kind == ACTIVATION_RELU) {
+        FOR_EACH_SUM (r, v) {
+            sums[r][v] = at_least(sums[r][v], splat(0));
+        }
+    } else if (is_clamp(target->activation)) {
+        FOR_EACH_SUM (r, v) {
+            sums[r][v] = clamp_as(target->activation, sums[r][v]);
+        }
+    }
+    float *row = target->output + first_row * stride;
+    FOR_EACH_SUM (r, v) {
+        row = r > 0 && v == 0 ? opaque(row + stride) : row;
+        store(row + v * LANES, sums[r][v]);
+    }
+}
+
+VECTOR_INLINE void multiply_tile(int rows, int vectors, bool has_vnni, const struct int8_gemm *gemm,
+                                 int64_t first_row, struct pass *pass)
+{
+    const struct target *target = &gemm->target;
+    prefetch_rows(rows, vectors, target->output + first_row * target->stride, target->stride);
+    if (target->addend && target->addend != target->output) {
+        prefetch_tile(rows, vectors, target, first_row);
+    }
+
+    /* After a ReLU, every zero point is 0. */
+    const int32_t *zero_points = gemm->block->zero_points + first_row;
+    int32_t any_zero_point = 0;
+    FOR_EACH_UP_TO (r, rows) {
+        any_zero_point |= zero_points[r];
+    }
+    integers integer_sums[TILE_ROWS][TILE_VECTORS];
+    FOR_EACH_SUM (r, v) {
+        integer_sums[r][v] = (integers){0};
+    }
+    if (any_zero_point) {
+        FOR_EACH_SUM (r, v) {
+            integer_sums[r][v] =
+                (integers)load(gemm->panel + (SUM_ROW * vectors + v) * LANES) * -zero_points[r];
+        }
+    }
+
     int64_t stride = gemm->row_stride;
     const uint8_t *left = gemm->block->rows + first_row * stride;
     const float *quads = gemm->panel + FIRST_QUAD_ROW * vectors * LANES;
-    struct prefetch prefetch = *upcoming;
-    prefetch_tile(rows, vectors, &gemm->target, first_row);
-
-    integers integer_sums[TILE_ROWS][TILE_VECTORS];
-    FOR_EACH_SUM (r, v) {
-        integer_sums[r][v] = (integers)load(gemm->panel + (SUM_ROW * vectors + v) * LANES) *
-                             -gemm->block->zero_points[first_row + r];
-    }
-    for (const uint8_t *end = left + gemm->quad_count * QUAD; left < end; left += QUAD) {
-        prefetch_step(&prefetch);
+    struct prefetch prefetch = pass->prefetch;
+    const uint8_t *end = left + gemm->quad_count * QUAD;
+    do {
+        FOR_EACH_UP_TO (i, PREFETCHES_PER_STEP) {
+            prefetch_step(&prefetch);
+        }
         FOR_EACH_SUM (r, v) {
             int32_t quad;
             memcpy(&quad, left + r * stride, QUAD);
@@ -53,40 +123,46 @@ VECTOR_INLINE void multiply_tile(int rows, int vectors, bool has_vnni, const str
                                  (integers)load(quads + v * LANES));
         }
         quads += vectors * LANES;
-    }
-    *upcoming = prefetch;
+        left += QUAD;
+    } while (left < end);
+    pass->prefetch = prefetch;
 
-    struct target target = gemm->target;
-    floats biases[TILE_VECTORS];
-    UNROLLED
-    for (int v = 0; v < vectors; v++) {
-        int64_t count = v == vectors - 1 ? target.width - v * LANES : LANES;
-        biases[v] = target.bias ? load_up_to(target.bias + v * LANES, count, 0) : splat(0);
-    }
-    target.bias = NULL;
+    const float *steps = gemm->block->steps + first_row;
     floats sums[TILE_ROWS][TILE_VECTORS];
     FOR_EACH_SUM (r, v) {
         floats scales = load(gemm->panel + (SCALE_ROW * vectors + v) * LANES);
-        sums[r][v] = __builtin_convertvector(integer_sums[r][v], floats) * scales *
-                         gemm->block->steps[first_row + r] +
-                     biases[v];
+        sums[r][v] = __builtin_convertvector(integer_sums[r][v], floats) * scales * steps[r] +
+                     pass->biases[v];
     }
-    store_tile(rows, vectors, &target, first_row, sums);
+    if (vectors == TILE_VECTORS && target->width == PANEL_WIDTH) {
+        store_whole_rows(rows, target, first_row, sums);
+    } else {
+        struct target without_bias = *target;
+        without_bias.bias = NULL;
+        store_tile(rows, vectors, &without_bias, first_row, sums);
+    }
 }
 
 VECTOR_INLINE void multiply_rows(bool has_vnni, const struct int8_gemm *gemm)
 {
-    int64_t vector_count = whole_vectors(gemm->target.width) / LANES;
-    struct prefetch prefetch =
-        spread_prefetch(gemm->upcoming, gemm->upcoming_bytes,
-                        divide_up(gemm->row_count, TILE_ROWS) * gemm->quad_count);
+    const struct target *target = &gemm->target;
+    int64_t vector_count = whole_vectors(target->width) / LANES;
+    struct pass pass;
+    pass.prefetch = spread_prefetch(gemm->upcoming, gemm->upcoming_bytes,
+                                    PREFETCHES_PER_STEP * divide_up(gemm->row_count, TILE_ROWS) *
+                                        gemm->quad_count);
+    for (int64_t v = 0; v < vector_count; v++) {
+        pass.biases[v] = target->bias
+                             ? load_up_to(target->bias + v * LANES, target->width - v * LANES, 0)
+                             : splat(0);
+    }
     int64_t finished_count = 0;
     for (int64_t row = 0; row < gemm->row_count;) {
         int64_t tile_rows = next_tile_rows(gemm->row_count - row);
-        CALL_FOR_TILE(multiply_tile, tile_rows, vector_count, has_vnni, gemm, row, &prefetch)
+        CALL_FOR_TILE(multiply_tile, tile_rows, vector_count, has_vnni, gemm, row, &pass)
         row += tile_rows;
         if (row - finished_count >= 4 * TILE_ROWS || row == gemm->row_count) {
-            finish_rows(&gemm->target, finished_count, row - finished_count);
+            finish_rows(target, finished_count, row - finished_count);
             finished_count = row;
         }
     }
