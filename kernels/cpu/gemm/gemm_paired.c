@@ -16,6 +16,7 @@ enum {
     STRIP_WIDTH = STRIP_VECTORS * LANES,
     PANEL_STRIPS = PANEL_WIDTH / STRIP_WIDTH,
     QUAD = 4,
+    STREAM_LEAD_ELEMENTS = 3072,
     QUAD_PREFETCHES = LANES == 16 ? 2 : 1, /* enough for a short sentence to fetch the next strip */
     RUN = LANES > 2 * QUAD ? LANES : 2 * QUAD, /* the channels of one step of a tile's loop */
     /* A piece of a block's rows stays in the L2 cache; with AVX2, one of a strip stays in the L1.
@@ -361,6 +362,15 @@ VECTOR_INLINE void finish_half(const struct paired_gemm *gemm, const float *row_
     }
 }
 
+/* So few rows, as in a model's head, use each weight once and wait only for memory. */
+VECTOR_INLINE void prefetch_stream(const float *quad)
+{
+    const int line_length = CACHE_LINE_BYTES / sizeof(float);
+    FOR_EACH_UP_TO (line, QUAD * STRIP_WIDTH / line_length) {
+        __builtin_prefetch(quad + STREAM_LEAD_ELEMENTS + line * line_length);
+    }
+}
+
 /* Computes one or both halves of the tile, but stores only `kept_rows`, which has a bit for each.
  */
 VECTOR_INLINE void multiply_tile(bool is_paired, int half_count, const struct paired_gemm *gemm,
@@ -388,8 +398,12 @@ VECTOR_INLINE void multiply_tile(bool is_paired, int half_count, const struct pa
         UNROLLED
 #endif
         for (int k = 0; k < RUN; k += QUAD) {
-            for (int i = 0; i < QUAD_PREFETCHES; i++) {
-                prefetch_step(&prefetch);
+            if (half_count == 1 && gemm->tile_count == 1) {
+                prefetch_stream(w + k * STRIP_WIDTH);
+            } else {
+                for (int i = 0; i < QUAD_PREFETCHES; i++) {
+                    prefetch_step(&prefetch);
+                }
             }
             add_quad(is_paired, half_count, x + k, w + k * STRIP_WIDTH, sums);
         }
