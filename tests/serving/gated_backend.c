@@ -43,6 +43,13 @@ static struct executable *gated_compile(struct backend *backend, size_t worker_i
     return executable;
 }
 
+static size_t gated_count_chained(const struct backend *backend, struct step *const *steps,
+                                  size_t step_count)
+{
+    (void)backend;
+    return cpu->ops->count_chained(cpu, steps, step_count);
+}
+
 static bool check_not_fatal(const struct tensor *input, struct error *error)
 {
     const float *values = tensor_data(input);
@@ -101,6 +108,7 @@ struct backend *gated_backend_create(size_t worker_count, size_t single_core_wor
     ops.create_weights = gated_create_weights;
     ops.compile = gated_compile;
     ops.run = gated_run;
+    ops.count_chained = gated_count_chained;
     gated = *cpu;
     gated.ops = &ops;
     gated.worker_count = worker_count;
