@@ -35,8 +35,7 @@ Test(bf16_gemms, agree_closely_with_fp32)
                 sample_convolution(size[0], size[1], size[2], size[3], size[4]);
             layer.activation = activations[i % COUNT_OF(activations)];
             struct gemm_kernel tried = {cpu->kernels, has_amx ? GEMM_AMX_BF16 : GEMM_BF16};
-            double bound = layer.activation.kind == ACTIVATION_GELU ? 2e-4 : 2e-5;
-            cr_expect(gemm_kernels_agree(tried, plain, layer, PRECISION_BF16, bound),
+            cr_expect(gemm_kernels_agree(tried, plain, layer, PRECISION_BF16, 2e-5),
                       "layer %zu on %s", i, backend->description);
             tried.method = GEMM_AMX_SPLIT;
             cr_expect(!has_amx || gemm_kernels_agree(tried, plain, layer, PRECISION_FP32, 5e-5),

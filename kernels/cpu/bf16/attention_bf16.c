@@ -1,7 +1,7 @@
 /* A task of attention, with both of its GEMMs in bf16. Scores and their softmax are in fp32. */
 #include "kernels/cpu/attention_task.h"
-#include "kernels/cpu/bf16/coarse_math.h"
 #include "kernels/cpu/bf16/strip.h"
+#include "kernels/cpu/vector_math.h"
 
 enum {
     QUERY_BLOCK = 2 * AMX_ROWS
@@ -65,6 +65,15 @@ static void pack_keys_and_values(const struct task *task, const struct workspace
             lesser(strip_width, geometry->value_width - column),
             workspace->values + column * count_pairs(multiplier, task->key_count));
     }
+}
+
+/* 2^t for t up to 0, with a relative error of 1e-4. From -127 down it is exactly zero. */
+VECTOR_INLINE floats coarse_power_of_two(floats t)
+{
+    t = at_least(t, splat(-127));
+    floats rounded = t + ROUNDER;
+    floats f = t - (rounded - ROUNDER);
+    return (((f * 0.05500912F + 0.24221146F) * f + 0.69328296F) * f + 1) * power_of_two(rounded);
 }
 
 /* Writes the rounded weights of `count` scores, and returns each lane's sum of them. */

@@ -246,5 +246,5 @@ static struct grain grain(const struct gemm_geometry *geometry)
     return (struct grain){most_block_rows(geometry), 1};
 }
 
-const struct method FOR_ISA(bf16_method) = {count_output_pixels, scratch_bytes, run,
-                                            packed_bytes,        pack,          .grain = grain};
+const struct method FOR_ISA(bf16_method) = {
+    count_output_pixels, scratch_bytes, run, packed_bytes, pack, .grain = grain, .ample_rows = 48};

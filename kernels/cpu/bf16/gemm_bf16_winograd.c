@@ -298,5 +298,5 @@ static struct grain grain(const struct gemm_geometry *geometry)
     return (struct grain){MOST_BLOCK_TILES, 1};
 }
 
-const struct method FOR_ISA(bf16_winograd_method) = {count_rows,   scratch_bytes, run,
-                                                     packed_bytes, pack,          .grain = grain};
+const struct method FOR_ISA(bf16_winograd_method) = {
+    count_rows, scratch_bytes, run, packed_bytes, pack, .grain = grain, .ample_rows = 48};

@@ -87,7 +87,3 @@ void pack_dense_columns(const struct multiplier *multiplier, struct left_rows co
 /* Packs a whole strip from dense rows. Not for split products. */
 #define pack_dense_rows FOR_ISA(pack_dense_rows)
 void pack_dense_rows(struct left_rows rows, int64_t width, uint32_t *strip);
-
-/* finish_rows(), with a GELU that is only as exact as bf16. */
-#define finish_rows_coarsely FOR_ISA(finish_rows_coarsely)
-void finish_rows_coarsely(const struct target *target, int64_t first_row, int64_t row_count);

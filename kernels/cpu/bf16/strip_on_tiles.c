@@ -25,49 +25,104 @@ enum {
 
 /* A block's sums, on their way to the target. */
 struct block {
-    _Alignas(CACHE_LINE_BYTES) float sums[BLOCK_SIDE][BLOCK_SIDE];
+    float (*sums)[BLOCK_SIDE];
     int64_t first_row;
     struct range unfinished; /* rows of the target */
 };
 
-/* One vector of the sums of a row that was too extreme to split. */
-static floats multiply_plain_row(const struct strip_gemm *gemm, int64_t row, int64_t column)
+/* The sums of a row that was too extreme to split. */
+__attribute__((noinline)) static void multiply_plain_row(const struct strip_gemm *gemm, int64_t row,
+                                                         float *row_sums)
 {
     int64_t stride = whole_vectors(gemm->target.width);
     const uint32_t *left = gemm->left.first + row * gemm->left.stride;
-    floats sums[2] = {0};
-    for (int64_t k = 0; k < gemm->depth; k += 2) {
-        int64_t pair = k / STEP_DEPTH * STEP_DEPTH + k % STEP_DEPTH / 2;
-        pairs high = load_pairs(gemm->strip + pair * stride + column);
-        pairs low = load_pairs(gemm->strip + (pair + LANES) * stride + column);
-        float x[2];
-        memcpy(x, left + k, sizeof x);
-        sums[0] += x[0] * ((first_of_pairs(high) + first_of_pairs(low)) * (1 / SPLIT_SCALE));
-        sums[1] += x[1] * ((second_of_pairs(high) + second_of_pairs(low)) * (1 / SPLIT_SCALE));
+    for (int64_t column = 0; column < stride; column += LANES) {
+        floats sums[2] = {0};
+        for (int64_t k = 0; k < gemm->depth; k += 2) {
+            int64_t pair = k / STEP_DEPTH * STEP_DEPTH + k % STEP_DEPTH / 2;
+            pairs high = load_pairs(gemm->strip + pair * stride + column);
+            pairs low = load_pairs(gemm->strip + (pair + LANES) * stride + column);
+            float x[2];
+            memcpy(x, left + k, sizeof x);
+            sums[0] += x[0] * ((first_of_pairs(high) + first_of_pairs(low)) * (1 / SPLIT_SCALE));
+            sums[1] += x[1] * ((second_of_pairs(high) + second_of_pairs(low)) * (1 / SPLIT_SCALE));
+        }
+        store(row_sums + column, sums[0] + sums[1]);
     }
-    return sums[0] + sums[1];
 }
 
-VECTOR_INLINE void finish_some(bool splits, const struct strip_gemm *gemm, struct block *block,
-                               int64_t most_count)
+/* The target's bias and clamp, in a form that needs no branches. */
+struct finish {
+    floats bias[2];
+    floats least;
+    floats most;
+    int64_t counts[2]; /* of the lanes that are wanted in a row's two vectors */
+    bool has_function; /* an activation that is no clamp */
+};
+
+VECTOR_INLINE struct finish prepare_finish(const struct target *target)
+{
+    bool clamps = is_clamp(target->activation);
+    struct finish finish = {
+        .least = clamps ? clamp_as(target->activation, splat(-INFINITY)) : splat(-INFINITY),
+        .most = clamps ? clamp_as(target->activation, splat(INFINITY)) : splat(INFINITY),
+        .has_function = !clamps && target->activation.kind != ACTIVATION_NONE,
+    };
+    UNROLLED
+    for (int v = 0; v < 2; v++) {
+        finish.counts[v] = target->width > v * LANES ? target->width - v * LANES : 0;
+        finish.bias[v] =
+            target->bias ? load_up_to(target->bias + v * LANES, finish.counts[v], 0) : splat(0);
+    }
+    return finish;
+}
+
+/* Applies the activation where the sums lie. The target's rows may all be in one set of the cache,
+ * so it would be slow to read them again. */
+static void activate_block(const struct target *target, struct block block)
+{
+    int64_t row_count = block.unfinished.end - block.first_row;
+    activate_rows(target->activation, block.sums[0], block.sums[0],
+                  (struct rows){1, row_count * BLOCK_SIDE, row_count * BLOCK_SIDE});
+    float *output = target->output + block.first_row * target->stride;
+    for (int64_t r = 0; r < row_count; r++, output += target->stride) {
+        for (int64_t column = 0; column < target->width; column += LANES) {
+            store_up_to(output + column, target->width - column, load(&block.sums[r][column]));
+        }
+    }
+}
+
+/* Finishes some of a block's rows, and asks for the same rows of the next block's target. */
+VECTOR_INLINE void finish_some(bool splits, const struct strip_gemm *gemm,
+                               const struct finish *finish, struct block *block, int64_t most_count)
 {
     const struct target target = gemm->target;
+    const float *touched = target.addend ? target.addend : target.output;
     int64_t start = block->unfinished.start;
     int64_t end = lesser(start + most_count, block->unfinished.end);
     for (int64_t row = start; row < end; row++) {
-        for (int64_t column = 0; column < target.width; column += LANES) {
-            floats sums = load(&block->sums[row - block->first_row][column]);
-            if (splits) {
-                sums = gemm->left.is_plain[row] ? multiply_plain_row(gemm, row, column)
-                                                : sums * (1 / SPLIT_SCALE / SPLIT_SCALE);
+        float *sums = block->sums[row - block->first_row];
+        if (splits && gemm->left.is_plain[row]) {
+            multiply_plain_row(gemm, row, sums);
+        }
+        float scale = splits && !gemm->left.is_plain[row] ? 1 / SPLIT_SCALE / SPLIT_SCALE : 1;
+        float *result = finish->has_function ? sums : target.output + row * target.stride;
+        UNROLLED
+        for (int v = 0; v < 2; v++) {
+            int64_t place = row * target.stride + v * LANES;
+            __builtin_prefetch(touched + place + BLOCK_SIDE * target.stride, 0, 2);
+            floats x = load(sums + v * LANES) * scale + finish->bias[v];
+            if (target.addend) {
+                x += load_up_to(target.addend + place, finish->counts[v], 0);
             }
-            store_sums(&target, row, column, target.width - column, sums);
+            store_up_to(result + v * LANES, finish->counts[v],
+                        at_most(at_least(x, finish->least), finish->most));
         }
     }
-    if (start < end) {
-        (splits ? finish_rows : finish_rows_coarsely)(&target, start, end - start);
-    }
     block->unfinished.start = end;
+    if (finish->has_function && start < end && end == block->unfinished.end) {
+        activate_block(&gemm->target, *block);
+    }
 }
 
 /* Which of a block's tiles are wanted, and how far apart their rows are. */
@@ -134,9 +189,12 @@ VECTOR_INLINE void multiply_as(bool splits, const struct strip_gemm *gemm)
                                 .left_stride = gemm->left.stride,
                                 .strip_stride = whole_vectors(gemm->target.width)};
     int64_t part_length = LANES * shape.strip_stride;
-    struct block block;
-    block.first_row = 0;
-    block.unfinished = (struct range){0, 0};
+    _Alignas(CACHE_LINE_BYTES) float sums[BLOCK_SIDE][BLOCK_SIDE];
+    if (!shape.has_right) {
+        memset(sums, 0, sizeof sums); /* no tile fills the right half, but it is read */
+    }
+    struct block block = {.sums = sums};
+    const struct finish finish = prepare_finish(&gemm->target);
     for (int64_t row = 0; row < row_count; row += BLOCK_SIDE) {
         shape.has_lower = row_count - row > AMX_ROWS;
         const uint32_t *left = gemm->left.first + row * shape.left_stride;
@@ -158,13 +216,13 @@ VECTOR_INLINE void multiply_as(bool splits, const struct strip_gemm *gemm)
             for (int64_t line = 0; line < lines_per_step; line++) {
                 prefetch_step(&prefetch);
             }
-            finish_some(splits, gemm, &block, rows_per_step);
+            finish_some(splits, gemm, &finish, &block, rows_per_step);
         }
         store_block(shape, &block);
         block.first_row = row;
         block.unfinished = (struct range){row, lesser(row + BLOCK_SIDE, row_count)};
     }
-    finish_some(splits, gemm, &block, BLOCK_SIDE);
+    finish_some(splits, gemm, &finish, &block, BLOCK_SIDE);
 }
 
 static void multiply(const struct strip_gemm *gemm)

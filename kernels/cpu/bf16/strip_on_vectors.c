@@ -1,5 +1,4 @@
 /* Multiplies a strip with AVX-512 BF16, in the same tile of registers as an fp32 panel. */
-#include "kernels/cpu/bf16/coarse_math.h"
 #include "kernels/cpu/bf16/strip.h"
 
 enum {
@@ -44,7 +43,7 @@ VECTOR_INLINE void multiply_tile(int rows, int vectors, const struct target *tar
     for (const uint32_t *asked = at.left + lesser(rows, pair_count); at.left < asked;) {
         UNROLLED
         for (int v = 0; v < vectors; v++) {
-            __builtin_prefetch(touched + v * LANES);
+            prefetch_to_write(touched + v * LANES);
         }
         touched += target->stride;
         multiply_pair(rows, vectors, &at, sums);
@@ -71,22 +70,6 @@ VECTOR_INLINE void multiply_tile(int rows, int vectors, const struct target *tar
     FOR_EACH_SUM (r, v) {
         store(output + v * LANES, sums[r][v]);
         output += v == vectors - 1 ? stride : 0;
-    }
-}
-
-void finish_rows_coarsely(const struct target *target, int64_t first_row, int64_t row_count)
-{
-    if (target->activation.kind != ACTIVATION_GELU) {
-        finish_rows(target, first_row, row_count);
-        return;
-    }
-    int64_t width = target->width;
-    int64_t stride = target->stride;
-    float *row = target->output + first_row * stride;
-    for (int64_t r = 0; r < row_count; r++, row += stride) {
-        for (int64_t i = 0; i < width; i += LANES) {
-            store_up_to(row + i, width - i, coarse_gelu(load_up_to(row + i, width - i, 0)));
-        }
     }
 }
 
@@ -117,8 +100,6 @@ static void multiply(const struct strip_gemm *gemm)
     bool is_staged = target->width % LANES || target->activation.kind == ACTIVATION_CLAMP;
     _Alignas(CACHE_LINE_BYTES) float staged[TILE_ROWS * PANEL_WIDTH];
     struct target tile = is_staged ? (struct target){staged, .stride = PANEL_WIDTH} : *target;
-    bool needs_finishing =
-        target->activation.kind != ACTIVATION_NONE && !is_clamp(target->activation);
     for (int64_t row = 0; row < row_count;) {
         int64_t tile_rows = next_tile_rows(row_count - row);
         cursor.left = gemm->left.first + row * cursor.left_stride;
@@ -130,11 +111,9 @@ static void multiply(const struct strip_gemm *gemm)
         if (is_staged) {
             store_staged_sums(*target, row, tile_rows, staged);
         }
-        if (needs_finishing) {
-            finish_rows_coarsely(target, row, tile_rows);
-        }
         row += tile_rows;
     }
+    finish_rows(target, 0, row_count);
 }
 
 const struct multiplier FOR_ISA(vector_multiplier) = {multiply, .strip_width = PANEL_WIDTH,
