@@ -16,7 +16,7 @@ VECTOR_INLINE void expand_tile(int rows, int vectors, const struct expansion *ex
     }
     const float *pixels[EXPANDED_PIXELS];
     FOR_EACH_UP_TO (r, rows) {
-        pixels[r] = expansion->input + expansion->sources[first + r];
+        pixels[r] = opaque(expansion->input + expansion->sources[first + r]);
     }
     const struct left_rows *written = &expansion->written;
     if (first < written->count) {
@@ -40,13 +40,15 @@ VECTOR_INLINE void expand_tile(int rows, int vectors, const struct expansion *ex
     *upcoming = prefetch;
 
     activate_sums(&slice->activation, rows * vectors, sums);
-    float *planes = expansion->planes;
-    int64_t plane_stride = expansion->plane_stride;
+    float *planes[SLICE_VECTORS];
+    FOR_EACH_UP_TO (v, vectors) {
+        planes[v] = opaque(expansion->planes + v * expansion->plane_stride);
+    }
     const int32_t *places = expansion->places + first;
     FOR_EACH_UP_TO (r, rows) {
-        float *target = planes + places[r];
+        int64_t place = places[r];
         FOR_EACH_UP_TO (v, vectors) {
-            store(target + v * plane_stride, sums[r * vectors + v]);
+            store(planes[v] + place, sums[r * vectors + v]);
         }
     }
 }
