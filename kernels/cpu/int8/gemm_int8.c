@@ -29,7 +29,8 @@ static int64_t count_scratch_rows(const struct gemm_geometry *geometry)
 
 static size_t scratch_bytes(const struct gemm_geometry *geometry)
 {
-    return int8_block_bytes(geometry, count_scratch_rows(geometry)) + int8_band_bytes(geometry);
+    return at_usual_size(int8_block_bytes(geometry, count_scratch_rows(geometry)) +
+                         int8_band_bytes(geometry));
 }
 
 static void multiply(enum gemm_method method, const struct int8_gemm *gemm)

@@ -135,8 +135,8 @@ static int64_t float_count(const struct gemm_geometry *geometry)
 static size_t scratch_bytes(const struct gemm_geometry *geometry)
 {
     struct gemm_geometry layer = component_layer(geometry);
-    return (size_t)float_count(geometry) * sizeof(float) +
-           int8_block_bytes(&layer, COMPONENTS * most_block_tiles(geometry));
+    return at_usual_size((size_t)float_count(geometry) * sizeof(float) +
+                         int8_block_bytes(&layer, COMPONENTS * most_block_tiles(geometry)));
 }
 
 VECTOR_INLINE void transform_line(floats *x, int step)
@@ -305,9 +305,14 @@ static void run(const struct gemm_geometry *geometry, const struct gemm_operands
 
 static struct grain grain(const struct gemm_geometry *geometry)
 {
-    return stays_in_cache(geometry) ? (struct grain){2 * SMALL_BLOCK_TILES, count_panels(geometry)}
+    return stays_in_cache(geometry) ? (struct grain){4 * SMALL_BLOCK_TILES, count_panels(geometry)}
                                     : (struct grain){most_block_tiles(geometry), 1};
 }
 
-const struct method FOR_ISA(int8_winograd_method) = {count_tiles,  scratch_bytes, run,
-                                                     packed_bytes, pack,          .grain = grain};
+const struct method FOR_ISA(int8_winograd_method) = {count_tiles,
+                                                     scratch_bytes,
+                                                     run,
+                                                     packed_bytes,
+                                                     pack,
+                                                     .grain = grain,
+                                                     .ample_rows = 2 * SMALL_BLOCK_TILES};
