@@ -79,11 +79,15 @@ static void check_cuts(enum gemm_method method, int64_t side, int64_t window_siz
     line.input_size = line.output_size = side;
     line.window_size = window_size;
     line.pad_before = line.pad_after = window_size / 2;
-    struct gemm_geometry geometry = {
-        method, {1, 16, {point, line, line}}, .filter_count = 530, .group_count = group_count};
+    int64_t channels =
+        method == GEMM_PAIRED ? 520 : 16; /* which keeps several pieces of its rows */
+    struct gemm_geometry geometry = {method,
+                                     {1, channels, {point, line, line}},
+                                     .filter_count = 530,
+                                     .group_count = group_count};
     int64_t output_count = side * side * 530;
     size_t output_bytes = (size_t)output_count * sizeof(float);
-    float *numbers = random_floats(output_count);
+    float *numbers = random_floats(output_count + 530 * channels);
     float *outputs[2] = {malloc(output_bytes), malloc(output_bytes)};
     void *packed = aligned_alloc(64, (kernels->packed_weight_bytes(&geometry) | 63) + 1);
     void *scratch = aligned_alloc(64, kernels->gemm_scratch_bytes(&geometry, 17) + 64);
@@ -113,7 +117,7 @@ Test(team, of_any_size_gives_a_gemm_the_same_bits, .timeout = 120)
     check_cuts(GEMM_WINOGRAD, 33, 3, 1);
     check_cuts(GEMM_WINOGRAD, 13, 3, 2);
     check_cuts(GEMM_GROUPED, 25, 3, 2);
-    check_cuts(GEMM_PAIRED, 25, 1, 1);
+    check_cuts(GEMM_PAIRED, 19, 1, 1);
     if (cpu_features() & CPU_AVX512_BF16) {
         check_cuts(GEMM_BF16, 37, 1, 1);
         check_cuts(GEMM_BF16, 13, 3, 1);

@@ -24,8 +24,9 @@ enum {
     MOST_PIECE_DEPTH = LANES == 16 ? 512 : 256,
     PIECE_MULTIPLE = 16,
     MOST_BLOCK_ROWS = 288,
-    LEAST_SHARE_FILTERS = 512, /* each share scales its rows again */
-    SPARSE_SHARE = 16,         /* one in so many channels counts as few */
+    MOST_KEPT_TILES = MOST_BLOCK_ROWS / PAIRED_ROWS,
+    LEAST_SHARE_FILTERS = 128,
+    SPARSE_SHARE = 16, /* one in so many channels counts as few */
 };
 
 /* Zen 4 has the adders too, but takes two turns at each 16-lane instruction, and is not measured.
@@ -224,10 +225,16 @@ struct row_tile {
     _Alignas(CACHE_LINE_BYTES) float runs[MOST_PIECE_DEPTH / RUN][PAIRED_ROWS][RUN];
 };
 
+/* The order of a row's sums depends on its place in its tile, so shares are of whole tiles. */
+static int64_t count_tiles(const struct gemm_geometry *geometry)
+{
+    return divide_up(count_output_pixels(geometry), PAIRED_ROWS);
+}
+
 static size_t scratch_bytes(const struct gemm_geometry *geometry)
 {
-    int64_t row_count = lesser(MOST_BLOCK_ROWS, count_output_pixels(geometry));
-    return (size_t)divide_up(row_count, PAIRED_ROWS) * sizeof(struct row_tile);
+    int64_t tile_count = count_tiles(geometry) * pieces_of(geometry).count;
+    return (size_t)lesser(MOST_KEPT_TILES, tile_count) * sizeof(struct row_tile);
 }
 
 /* A few huge inputs would drown the result of a filter that ignores them. A dense piece's filters
@@ -437,24 +444,42 @@ static void multiply_piece(const struct paired_gemm *gemm, struct prefetch upcom
     }
 }
 
-static void run_piece(const struct gemm_geometry *geometry, const struct gemm_operands *operands,
-                      const struct share *share, struct range rows, int64_t index)
+static void scale_rows(const struct gemm_geometry *geometry, const struct gemm_operands *operands,
+                       struct range rows, struct range channels, struct row_tile *tiles)
 {
-    struct pieces pieces = pieces_of(geometry);
     int64_t depth = geometry->space.channels;
-    int64_t start = index * pieces.depth;
-    struct row_tile *tiles = share->scratch;
-    struct paired_gemm gemm = {tiles, divide_up(rows.end - rows.start, PAIRED_ROWS),
-                               .depth = pieces.depth};
     for (int64_t row = rows.start; row < rows.end; row += PAIRED_ROWS, tiles++) {
         tiles->rows = tiles->moderate_rows = 0;
         for (int r = 0; r < PAIRED_ROWS; r++) {
             bool exists = row + r < rows.end;
-            scale_row(operands->input + (exists ? row + r : row) * depth + start,
-                      exists ? depth - start : 0, (const float *)operands->weight + start,
-                      pieces.depth, tiles, r);
+            const float *input =
+                operands->input + (exists ? row + r : row) * depth + channels.start;
+            /* Another core may hold the coming rows. */
+            for (int64_t k = 0; k < channels.end - channels.start;
+                 k += CACHE_LINE_BYTES / sizeof(float)) {
+                __builtin_prefetch(input + 2 * depth + k);
+            }
+            scale_row(input, exists ? depth - channels.start : 0,
+                      (const float *)operands->weight + channels.start,
+                      channels.end - channels.start, tiles, r);
         }
     }
+}
+
+static void run_piece(const struct gemm_geometry *geometry, const struct gemm_operands *operands,
+                      const struct share *share, struct range rows, int64_t index)
+{
+    struct pieces pieces = pieces_of(geometry);
+    int64_t tile_count = divide_up(rows.end - rows.start, PAIRED_ROWS);
+    /* Shares of the same rows scale them once, if the scratch holds all their pieces. */
+    bool is_kept = (share->repeats_rows || share->next_panel == share->panels.end) &&
+                   tile_count * pieces.count <= MOST_KEPT_TILES;
+    struct row_tile *tiles = (struct row_tile *)share->scratch + (is_kept ? index * tile_count : 0);
+    if (!is_kept || !share->repeats_rows) {
+        scale_rows(geometry, operands, rows,
+                   (struct range){index * pieces.depth, (index + 1) * pieces.depth}, tiles);
+    }
+    struct paired_gemm gemm = {tiles, tile_count, .depth = pieces.depth};
     const char *packed = operands->weight;
     struct range strips = {share->panels.start * PANEL_STRIPS,
                            lesser(share->panels.end * PANEL_STRIPS, pieces.strip_count)};
@@ -483,12 +508,6 @@ static void run_piece(const struct gemm_geometry *geometry, const struct gemm_op
                        spread_prefetch(packed + next_bytes, pieces.strip_bytes,
                                        gemm.tile_count * pieces.depth / QUAD * QUAD_PREFETCHES));
     }
-}
-
-/* The order of a row's sums depends on its place in its tile, so shares are of whole tiles. */
-static int64_t count_tiles(const struct gemm_geometry *geometry)
-{
-    return divide_up(count_output_pixels(geometry), PAIRED_ROWS);
 }
 
 static void run(const struct gemm_geometry *geometry, const struct gemm_operands *operands,
