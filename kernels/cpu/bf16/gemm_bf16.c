@@ -126,7 +126,7 @@ static size_t scratch_bytes(const struct gemm_geometry *geometry)
     size_t own_bytes =
         GATHERED_ELEMENTS * sizeof(float) +
         (size_t)(divide_up(filter_depth(geometry), piece_depth(geometry)) * piece_bytes(geometry));
-    return own_bytes > direct_bytes ? own_bytes : direct_bytes;
+    return at_usual_size(own_bytes > direct_bytes ? own_bytes : direct_bytes);
 }
 
 /* One piece of the depth, for one block of rows. */

@@ -116,7 +116,7 @@ static size_t scratch_bytes(const struct gemm_geometry *geometry)
     int64_t tile_count = lesser(MOST_BLOCK_TILES, count_rows(geometry));
     int64_t length = matrix_length(tile_count, PANEL_WIDTH) +
                      matrix_length(tile_count, count_pairs(multiplier, geometry->space.channels));
-    return (size_t)(POSITION_COUNT * length) * sizeof(float);
+    return at_usual_size((size_t)(POSITION_COUNT * length) * sizeof(float));
 }
 
 /* A tile's first output pixel. */

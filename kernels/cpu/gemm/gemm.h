@@ -63,6 +63,14 @@ extern const struct method FOR_ISA(paired_method);
 extern const struct method FOR_ISA(bf16_method);
 extern const struct method FOR_ISA(bf16_winograd_method);
 
+/* If every layer asks for the same scratch, each thread finds its own where it left it, and not in
+ * another core's cache. */
+static inline size_t at_usual_size(size_t scratch_bytes)
+{
+    const size_t usual_bytes = 640 * 1024;
+    return scratch_bytes < usual_bytes ? usual_bytes : scratch_bytes;
+}
+
 static inline int64_t count_taps(const struct spatial_geometry *space)
 {
     return space->axes[0].window_size * space->axes[1].window_size * space->axes[2].window_size;

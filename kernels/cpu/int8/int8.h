@@ -61,14 +61,6 @@ static inline struct int8_block int8_block_in(void *scratch, const struct gemm_g
     return (struct int8_block){scratch, steps, (int32_t *)(steps + row_count)};
 }
 
-/* If every layer asks for the same scratch, each thread finds its own where it left it, and not in
- * another core's cache. */
-static inline size_t at_usual_size(size_t scratch_bytes)
-{
-    const size_t usual_bytes = 640 * 1024;
-    return scratch_bytes < usual_bytes ? usual_bytes : scratch_bytes;
-}
-
 /* A block times one panel. */
 struct int8_gemm {
     const struct int8_block *block;
