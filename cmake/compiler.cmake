@@ -20,6 +20,12 @@ add_host_options(
   # Errors report __FILE__ to clients, so it must be relative to the repository root.
   -fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
 
+# As on x86-64, where the tests' answers were recorded. Preprocessing must round each product, to
+# match its libraries to the bit.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+  add_host_options(-fsigned-char -ffp-contract=off)
+endif()
+
 if(BRINE_WERROR)
   add_host_options(-Werror)
 endif()

@@ -34,4 +34,8 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   brine_kernels_for_isa(avx512 "AVX-512" 16 -mavx512f -mavx512dq -mavx512bw -mavx512vl -mfma)
   target_sources(brine_kernels PRIVATE $<TARGET_OBJECTS:brine_kernels_avx2>
                                        $<TARGET_OBJECTS:brine_kernels_avx512>)
+elseif(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+  # If GCC schedules before it assigns registers, a tile's sums spill.
+  brine_kernels_for_isa(neon "NEON" 4 -DHAS_NEON $<$<C_COMPILER_ID:GNU>:-fno-schedule-insns>)
+  target_sources(brine_kernels PRIVATE $<TARGET_OBJECTS:brine_kernels_neon>)
 endif()

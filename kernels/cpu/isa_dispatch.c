@@ -3,6 +3,7 @@
 
 extern const struct cpu_kernels kernels_avx512;
 extern const struct cpu_kernels kernels_avx2;
+extern const struct cpu_kernels kernels_neon;
 extern const struct cpu_kernels kernels_portable;
 
 const struct cpu_kernels *cpu_kernels_supported(size_t rank)
@@ -16,6 +17,8 @@ const struct cpu_kernels *cpu_kernels_supported(size_t rank)
     if (cpu_features() & CPU_AVX2) {
         supported[count++] = &kernels_avx2;
     }
+#elif defined(__aarch64__)
+    supported[count++] = &kernels_neon;
 #endif
     supported[count++] = &kernels_portable;
     return rank < count ? supported[rank] : NULL;

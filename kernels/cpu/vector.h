@@ -13,6 +13,8 @@
 #elif LANES == 8 && defined(__AVX2__)
 #define HAS_AVX2
 #include <immintrin.h>
+#elif defined(HAS_NEON) /* from the build, as the portable kernels would have NEON too */
+#include <arm_neon.h>
 #endif
 
 typedef float floats __attribute__((vector_size(LANES * sizeof(float))));
@@ -101,6 +103,9 @@ VECTOR_INLINE floats load_up_to(const float *source, int64_t count, float filler
 #elif defined(HAS_AVX2)
     integers mask = first_lanes(count);
     return choose(mask, _mm256_maskload_ps(source, (__m256i)mask), splat(filler));
+#elif defined(HAS_NEON)
+    return (floats){count > 0 ? source[0] : filler, count > 1 ? source[1] : filler,
+                    count > 2 ? source[2] : filler, filler};
 #else
     return load_spaced(source, 1, count, filler);
 #endif
@@ -116,10 +121,25 @@ VECTOR_INLINE void store_up_to(float *target, int64_t count, floats vector)
     _mm512_mask_storeu_ps(target, (__mmask16)((1U << count) - 1), vector);
 #elif defined(HAS_AVX2)
     _mm256_maskstore_ps(target, (__m256i)first_lanes(count), vector);
+#elif defined(HAS_NEON)
+    if (count & 2) {
+        vst1_f32(target, vget_low_f32(vector));
+    }
+    if (count & 1) {
+        target[count - 1] = count & 2 ? vector[2] : vector[0];
+    }
 #else
     store_spaced(target, 1, count, vector);
 #endif
 }
+
+#ifdef HAS_NEON
+/* NEON's maximum and minimum differ from a comparison if the bound is a NaN or a zero. */
+VECTOR_INLINE bool is_plain_constant(floats bound)
+{
+    return __builtin_constant_p(bound) && (bound[0] < 0 || bound[0] > 0);
+}
+#endif
 
 /* These two keep a NaN in `x`. */
 VECTOR_INLINE floats at_least(floats x, floats least)
@@ -128,6 +148,8 @@ VECTOR_INLINE floats at_least(floats x, floats least)
     return _mm512_max_ps(least, x);
 #elif defined(HAS_AVX2)
     return _mm256_max_ps(least, x);
+#elif defined(HAS_NEON)
+    return is_plain_constant(least) ? (floats)vmaxq_f32(x, least) : choose(x < least, least, x);
 #else
     return choose(x < least, least, x);
 #endif
@@ -139,6 +161,8 @@ VECTOR_INLINE floats at_most(floats x, floats most)
     return _mm512_min_ps(most, x);
 #elif defined(HAS_AVX2)
     return _mm256_min_ps(most, x);
+#elif defined(HAS_NEON)
+    return is_plain_constant(most) ? (floats)vminq_f32(x, most) : choose(x > most, most, x);
 #else
     return choose(x > most, most, x);
 #endif
@@ -186,6 +210,9 @@ VECTOR_INLINE floats permute(floats x, integers indices)
     return _mm512_permutexvar_ps((__m512i)indices, x);
 #elif defined(HAS_AVX2)
     return _mm256_permutevar8x32_ps(x, (__m256i)indices);
+#elif defined(HAS_NEON)
+    integers byte_indices = (indices & 3) * 0x04040404 + 0x03020100;
+    return (floats)vqtbl1q_u8((uint8x16_t)x, (uint8x16_t)byte_indices);
 #else
     floats permuted;
     for (int lane = 0; lane < LANES; lane++) {

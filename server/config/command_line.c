@@ -45,7 +45,7 @@ static const struct flag flags[] = {
     {"--device", "BRINE_DEVICE", "DEVICE", FOR_DEVICE, flag_as_text, FIELD(device),
      "auto, cpu, cuda or cuda:N[,cuda:M] (auto)"},
     {"--precision", "BRINE_PRECISION", "NAME", FOR_DEVICE, flag_as_text, FIELD(precision),
-     "fp32 (the default) or bf16; tf32 or fp16 on a GPU; int8 on a CPU with AVX2"},
+     "fp32 (the default) or bf16; tf32 or fp16 on a GPU; int8 on a CPU"},
     {"--profile", "BRINE_PROFILE", NULL, FOR_SERVE, flag_as_switch, FIELD(logs_profile),
      "Log each operator's time, GFLOP/s and GB/s every five seconds while a model runs"},
     {"--threads", "BRINE_THREADS", "N", FOR_DEVICE, flag_as_thread_count, FIELD(thread_count),

@@ -34,7 +34,8 @@ struct backend *backend_variant_create(size_t index)
     bool is_portable = strstr(kernels->name, "portable") != NULL;
     bool has_coarse_int8 = !is_portable && cpu->features & CPU_AVX2 &&
                            !(cpu->features & (CPU_AVX512_VNNI | CPU_AVX_VNNI));
-    backend->precision = cpu_variant_precision == PRECISION_INT8 && has_coarse_int8
+    bool lacks_int8 = !is_portable && !(cpu->features & (CPU_AVX2 | CPU_NEON_DOT));
+    backend->precision = cpu_variant_precision == PRECISION_INT8 && (has_coarse_int8 || lacks_int8)
                              ? PRECISION_FP32
                              : cpu_variant_precision;
     snprintf(backend->description, sizeof backend->description, "%s kernels", kernels->name);

@@ -23,7 +23,8 @@ static size_t list_kernels(struct gemm_kernel *list)
         if (vnni) {
             list[count++] = (struct gemm_kernel){kernels, GEMM_INT8_NO_VNNI};
         }
-        if ((cpu_features() & vnni) == vnni) {
+        unsigned needed = strcmp(kernels->name, "NEON") == 0 ? CPU_NEON_DOT : vnni;
+        if ((cpu_features() & needed) == needed) {
             list[count++] = (struct gemm_kernel){kernels, GEMM_INT8};
         }
     }

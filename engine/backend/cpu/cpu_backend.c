@@ -138,6 +138,9 @@ struct backend *cpu_backend_create(int thread_count, struct error *error)
     cpu->compile_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     cpu->kernels = cpu_kernels_supported(0);
     cpu->features = cpu_features() & ~CPU_AMX;
+#ifdef __aarch64__
+    cpu_admit_kernels(&cpu->base, cpu_kernels_supported(1));
+#endif
     cpu->thread_count = thread_count;
     cpu->team = (struct team){.least_size = 1, .full_size = thread_count, .size = thread_count};
     snprintf(cpu->base.description, sizeof cpu->base.description, "%s kernels", cpu->kernels->name);
@@ -148,7 +151,7 @@ bool cpu_backend_set_precision(struct backend *backend, enum precision precision
                                struct error *error)
 {
     unsigned features = ((struct cpu_backend *)backend)->features;
-    bool has_int8 = features & CPU_AVX2;
+    bool has_int8 = features & (CPU_AVX2 | CPU_NEON_DOT);
     if (precision == PRECISION_FP32 ||
         (precision == PRECISION_BF16 && features & CPU_AVX512_BF16) ||
         (precision == PRECISION_INT8 && has_int8)) {
@@ -158,7 +161,7 @@ bool cpu_backend_set_precision(struct backend *backend, enum precision precision
     }
     if (precision == PRECISION_INT8) {
         RAISE(error, ERROR_UNSUPPORTED_OPERATION,
-              "int8 needs a processor with AVX2, which this one lacks");
+              "int8 needs a processor with AVX2 or Arm's dot products, which this one lacks");
     } else if (precision == PRECISION_BF16) {
         RAISE(error, ERROR_UNSUPPORTED_OPERATION,
               "bf16 needs a processor with AMX or AVX-512 BF16, which this one lacks");

@@ -31,6 +31,9 @@ void cpu_note_fallback(struct backend *backend, const char *kernels_name, const 
 /* The last such note, or NULL. */
 const char *cpu_fallback_note(const struct backend *backend);
 
+/* Gives the back end the `plain` kernels, unless its own agree with those in each method. */
+void cpu_admit_kernels(struct backend *backend, const struct cpu_kernels *plain);
+
 /* Adds to the back end's features the AMX that its precision can use, if that passes its check. */
 void cpu_admit_amx(struct backend *backend);
 

@@ -9,9 +9,9 @@
 enum {
     WINDOW_PIXELS = 7, /* which divides every width that an image of 224 pixels comes to */
     /* The channels are worked on in slices, each within one panel of the weights. */
-    SLICE_VECTORS = LANES == 16 ? 2 : TILE_VECTORS,
+    SLICE_VECTORS = 2,
     SLICE_WIDTH = SLICE_VECTORS * LANES,
-    EXPANDED_PIXELS = LANES == 16 ? 7 : TILE_ROWS,
+    EXPANDED_PIXELS = TILE_VECTORS == 4 ? 7 : TILE_ROWS,
     MOST_ACTIVATED = WINDOW_PIXELS * SLICE_VECTORS,
 };
 

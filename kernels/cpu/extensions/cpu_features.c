@@ -98,9 +98,15 @@ bool cpu_request_amx(void)
 
 #else
 
+#include <sys/auxv.h>
+
 unsigned cpu_features(void)
 {
+#ifdef __aarch64__
+    return getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? CPU_NEON_DOT : 0;
+#else
     return 0;
+#endif
 }
 
 bool cpu_request_amx(void)

@@ -13,6 +13,7 @@ enum cpu_feature {
     CPU_AMX_BF16 = 1 << 5,
     CPU_AMX_INT8 = 1 << 6,
     CPU_AMX = CPU_AMX_BF16 | CPU_AMX_INT8,
+    CPU_NEON_DOT = 1 << 7, /* arm64's dot products of bytes */
 };
 
 /* A set of enum cpu_feature. AMX faults until cpu_request_amx() has succeeded. */

@@ -43,6 +43,29 @@ void pack_panels(const float *matrix, int64_t depth, int64_t depth_stride, int64
     }
 }
 
+#ifdef HAS_NEON
+/* Four steps of the depth. NEON multiplies by any lane of a vector, so one load serves a row for
+ * all four. The sums and the rows leave two registers for the panel. */
+VECTOR_INLINE void multiply_by_lanes(int rows, int vectors, const float *left, int64_t stride,
+                                     const float *panel, floats sums[TILE_ROWS][TILE_VECTORS])
+{
+    floats lefts[TILE_ROWS];
+    UNROLLED
+    for (int r = 0; r < rows; r++) {
+        lefts[r] = load(left + r * stride);
+    }
+#pragma GCC unroll 16
+    for (int i = 0; i < LANES * vectors; i++) {
+        floats right = load(panel + i * LANES);
+        UNROLLED
+        for (int r = 0; r < rows; r++) {
+            ADD_BY_LANE("fmla %0.4s, %1.4s, %2.s", sums[r][i % vectors], right, lefts[r],
+                        i / vectors)
+        }
+    }
+}
+#endif
+
 VECTOR_INLINE void multiply_tile(int rows, int vectors, const struct panel_gemm *gemm,
                                  int64_t first_row, struct prefetch *upcoming)
 {
@@ -56,7 +79,17 @@ VECTOR_INLINE void multiply_tile(int rows, int vectors, const struct panel_gemm 
     FOR_EACH_SUM (r, v) {
         sums[r][v] = splat(0);
     }
-    for (const float *end = left + gemm->depth; left < end; left++) {
+    const float *end = left + gemm->depth;
+#ifdef HAS_NEON
+    for (; end - left >= LANES; left += LANES, panel += LANES * vectors * LANES) {
+        UNROLLED
+        for (int step = 0; step < LANES; step++) {
+            prefetch_step(&prefetch);
+        }
+        multiply_by_lanes(rows, vectors, left, stride, panel, sums);
+    }
+#endif
+    for (; left < end; left++) {
         prefetch_step(&prefetch);
         FOR_EACH_SUM (r, v) {
             sums[r][v] += left[r * stride] * load(panel + v * LANES);

@@ -7,10 +7,18 @@
 
 #include <math.h>
 
-/* A tile's sums, with its operands, fill the registers: 32 with AVX-512, and otherwise 16. */
+/* A tile's sums, with its operands, fill the registers: 32 if this is defined, and otherwise 16. */
+#if LANES == 16 || defined(HAS_NEON)
+#define HAS_32_REGISTERS
+#endif
+
 enum {
     TILE_ROWS = 6,
-    TILE_VECTORS = LANES == 16 ? 4 : 2,
+#ifdef HAS_32_REGISTERS
+    TILE_VECTORS = 4,
+#else
+    TILE_VECTORS = 2,
+#endif
     PANEL_WIDTH = TILE_VECTORS * LANES,
     CACHE_LINE_BYTES = 64,
 };
@@ -73,7 +81,7 @@ VECTOR_INLINE float *opaque(const float *pointer)
         CALL_FOR_VECTORS(kernel, TILE_ROWS, vector_count, __VA_ARGS__); \
     }
 
-#if LANES == 16
+#ifdef HAS_32_REGISTERS
 #define CALL_FOR_VECTORS(kernel, rows, vector_count, ...) \
     ((vector_count) == 4   ? kernel(rows, 4, __VA_ARGS__) \
      : (vector_count) == 3 ? kernel(rows, 3, __VA_ARGS__) \
@@ -150,6 +158,25 @@ static inline void finish_rows(const struct target *target, int64_t first_row, i
         UNROLLED                   \
     for (int v = 0; v < vectors; v++)
 /* NOLINTEND(bugprone-macro-parentheses) */
+
+#ifdef HAS_NEON
+/* Runs an instruction that adds to `sum` the products of `x` and one lane of `factors`. It is in
+ * assembly, because GCC reorders the intrinsics until the sums spill. */
+#define ADD_BY_LANE(instruction, sum, x, factors, lane)                         \
+    switch (lane) {                                                             \
+    case 0:                                                                     \
+        __asm__ volatile(instruction "[0]" : "+w"(sum) : "w"(x), "w"(factors)); \
+        break;                                                                  \
+    case 1:                                                                     \
+        __asm__ volatile(instruction "[1]" : "+w"(sum) : "w"(x), "w"(factors)); \
+        break;                                                                  \
+    case 2:                                                                     \
+        __asm__ volatile(instruction "[2]" : "+w"(sum) : "w"(x), "w"(factors)); \
+        break;                                                                  \
+    default:                                                                    \
+        __asm__ volatile(instruction "[3]" : "+w"(sum) : "w"(x), "w"(factors)); \
+    }
+#endif
 
 /* Does store_sums() for a whole tile, with its branches outside the loops. */
 VECTOR_INLINE void store_tile(int rows, int vectors, const struct target *target, int64_t first_row,

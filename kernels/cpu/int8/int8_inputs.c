@@ -23,6 +23,8 @@ VECTOR_INLINE floats more_positive(floats left, floats right)
     return (floats)_mm512_max_epi32((__m512i)left, (__m512i)right);
 #elif defined(HAS_AVX2)
     return (floats)_mm256_max_epi32((__m256i)left, (__m256i)right);
+#elif defined(HAS_NEON)
+    return (floats)vmaxq_s32((int32x4_t)left, (int32x4_t)right);
 #else
     return choose((integers)left > (integers)right, left, right);
 #endif
@@ -34,6 +36,8 @@ VECTOR_INLINE floats more_negative(floats left, floats right)
     return (floats)_mm512_max_epu32((__m512i)left, (__m512i)right);
 #elif defined(HAS_AVX2)
     return (floats)_mm256_max_epu32((__m256i)left, (__m256i)right);
+#elif defined(HAS_NEON)
+    return (floats)vmaxq_u32((uint32x4_t)left, (uint32x4_t)right);
 #else
     return choose((words)left > (words)right, left, right);
 #endif
@@ -121,6 +125,16 @@ VECTOR_INLINE void quantize_run(const float *run, int64_t count, float inverse, 
         integers lanes = {LANE_NUMBERS};
         quads = permute(quads, lanes % (LANES / QUAD) * QUAD + lanes / (LANES / QUAD));
         memcpy(quantized + k, &quads, sizeof quads);
+    }
+#elif defined(HAS_NEON)
+    for (; k + QUAD * LANES <= count; k += QUAD * LANES) {
+        uint8x16_t parts[QUAD];
+        UNROLLED
+        for (int i = 0; i < QUAD; i++) {
+            parts[i] = (uint8x16_t)(load(run + k + i * LANES) * inverse + offset);
+        }
+        vst1q_u8(quantized + k,
+                 vuzp1q_u8(vuzp1q_u8(parts[0], parts[1]), vuzp1q_u8(parts[2], parts[3])));
     }
 #endif
     for (; k < count; k += LANES) {

@@ -1,6 +1,20 @@
 /* Multiplies quantized rows by a panel, in vector registers. */
 #include "kernels/cpu/int8/int8.h"
 
+/* NEON multiplies signed bytes, so it takes this from each byte of a row, and from its zero point.
+ */
+#ifdef HAS_NEON
+#define ROW_OFFSET 128
+#else
+#define ROW_OFFSET 0
+#endif
+
+#ifdef __ARM_FEATURE_DOTPROD
+#define SIGNED_DOT "sdot %0.4s, %1.16b, "
+#else /* the assembler is told of the extension, but not the compiler */
+#define SIGNED_DOT ".arch armv8.2-a+dotprod\n\tsdot %0.4s, %1.16b, "
+#endif
+
 /* Adds to each lane the dot product of its four bytes: unsigned in `left`, signed in `right`.
  * GCC 12 copies the sums to and fro around the intrinsics, so this names the instructions. */
 VECTOR_INLINE integers add_dot_products(bool has_vnni, integers sums, integers left, integers right)
@@ -20,6 +34,9 @@ VECTOR_INLINE integers add_dot_products(bool has_vnni, integers sums, integers l
     __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(left), "v"(right));
 #elif defined(HAS_AVX2)
     __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums) : "x"(left), "x"(right));
+#elif defined(HAS_NEON)
+    (void)has_vnni;
+    __asm__(SIGNED_DOT "%2.16b" : "+w"(sums) : "w"(left ^ (int32_t)0x80808080), "w"(right));
 #else
     (void)has_vnni;
     for (int shift = 0; shift < 32; shift += 8) {
@@ -80,6 +97,29 @@ VECTOR_INLINE void store_whole_rows(int rows, const struct target *target, int64
     }
 }
 
+#ifdef HAS_NEON
+/* Four quads of the depth, each from one lane of a row's vector. */
+VECTOR_INLINE void multiply_by_lanes(int rows, int vectors, const uint8_t *left, int64_t stride,
+                                     const float *quads, integers sums[TILE_ROWS][TILE_VECTORS])
+{
+    uint8x16_t offset;
+    __asm__ volatile("movi %0.16b, 128" : "=w"(offset)); /* no register is free to keep it in */
+    uint8x16_t lefts[TILE_ROWS];
+    UNROLLED
+    for (int r = 0; r < rows; r++) {
+        lefts[r] = vld1q_u8(left + r * stride) ^ offset;
+    }
+#pragma GCC unroll 16
+    for (int i = 0; i < LANES * vectors; i++) {
+        floats right = load(quads + i * LANES);
+        UNROLLED
+        for (int r = 0; r < rows; r++) {
+            ADD_BY_LANE(SIGNED_DOT "%2.4b", sums[r][i % vectors], right, lefts[r], i / vectors)
+        }
+    }
+}
+#endif
+
 VECTOR_INLINE void multiply_tile(int rows, int vectors, bool has_vnni, const struct int8_gemm *gemm,
                                  int64_t first_row, struct pass *pass)
 {
@@ -93,7 +133,7 @@ VECTOR_INLINE void multiply_tile(int rows, int vectors, bool has_vnni, const str
     const int32_t *zero_points = gemm->block->zero_points + first_row;
     int32_t any_zero_point = 0;
     FOR_EACH_UP_TO (r, rows) {
-        any_zero_point |= zero_points[r];
+        any_zero_point |= zero_points[r] - ROW_OFFSET;
     }
     integers integer_sums[TILE_ROWS][TILE_VECTORS];
     FOR_EACH_SUM (r, v) {
@@ -101,8 +141,8 @@ VECTOR_INLINE void multiply_tile(int rows, int vectors, bool has_vnni, const str
     }
     if (any_zero_point) {
         FOR_EACH_SUM (r, v) {
-            integer_sums[r][v] =
-                (integers)load(gemm->panel + (SUM_ROW * vectors + v) * LANES) * -zero_points[r];
+            integer_sums[r][v] = (integers)load(gemm->panel + (SUM_ROW * vectors + v) * LANES) *
+                                 (ROW_OFFSET - zero_points[r]);
         }
     }
 
@@ -111,6 +151,14 @@ VECTOR_INLINE void multiply_tile(int rows, int vectors, bool has_vnni, const str
     const float *quads = gemm->panel + FIRST_QUAD_ROW * vectors * LANES;
     struct prefetch prefetch = pass->prefetch;
     const uint8_t *end = left + gemm->quad_count * QUAD;
+#ifdef HAS_NEON /* which leaves at least one quad */
+    for (; end - left > LANES * QUAD; left += LANES * QUAD, quads += LANES * vectors * LANES) {
+        FOR_EACH_UP_TO (step, LANES) {
+            prefetch_step(&prefetch);
+        }
+        multiply_by_lanes(rows, vectors, left, stride, quads, integer_sums);
+    }
+#endif
     do {
         FOR_EACH_UP_TO (i, PREFETCHES_PER_STEP) {
             prefetch_step(&prefetch);
