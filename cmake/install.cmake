@@ -7,7 +7,8 @@ set_target_properties(brine PROPERTIES INSTALL_RPATH "$ORIGIN/../${private_libra
                                        INSTALL_RPATH_USE_LINK_PATH ON BUILD_WITH_INSTALL_RPATH ON)
 
 add_custom_command(OUTPUT brine.1
-  COMMAND ${PROJECT_SOURCE_DIR}/packaging/make-man-page $<TARGET_FILE:brine> ${PROJECT_VERSION} brine.1
+  COMMAND ${PROJECT_SOURCE_DIR}/packaging/make-man-page ${PROJECT_VERSION} brine.1
+          ${CMAKE_CROSSCOMPILING_EMULATOR} $<TARGET_FILE:brine>
   DEPENDS brine packaging/make-man-page packaging/brine.1.in
   VERBATIM)
 add_custom_target(man_page ALL DEPENDS brine.1)

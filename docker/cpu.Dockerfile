@@ -1,15 +1,19 @@
 # docker build -f docker/cpu.Dockerfile -t brine:cpu .
+# For another processor, add --platform linux/arm64 or linux/amd64. That cross-compiles.
 ARG BUILD_BASE=debian:13-slim
 
-FROM ${BUILD_BASE} AS build
+FROM --platform=${BUILDPLATFORM} ${BUILD_BASE} AS build
+ARG TARGETARCH
+ENV TARGET_ARCH=${TARGETARCH}
 WORKDIR /src
 # On its own first, so that a change to the source does not install the packages again.
-COPY scripts/install-packages scripts/install-build-packages scripts/
+COPY scripts/install-packages scripts/install-build-packages scripts/target.sh scripts/
 RUN scripts/install-build-packages
 COPY . .
 RUN scripts/build -DBRINE_CUDA=OFF \
  && cmake --install build --strip --prefix /image/usr \
  && docker/gather-system /image \
+ && docker/link-peer-names /image \
  && mkdir /huggingface
 
 FROM scratch

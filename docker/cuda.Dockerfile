@@ -12,7 +12,7 @@ ARG CUDNN_VERSION=9.19.0.56
 ARG CUDA_ARCHITECTURES=
 ENV PATH=/usr/local/cuda/bin:${PATH}
 WORKDIR /src
-COPY scripts/install-packages scripts/install-build-packages scripts/
+COPY scripts/install-packages scripts/install-build-packages scripts/target.sh scripts/
 COPY docker/install-cudnn docker/
 RUN scripts/install-build-packages dpkg-dev file \
  && docker/install-cudnn "${CUDA_VERSION}" "${CUDNN_VERSION}"
@@ -21,7 +21,8 @@ RUN scripts/build ${CUDA_ARCHITECTURES:+"-DCMAKE_CUDA_ARCHITECTURES=${CUDA_ARCHI
  && cpack --config build/CPackConfig.cmake -G DEB -B build \
  && mkdir /packages \
  && mv build/brine_*.deb build/brine-cuda_*.deb /packages \
- && docker/gather-nvidia /nvidia
+ && docker/gather-nvidia /nvidia \
+ && docker/link-peer-names /nvidia
 
 FROM ${RUNTIME_BASE}
 COPY --from=build /nvidia /

@@ -8,10 +8,12 @@ fail() {
   exit 1
 }
 
+# Usage: list_libraries PROGRAM [CPU FOR QEMU]
 # Prints the path of every library that PROGRAM loads, the loader included.
 list_libraries() {
-  local listing
-  listing=$(ldd "$1") || fail "cannot list the libraries of $1"
+  local listing lister=(ldd)
+  [[ -z ${2:-} ]] || lister=("qemu-$2" -E LD_TRACE_LOADED_OBJECTS=1)
+  listing=$("${lister[@]}" "$1") || fail "cannot list the libraries of $1"
   [[ $listing != *'not found'* ]] || fail "a library of $1 is missing: $listing"
   awk '$2 == "=>" { print $3 } $1 ~ /^\// { print $1 }' <<<"$listing"
 }
@@ -24,18 +26,19 @@ require_notice() {
   grep -qF "\`$name\`" "$notices" || fail "$1 has no entry in ${notices##*/}: add \`$name\` there"
 }
 
+# Prints NAME or NAME:ARCHITECTURE.
 # dpkg may know a file by its name from before /lib became a link to /usr/lib.
 package_of() {
   local path owner
   path=$(realpath "$1")
   owner=$(dpkg-query --search "$path" 2>/dev/null || dpkg-query --search "${path#/usr}") ||
     fail "no package owns $1, so its licence is unknown"
-  tail -n 1 <<<"$owner" | cut -d : -f 1
+  tail -n 1 <<<"$owner" | sed 's/: .*//'
 }
 
 # Copies a package's copyright file, and the licence texts that it refers to, into FOLDER.
 copy_licences() {
-  local package=$1 folder=$2 text
+  local package=${1%:*} folder=$2 text
   install -D -m 644 "/usr/share/doc/$package/copyright" "$folder/$package/copyright"
   for text in /usr/share/common-licenses/*; do
     if grep -qE "$text([^-]|$)" "$folder/$package/copyright"; then
@@ -44,5 +47,5 @@ copy_licences() {
   done
   # shellcheck disable=SC2016
   dpkg-query --show --showformat '${Package}: source package ${source:Package} ${source:Version}\n' \
-    "$package" | uniq >"$folder/$package/source"
+    "$1" >"$folder/$package/source"
 }

@@ -52,13 +52,10 @@ numbers_under() {
   tr -d ' \n' | sed -n "s/.*\"$1\":\[\([^]]*\)\].*/\1/p"
 }
 
-# Usage: expect_digits MODEL_URL [COMMAND THAT RUNS CURL...]
-# Posts the example's request, and compares the reply with PyTorch's.
-expect_digits() {
-  local reply
-  reply=$("${@:2}" curl --silent --show-error --max-time 30 --noproxy '*' \
-    --data "@$checkout/examples/digits_request.json" "$1/infer")
-  awk -v actual="$(numbers_under data <<<"$reply")" \
+# Usage: is_digits_answer NUMBERS
+# True if they are PyTorch's answer to the example's request, with commas between them.
+is_digits_answer() {
+  awk -v actual="$1" \
     -v expected="$(numbers_under output <"$checkout/examples/digits_expected.json")" 'BEGIN {
       count = split(expected, wanted, ",")
       for (i = split(actual, got, ",") == count ? count : 0; i > 0; i--) {
@@ -66,7 +63,20 @@ expect_digits() {
         size += wanted[i] ^ 2
       }
       exit !(error < 1e-8 * size)
-    }' || fail "a wrong reply from $1: $reply"
+    }'
+}
+
+# Usage: expect_digits_at URL [COMMAND THAT RUNS CURL...]
+expect_digits_at() {
+  local reply
+  reply=$("${@:2}" curl --silent --show-error --max-time 30 --noproxy '*' \
+    --data "@$checkout/examples/digits_request.json" "$1")
+  is_digits_answer "$(numbers_under data <<<"$reply")" || fail "a wrong reply from $1: $reply"
+}
+
+# Usage: expect_digits MODEL_URL [COMMAND THAT RUNS CURL...]
+expect_digits() {
+  expect_digits_at "$1/infer" "${@:2}"
 }
 
 # Usage: expect_serves COMMAND...
