@@ -12,13 +12,13 @@
 #include <unistd.h>
 
 /* Each thread's waits are a file to read, so a large team is reviewed less often. */
-static const uint64_t delay_window_ns = UINT64_C(60) * 1000 * 1000;
+static const uint64_t delay_window_ns = UINT64_C(100) * 1000 * 1000;
 static const uint64_t delay_window_per_thread_ns = UINT64_C(2) * 1000 * 1000;
 static const uint64_t idle_window_ns = UINT64_C(200) * 1000 * 1000; /* it counts in 10 ms ticks */
 
 /* A shrunk team tries to grow this often even if no CPU is idle, as a busy host may have time for
- * it again. A try that fails costs a part of one window. */
-static const uint64_t retry_after_ns = UINT64_C(1000) * 1000 * 1000;
+ * it again. A try that fails costs a part of two windows. */
+static const uint64_t retry_after_ns = UINT64_C(2000) * 1000 * 1000;
 
 /* A CPU counts as the team's if others take less than this fraction of its time. */
 static const double most_lost_fraction = 0.35;
@@ -103,10 +103,14 @@ static void start_idle_window(struct team *team, uint64_t idle_ns, uint64_t now_
     team->thread_ns = 0;
 }
 
+/* It takes two windows in a row, as the kernel soon parts two threads that share a CPU. */
 static void shrink_if_delayed(struct team *team, uint64_t now_ns)
 {
-    int size = team_size_when_lacking(team, take_lacking_cpus(team));
+    double lacking_count = take_lacking_cpus(team);
+    int size = team_size_when_lacking(team, fmin(lacking_count, team->lacking_count));
+    team->lacking_count = lacking_count;
     if (size < team->size) {
+        team->lacking_count = 0;
         team->size = size;
         team->shrunk_at_ns = now_ns;
         start_idle_window(team, read_idle_ns(), now_ns);

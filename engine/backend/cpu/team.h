@@ -22,6 +22,7 @@ struct team {
     int size;
     uint64_t run_ns; /* the steps' time since the threads' waits were last read */
     struct thread_times times[TEAM_MOST_WATCHED];
+    double lacking_count; /* of CPUs, by that reading */
 
     /* While the team is not full, these record when the CPUs' idle time was last read. */
     uint64_t read_at_ns;
