@@ -183,8 +183,9 @@ Test(cpu_gemms, int8)
     const struct layer layers[] = {
         {SHAPE(7, 128), .filter_count = 128},  {SHAPE(17, 131), .filter_count = 150},
         {SHAPE(2, 4100), .filter_count = 129}, {SHAPE(390, 130), .filter_count = 128},
-        {SHAPE(2, 3, 13, 15), 64, 7, 2, 3, 1}, {SHAPE(1, 65, 5, 6), 70, 1, 2, 0, 1}};
+        {SHAPE(2, 3, 13, 15), 64, 7, 2, 3, 1}, {SHAPE(1, 97, 5, 6), 70, 1, 2, 0, 1}};
     check_layers(GEMM_INT8, layers, COUNT_OF(layers));
+    check_layers(GEMM_BF16, &(struct layer){SHAPE(1, 64, 3, 3), 64, 1, 1, 0, 1}, 1);
     cpu_variant_has_amx = true;
     check_layers(GEMM_INT8_AMX, layers, 2);
     cr_expect_eq(chosen_method(&(struct layer){SHAPE(4, 768), .filter_count = 2}), GEMM_DIRECT);

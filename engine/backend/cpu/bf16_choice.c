@@ -16,6 +16,13 @@ bool has_unit_steps(const struct window *window)
            window->dilation[0] == 1 && window->dilation[1] == 1;
 }
 
+/* What int8 leaves alone may use bf16, whose rounding is small beside its own. */
+static bool may_round(const struct cpu_backend *cpu)
+{
+    return cpu->base.precision == PRECISION_BF16 ||
+           (cpu->base.precision == PRECISION_INT8 && cpu->features & CPU_AVX512_BF16);
+}
+
 enum gemm_method cpu_bf16_method(const struct cpu_backend *cpu, const struct step *step,
                                  const struct gemm_geometry *geometry)
 {
@@ -24,7 +31,7 @@ enum gemm_method cpu_bf16_method(const struct cpu_backend *cpu, const struct ste
     int64_t filter_count = geometry->filter_count;
     bool has_amx = cpu->features & CPU_AMX_BF16;
     int64_t width = filter_count < depth ? filter_count : depth;
-    bool is_bf16 = cpu->base.precision == PRECISION_BF16;
+    bool is_bf16 = may_round(cpu);
     int64_t least_width = cpu->rounds_narrow_layers ? 1
                           : is_bf16                 ? LEAST_BF16_WIDTH
                                                     : LEAST_SPLIT_WIDTH;
@@ -45,9 +52,7 @@ enum gemm_method cpu_bf16_method(const struct cpu_backend *cpu, const struct ste
 
 enum gemm_method cpu_attention_method(const struct cpu_backend *cpu)
 {
-    /* Beside the rounding of int8, that of bf16 is small. */
-    bool may_round = cpu->base.precision != PRECISION_FP32 && cpu->features & CPU_AVX512_BF16;
-    return !may_round ? GEMM_DIRECT : cpu->features & CPU_AMX_BF16 ? GEMM_AMX_BF16 : GEMM_BF16;
+    return !may_round(cpu) ? GEMM_DIRECT : cpu->features & CPU_AMX_BF16 ? GEMM_AMX_BF16 : GEMM_BF16;
 }
 
 /* The sample has blocks of each shape of tiles, two pieces of depth, and a partial step. */

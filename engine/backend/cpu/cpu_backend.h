@@ -79,7 +79,7 @@ struct gemm_geometry cpu_gemm_geometry(const struct cpu_backend *cpu, const stru
 
 bool cpu_gemm_prepare(const struct cpu_preparation *with, struct cpu_step *prepared);
 
-/* int8_choice.c. Returns the geometry's own method, if the layer is better left in fp32. A linear
+/* int8_choice.c. Returns the geometry's own method, if the layer is better left alone. A linear
  * layer has no window. */
 enum gemm_method cpu_int8_method(unsigned features, const struct window *window,
                                  const struct gemm_geometry *geometry);

@@ -42,11 +42,10 @@ struct gemm_geometry cpu_gemm_geometry(const struct cpu_backend *cpu, const stru
     bool is_linear = step->op == OP_LINEAR;
     struct gemm_geometry geometry =
         is_linear ? linear_geometry(cpu, step) : convolution_geometry(step);
+    geometry.method = cpu_bf16_method(cpu, step, &geometry);
     if (cpu->base.precision == PRECISION_INT8) {
         geometry.method =
             cpu_int8_method(cpu->features, is_linear ? NULL : &step->args.gemm.window, &geometry);
-    } else {
-        geometry.method = cpu_bf16_method(cpu, step, &geometry);
     }
     return geometry;
 }

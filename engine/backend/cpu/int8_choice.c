@@ -2,11 +2,12 @@
  * input has no say. */
 #include "engine/backend/cpu/cpu_backend.h"
 
-/* Narrower layers, such as most heads, stay in fp32: they take little time, and an error in them
- * goes straight to the answer. */
+/* Narrower layers gain little, and lose most. A head's error goes straight to the answer, and the
+ * five layers of ResNet-50 that have 64 weights in a filter would double its error. */
 enum {
     LEAST_LINEAR_WIDTH = 128,
-    LEAST_CONVOLUTION_WIDTH = 64,
+    LEAST_CONVOLUTION_FILTERS = 64,
+    LEAST_CONVOLUTION_DEPTH = 96,
     LEAST_WINOGRAD_CHANNELS = 64,
 };
 
@@ -25,9 +26,11 @@ enum gemm_method cpu_int8_method(unsigned features, const struct window *window,
     const struct spatial_axis *axes = geometry->space.axes;
     int64_t depth =
         geometry->space.channels * axes[0].window_size * axes[1].window_size * axes[2].window_size;
-    int64_t least = window ? LEAST_CONVOLUTION_WIDTH : LEAST_LINEAR_WIDTH;
-    if (geometry->group_count > 1 || geometry->filter_count < least || depth < least ||
-        depth > MAX_INT8_DEPTH) {
+    bool is_wide =
+        window ? geometry->filter_count >= LEAST_CONVOLUTION_FILTERS &&
+                     depth >= LEAST_CONVOLUTION_DEPTH
+               : geometry->filter_count >= LEAST_LINEAR_WIDTH && depth >= LEAST_LINEAR_WIDTH;
+    if (!is_wide || geometry->group_count > 1 || depth > MAX_INT8_DEPTH) {
         return geometry->method;
     }
     enum gemm_method method = int8_method(features);

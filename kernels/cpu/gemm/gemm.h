@@ -67,7 +67,11 @@ extern const struct method FOR_ISA(bf16_winograd_method);
  * another core's cache. */
 static inline size_t at_usual_size(size_t scratch_bytes)
 {
+#ifdef __SANITIZE_ADDRESS__ /* which is to see an overrun */
+    const size_t usual_bytes = 1;
+#else
     const size_t usual_bytes = 640 * 1024;
+#endif
     return scratch_bytes < usual_bytes ? usual_bytes : scratch_bytes;
 }
 

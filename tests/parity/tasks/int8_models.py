@@ -47,7 +47,13 @@ def compare(program: Path, repository: str, pictures: list[Image.Image]) -> floa
         (actual,) = server.infer("model", {server.input_names("model")[0]: pixels.numpy()}).values()
     error = float(np.linalg.norm(actual - expected) / np.linalg.norm(expected))
     same_count = np.sum(actual.argmax(1) == expected.argmax(1))
-    print(f"| {repository} | {error:.1e} | {same_count} of {len(pictures)} |", flush=True)
+    # How far PyTorch's top class was ahead of Brine's, by PyTorch's probabilities.
+    probabilities = torch.tensor(expected).softmax(1).numpy()
+    chosen = probabilities[np.arange(len(pictures)), actual.argmax(1)]
+    lead = np.max(probabilities.max(1) - chosen)
+    print(
+        f"| {repository} | {error:.1e} | {same_count} of {len(pictures)} | {lead:.3f} |", flush=True
+    )
     return error
 
 
@@ -59,7 +65,7 @@ def main() -> int:
     names = [name for name in MODELS if arguments.only in name]
     if not names:
         parser.error(f"no model's name contains {arguments.only!r}")
-    print("| Model | Error of the logits | Same top class |\n|---|---|---|")
+    print("| Model | Error of the logits | Same top class | Largest lead lost |\n|---|---|---|---|")
     errors = [compare(arguments.program, name, photographs()) for name in names]
     return 0 if all(error <= BOUND for error in errors) else 1
 
