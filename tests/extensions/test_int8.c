@@ -325,8 +325,8 @@ Test(int8, a_stray_value_makes_nans_and_reaches_no_neighbour)
 /* A weight too large for the cache is shared out by panels, which reuse the quantized rows. */
 Test(int8, threads_change_no_bit)
 {
-    struct gemm_kernel list[12];
-    list_kernels(list);
+    struct gemm_kernel list[12] = {{&kernels_wide, GEMM_INT8}, {&kernels_wide, GEMM_INT8}};
+    list_kernels(list); /* the second is the processor's own */
     struct layer layers[] = {
         make_layer(rows_of(400, 700), 500),
         make_layer((struct spatial_geometry){1, 64, {POINT, SAME(23), SAME(23)}}, 330)};
