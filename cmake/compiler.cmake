@@ -17,6 +17,7 @@ add_host_options(
   -Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion -Wformat=2 -Wvla
   $<$<COMPILE_LANGUAGE:C>:-Wmissing-prototypes>
   -fstack-protector-strong
+  -fopenmp-simd # for `#pragma omp simd`, which needs no library
   # Errors report __FILE__ to clients, so it must be relative to the repository root.
   -fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
 

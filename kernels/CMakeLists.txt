@@ -12,7 +12,6 @@ function(brine_kernels_for_isa isa name lanes)
   # Unless loops start on a cache line, any change to the code can move a GEMM's speed by 2%.
   target_compile_options(brine_kernels_${isa} PRIVATE -ffp-contract=fast -fno-math-errno
                                                       -falign-loops=64 ${ARGN})
-  target_link_libraries(brine_kernels_${isa} PRIVATE OpenMP::OpenMP_C)
 endfunction()
 
 # Tests spend a quarter of their time here unless it is inlined and unrolled, which the macro stops.
@@ -24,7 +23,7 @@ endif()
 
 add_library(brine_kernels STATIC cpu/extensions/cpu_features.c cpu/isa_dispatch.c
                                  cpu/gemm/gemm_method.c cpu/parallel.c)
-target_link_libraries(brine_kernels PUBLIC OpenMP::OpenMP_C m)
+target_link_libraries(brine_kernels PUBLIC Threads::Threads m)
 
 brine_kernels_for_isa(portable "portable" 4)
 target_sources(brine_kernels PRIVATE $<TARGET_OBJECTS:brine_kernels_portable>)

@@ -26,19 +26,12 @@ __attribute__((weak)) __typeof__(__libc_free) __interceptor_free;
 #define REAL(name) (__interceptor_##name ? __interceptor_##name : __libc_##name)
 #define SHOULD_FAIL() should_fail((uintptr_t)__builtin_return_address(0))
 
-#ifdef __clang__
-#define OPENMP_LIBRARY "/libomp.so"
-#else
-#define OPENMP_LIBRARY "/libgomp.so"
-#endif
-
 struct code_range {
     uintptr_t start;
     uintptr_t end;
 };
 
 static struct code_range caller_code[CALLER_COUNT];
-static struct code_range openmp_code;
 static struct injector private_injector;
 static struct injector *injector = &private_injector;
 
@@ -79,9 +72,6 @@ static int note_code(struct dl_phdr_info *object, size_t size_bytes, void *conte
         if (is_match) {
             caller_code[caller] = code_of(object);
         }
-    }
-    if (strstr(object->dlpi_name, OPENMP_LIBRARY)) {
-        openmp_code = code_of(object);
     }
     return 0;
 }
@@ -125,40 +115,9 @@ static void *counted(void *block)
     return block;
 }
 
-/* An OpenMP runtime keeps some blocks for each thread that calls it: one in libgomp, and 25 in
- * LLVM's. An HTTP thread takes them when it first runs a tiny model itself, which may be in any
- * round, so they are not counted. Any beyond these places are. */
-enum {
-    OPENMP_PLACE_COUNT = 32
-};
-
-static _Thread_local void *openmp_blocks[OPENMP_PLACE_COUNT]
-    __attribute__((tls_model("initial-exec")));
-
-static bool replace_openmp_block(const void *old_block, void *new_block)
-{
-    for (int i = 0; i < OPENMP_PLACE_COUNT; i++) {
-        if (openmp_blocks[i] == old_block) {
-            openmp_blocks[i] = new_block;
-            return true;
-        }
-    }
-    return false;
-}
-
-static bool was_counted(const void *block)
-{
-    return block && !replace_openmp_block(block, NULL);
-}
-
 void *malloc(size_t size_bytes)
 {
-    if (SHOULD_FAIL()) {
-        return NULL;
-    }
-    void *block = REAL(malloc)(size_bytes);
-    bool is_for_openmp = is_within(openmp_code, (uintptr_t)__builtin_return_address(0));
-    return is_for_openmp && replace_openmp_block(NULL, block) ? block : counted(block);
+    return SHOULD_FAIL() ? NULL : counted(REAL(malloc)(size_bytes));
 }
 
 void *calloc(size_t count, size_t item_bytes)
@@ -172,7 +131,7 @@ void *realloc(void *block, size_t size_bytes)
         return NULL;
     }
     void *moved = REAL(realloc)(block, size_bytes);
-    injector->block_count -= (moved || size_bytes == 0) && was_counted(block);
+    injector->block_count -= (moved || size_bytes == 0) && block != NULL;
     return counted(moved);
 }
 
@@ -208,7 +167,7 @@ char *strndup(const char *text, size_t max_length)
 
 void free(void *block)
 {
-    injector->block_count -= was_counted(block);
+    injector->block_count -= block != NULL;
     REAL(free)(block);
 }
 

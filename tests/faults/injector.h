@@ -1,6 +1,6 @@
 /* Replaces malloc, its kin and mmap, to make a chosen call fail and to count the blocks in use.
  * Only calls from the program, jansson, libzip, zlib, libjpeg, libmicrohttpd and the C library can
- * be chosen. libgomp and the C++ library end the process when theirs fail. */
+ * be chosen. The C++ library ends the process when its own fail. */
 #pragma once
 
 #include <stdatomic.h>
