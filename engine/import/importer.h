@@ -20,7 +20,7 @@ struct importer {
     const char *backbone; /* what a head puts before its backbone's names: "bert.", or "" */
     const struct submodules *submodules;
     struct own_head *own_head;
-    const char *model_prefix; /* before the names of the model's weights, once it is chosen */
+    const char *model_prefix;  /* before the names of the model's weights, once it is chosen */
     const char *trained_class; /* the ending of the class that an adapter was trained in, or NULL */
     bool is_setting_used[SETTING_COUNT];
 };

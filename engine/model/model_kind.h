@@ -20,7 +20,7 @@ enum input_kind {
     TAKES_ROWS,          /* of a table, by the columns in brine.json */
 };
 
-/* What a client that sent an image, a text or a row gets back. The table is in engine/prep/prep.c. */
+/* What a client gets back for an image, a text or a row. The table is in engine/prep/prep.c. */
 enum output_kind {
     GIVES_TENSORS_ONLY, /* outputs of no known task */
     GIVES_LABELS,       /* a score for each class */

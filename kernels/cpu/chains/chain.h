@@ -112,7 +112,7 @@ VECTOR_INLINE void activate_sums(const struct activation *activation, int count,
             sums[i] = swish(sums[i], activation->alpha);
         }
     } else if (__builtin_expect(activation->kind != ACTIVATION_NONE, 0)) {
-        float spilled[MOST_ACTIVATED * LANES];
+        float spilled[MOST_ACTIVATED * LANES] = {0};
         FOR_EACH_UP_TO (i, count) {
             store(spilled + i * LANES, sums[i]);
         }
