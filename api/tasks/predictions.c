@@ -54,7 +54,8 @@ static bool read_text_options(struct answer_request *request, struct json_field 
     bool truncates = request_options_as_flag(json_get(options, "truncate"), true);
     request->may_truncate =
         request_options_as_flag(json_get(options, "truncation"), true) && truncates;
-    if (text_json_keeps_ends(options)) {
+    request->prediction->cut = text_json_read_cut(options, CUT_AS_SAVED);
+    if (request->prediction->cut == CUT_START) {
         JSON_FAIL(options, ERROR_UNSUPPORTED_OPERATION,
                   "'truncation_direction' can be \"Left\" only at text-embeddings-inference's "
                   "routes, such as /embed and /predict");

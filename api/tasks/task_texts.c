@@ -25,7 +25,8 @@ bool task_read_text_options(struct task_request *request, struct json_field opti
     struct error *error = options.source.error;
     request->may_truncate =
         json_as_flag(json_get(options, "truncate"), !request->defaults->refuses_long_texts);
-    prediction->keeps_ends = text_json_keeps_ends(options);
+    prediction->cut =
+        text_json_read_cut(options, request->defaults->are_used ? CUT_END : CUT_AS_SAVED);
     if (!json_is_sound(options)) {
         return false;
     }

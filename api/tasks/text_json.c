@@ -109,13 +109,16 @@ bool text_json_read_model(const json_t *root, const char **name, struct error *e
             FAIL(error, ERROR_NOT_FOUND, "no model has a zero byte in its name"));
 }
 
-bool text_json_keeps_ends(struct json_field options)
+enum text_cut text_json_read_cut(struct json_field options, enum text_cut usual)
 {
     struct json_field field = json_get(options, "truncation_direction");
-    const char *direction = json_as_string(field, "right");
+    const char *direction = json_as_string(field, NULL);
+    if (!direction) {
+        return usual;
+    }
     bool is_left = strcasecmp(direction, "left") == 0;
     json_expect(field, is_left || strcasecmp(direction, "right") == 0, "Left or Right");
-    return is_left;
+    return is_left ? CUT_START : CUT_END;
 }
 
 bool text_json_choose_prompt(struct prediction *prediction, const json_t *options,

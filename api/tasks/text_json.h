@@ -38,8 +38,8 @@ bool text_json_add_all(struct prediction *prediction, const json_t *query, const
  * is an object. */
 bool text_json_read_model(const json_t *root, const char **name, struct error *error);
 
-/* Reads "truncation_direction". True for "Left". */
-bool text_json_keeps_ends(struct json_field options);
+/* Reads "truncation_direction". */
+enum text_cut text_json_read_cut(struct json_field options, enum text_cut usual);
 
 /* Gives the prediction the prompt that `options` name, or else the model's default. */
 bool text_json_choose_prompt(struct prediction *prediction, const json_t *options,

@@ -20,12 +20,19 @@ struct prediction_item {
     struct bundle *outputs;
 };
 
+/* What a long text loses. */
+enum text_cut {
+    CUT_AS_SAVED, /* by the tokenizer's truncation_side */
+    CUT_END,
+    CUT_START,
+};
+
 /* Starts zeroed. Its owner sets `prep`. Release it after any failure too. */
 struct prediction {
     const struct prep *prep;
     struct cancellation cancellation; /* its owner may set this, to stop decoding or tokenizing */
     struct prompt prompt;             /* its owner may set this, before it adds texts */
-    bool keeps_ends;                  /* and this, so that a long text loses its start */
+    enum text_cut cut;                /* and this */
     struct region region;             /* its owner may use this too */
     struct prediction_item *items;    /* adding one may move the others */
     size_t item_count;

@@ -20,6 +20,13 @@ static const char *load(struct prep *prep, struct prep_source source, struct err
                          prep->text.max_token_count);
 }
 
+static bool cuts_start(const struct prediction *prediction)
+{
+    return prediction->cut == CUT_AS_SAVED
+               ? tokenizer_traits(prediction->prep->text.tokenizer)->cuts_start
+               : prediction->cut == CUT_START;
+}
+
 static bool encode_after_prompt(const struct prediction *prediction, struct span first,
                                 const struct span *second, int64_t max_token_count,
                                 struct encoding *encoding, struct error *error)
@@ -44,7 +51,7 @@ static bool encode_after_prompt(const struct prediction *prediction, struct span
                first.size_bytes);
         first = (struct span){joined->data, size_bytes};
     }
-    bool is_encoded = (prediction->keeps_ends ? tokenizer_encode_ends : tokenizer_encode)(
+    bool is_encoded = (cuts_start(prediction) ? tokenizer_encode_ends : tokenizer_encode)(
         tokenizer, first, second, max_token_count, encoding, error);
     buffer_release(joined);
     return is_encoded;
@@ -62,7 +69,7 @@ static bool count_item(struct prediction *prediction, const struct prediction_it
                     inputs->max_token_count);
     }
     const struct prompt *prompt = &prediction->prompt;
-    if (item->encoding.is_truncated && prediction->keeps_ends &&
+    if (item->encoding.is_truncated && cuts_start(prediction) &&
         (prompt->chat_layout || prompt->unpooled_token_count > 0)) {
         return FAIL(error, ERROR_UNSUPPORTED_OPERATION,
                     "it has over %" PRId64 " tokens, and cannot lose its start, as the model %s",
@@ -112,6 +119,7 @@ static bool add_premise(struct prediction *prediction, struct encoding *whole, s
                     "the hypothesis leaves the text no room in the model's %zu tokens", most);
     }
     struct token_range kept = {0, MIN(whole->texts[0].count, most - other_count)};
+    kept.start = cuts_start(prediction) ? whole->texts[0].count - kept.count : 0;
     return add_part(prediction, whole, 0, kept, premise, error);
 }
 
@@ -143,6 +151,11 @@ static bool add_windows(struct prediction *prediction, const struct encoding *wh
             "the question leaves %zu of the %zu tokens of 'max_seq_len' to the context, and "
             "that must be more than the %zu of 'doc_stride'",
             room, windowing.token_count, windowing.overlap_count);
+    }
+    if (context_count > room && cuts_start(prediction)) {
+        return FAIL(error, ERROR_UNSUPPORTED_OPERATION,
+                    "the context needs several windows, which Brine does not make when the "
+                    "tokenizer's truncation_side is left");
     }
     size_t step = room - MIN(windowing.overlap_count, room - 1);
     size_t count = 1 + (context_count > room ? howmany(context_count - room, step) : 0);

@@ -35,7 +35,7 @@ brine_test(tasks
 brine_test(peers
   SOURCES peers/peer_cases.c peers/test_peer_commands.c peers/test_tei_flags.c
           peers/test_text_routes.c peers/test_torchserve.c peers/test_web_headers.c
-  LIBRARIES brine_server brine_test_server)
+  LIBRARIES brine_server brine_test_model_folder brine_test_server)
 
 brine_test(archives
   SOURCES archives/test_archives.c archives/test_platforms.c

@@ -51,7 +51,7 @@ Test(files, a_missing_feature_is_refused_by_name)
     expect_unsupported("bert", "{'post_processor': {'type': 'Other'}}", "Other");
     expect_unsupported("bert", "{'model': {'type': 'WordLevel'}}", "WordLevel");
     expect_unsupported("bert", "{'normalizer': {'fold_width': true}}", "fold_width");
-    expect_unsupported("bert", "{'truncation': {'direction': 'Left'}}", "truncation_side");
+    expect_damaged("bert", "{'truncation': {'direction': 'Middle'}}", "truncation_side");
     expect_unsupported("roberta", "{'model': {'dropout': 0.1}}", "dropout");
     expect_unsupported("roberta", "{'model': {'continuing_subword_prefix': '##'}}",
                        "continuing_subword_prefix");

@@ -6,7 +6,7 @@
 
 struct tei_defaults {
     /* Then any 'model' is the one model, OpenAI's route scales vectors to length 1, and the model's
-     * own default prompt is not used. */
+     * own default prompt and truncation_side are not used. */
     bool are_used;
     bool refuses_long_texts;
     const char *prompt_name; /* at most one of these two is not NULL */

@@ -38,6 +38,7 @@ struct tokenizer_traits {
     bool names_padding;
     int32_t padding_id; /* NO_TOKEN if none is named, or the vocabulary lacks it */
     bool pads_left;
+    bool cuts_start; /* truncation_side is left, so a model's texts need tokenizer_encode_ends() */
     bool gives_token_types;
     bool gives_mask;
     int32_t role_ids[TOKEN_ROLE_COUNT]; /* or NO_TOKEN */

@@ -23,6 +23,7 @@ HERE = Path(__file__).parent
 DATA = HERE.parent
 EMBEDDER, RANKER, MOODS = (f"tasks/models/{name}" for name in ("embedder", "ranker", "moods"))
 PADDED, EXPORTED, UNIGRAM = (f"settings/{name}" for name in ("padded", "exported", "unigram"))
+INFERENCE = "answers/models/inference"
 TEXTS = ["I loved it ", "the film was slow, Zoë was slow, the film was in Lisbon"]
 FIXED_LENGTH = 10
 
@@ -32,6 +33,8 @@ MODEL = "config_sentence_transformers.json"
 POOLING = "1_Pooling/config.json"
 PROMPTS = {"prompts": {"query": "the film. ", "other": "slow "}}
 PROMPTED = PROMPTS | {"default_prompt_name": "query"}
+CUT_LEFT = {TOKENIZER: {"truncation_side": "left"}}
+SAVED_CUT = {"direction": "Left", "max_length": 99, "strategy": "LongestFirst", "stride": 0}
 TRANSFORMER = {"name": "0", "path": "", "type": "sentence_transformers.models.Transformer"}
 
 Json = dict[str, Any]
@@ -94,6 +97,12 @@ def classify(folder: Path, options: Json) -> Json:
     return prediction(options, [{x["label"]: x["score"] for x in ranked} for ranked in answers])
 
 
+def choose_labels(folder: Path, options: Json) -> Json:
+    labels = {"candidate_labels": ["slow", "it was slow"]}
+    pipeline = transformers.pipeline("zero-shot-classification", str(folder))
+    return prediction({"parameters": labels}, pipeline(TEXTS, **labels | options))
+
+
 def classify_padded(folder: Path, options: Json) -> Json:
     batch = transformers.AutoTokenizer.from_pretrained(folder)(
         TEXTS, padding="max_length", truncation=True, max_length=FIXED_LENGTH, return_tensors="pt"
@@ -136,6 +145,13 @@ CASES: list[tuple[Asker, str, Json, Json]] = [
     (embed, EXPORTED, {ENCODER: {"max_seq_length": 6}}, {}),
     (embed, EXPORTED, {MODEL: PROMPTED}, {}),
     (embed, UNIGRAM, {TOKENIZER: {"tokenizer_class": "XLMRobertaTokenizer"}}, {}),
+    (embed, EMBEDDER, CUT_LEFT, {}),
+    (embed, EMBEDDER, {"tokenizer.json": {"truncation": SAVED_CUT}}, {}),
+    (compare, EMBEDDER, CUT_LEFT, {}),
+    (rerank, RANKER, CUT_LEFT, {}),
+    (classify, MOODS, CUT_LEFT, {}),
+    (classify_padded, PADDED, CUT_LEFT, {}),
+    (choose_labels, INFERENCE, CUT_LEFT, {}),
 ]
 
 

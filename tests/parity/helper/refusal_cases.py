@@ -69,7 +69,6 @@ def refused_exports() -> dict[str, dict[str, Any]]:
         "does not match the transform": image_case(v2.ToImage(), nearest, v2.ToPILImage()),
         "a transform gives one input": {"transform": transforms.ToTensor()},
         "only transformers' tokenizers": text_case(str.split),
-        "truncation_side": text_case(load_tokenizer(TOKENIZER, truncation_side="left")),
         "the tokenizer": text_case(changed_tokenizer),
         "would be cut": text_case(load_tokenizer(TOKENIZER)) | {"model": RecurrentClassifier()},
         "QuantileTransformer": {"scaler": preprocessing.QuantileTransformer(n_quantiles=5)},

@@ -1,5 +1,6 @@
 /* Starting with text-embeddings-inference's flags and variables. */
 #include "server/net/sockets.h"
+#include "tests/import/model_folder.h"
 #include "tests/server/harness/program.h"
 #include "tests/server/peers/peer_cases.h"
 
@@ -118,6 +119,30 @@ Test(tei_flags, the_routes_then_have_its_defaults)
     cr_expect_eq(FETCH(.path = "/embed", "{\"inputs\": " LONG_TEXT ", \"truncate\": true}")->status,
                  200);
     cr_expect_str_eq(text_at(FETCH(.path = "/info")->json, "served_model_name"), "acme/mini");
+    server_stop();
+}
+
+static void expect_cut(const char *direction, const char *name)
+{
+    json_t *request = json_deep_copy(json_object_get(json_array_get(peer_cases(), 0), "json"));
+    json_object_set_new(request, "truncation_direction",
+                        direction ? json_string(direction) : json_null());
+    char *body = json_dumps(request, 0);
+    expect_close_json(FETCH(.path = "/embed", body)->json, peer_reply(name));
+    free(body);
+    json_decref(request);
+}
+
+Test(tei_flags, the_saved_truncation_side_yields_to_it_and_to_a_request)
+{
+    struct path folder = copy_model(EMBEDDER, "m");
+    update_json(folder, "tokenizer_config.json", "{'truncation_side': 'left'}");
+    SERVE(folder.text);
+    expect_cut(NULL, "ends");
+    expect_cut("Right", "unit");
+    server_stop();
+    SERVE("--model-id", folder.text);
+    expect_cut(NULL, "unit");
     server_stop();
 }
 

@@ -104,6 +104,17 @@ Test(text_settings, one_that_brine_lacks_is_named)
                  "case0 takes tensors but no text");
 }
 
+Test(text_settings, windows_are_not_made_from_the_wrong_side)
+{
+    struct path folder = add_model(source_path("tests/data/answers/models/reader").text, 0);
+    update_json(folder, "tokenizer_config.json", "{'truncation_side': 'left'}");
+    SERVE(folder.text);
+    const char *path = "/predictions/case0?question=it&max_seq_len=8&doc_stride=1";
+    cr_expect_eq(FETCH(.path = path, .body = "it it it it")->status, 200);
+    expect_error(FETCH(.path = path, .body = "it it it it it"), 422, "unsupported_operation",
+                 "truncation_side");
+}
+
 Test(text_settings, a_template_for_pairs_is_not_dropped_in_silence)
 {
     static const char *const templates[] = {

@@ -115,11 +115,7 @@ static bool check_settings(struct tokenizer_files *read, struct error *error)
                     "than Brine knows. Remove that key if it changes no token",
                     key);
     }
-    struct json_field saved = tokenizer_files_get(read, read->document, "truncation", error);
-    const char *side = json_as_string(json_get(saved, "direction"), "right");
-    side = json_as_string(tokenizer_files_get(read, read->config, "truncation_side", error), side);
-    return !read->has_failed && (strcasecmp(side, "right") == 0 ||
-                                 FAIL_UNSUPPORTED(error, "the truncation_side \"%.100s\"", side));
+    return true;
 }
 
 /* In transformers 4, Llama's and Gemma's classes follow add_eos_token, whatever tokenizer.json
@@ -179,6 +175,17 @@ static bool lists(const json_t *names, const char *name)
     return false;
 }
 
+static bool read_truncation_side(struct tokenizer_files *read, struct error *error)
+{
+    struct json_field saved = tokenizer_files_get(read, read->document, "truncation", error);
+    const char *side = json_as_string(json_get(saved, "direction"), "right");
+    side = json_as_string(tokenizer_files_get(read, read->config, "truncation_side", error), side);
+    read->traits.cuts_start = strcasecmp(side, "left") == 0;
+    return !read->has_failed &&
+           (read->traits.cuts_start || strcasecmp(side, "right") == 0 ||
+            FAIL(error, ERROR_INVALID_ARGUMENT, "truncation_side must be left or right"));
+}
+
 /* tokenizer_class_choose() has set the class's defaults, which the files may override. */
 static bool read_traits(struct tokenizer_files *read, struct error *error)
 {
@@ -192,7 +199,7 @@ static bool read_traits(struct tokenizer_files *read, struct error *error)
     const json_t *names =
         json_typed(tokenizer_files_get(read, read->config, "model_input_names", error), JSON_ARRAY)
             .value;
-    if (read->has_failed) {
+    if (read->has_failed || !read_truncation_side(read, error)) {
         return false;
     }
     traits->max_length = find_max_length(read);
