@@ -4,6 +4,8 @@
 #include "engine/core/allocate.h"
 #include "engine/core/text/patterns.h"
 
+#include <string.h>
+
 enum {
     INFERENCE_PORT = 8080,
     MANAGEMENT_PORT = 8081,
@@ -57,6 +59,12 @@ static void settle_port(int *port, const struct stated_address *address, int usu
     }
 }
 
+static bool is_same_address(const struct stated_address *one, const struct stated_address *other)
+{
+    return one->host && other->host && strcmp(one->host, other->host) == 0 &&
+           one->port == other->port;
+}
+
 static void choose_addresses(struct options *options, const bool *given, bool has_file)
 {
     const struct peer_options *peer = &options->peer;
@@ -68,7 +76,7 @@ static void choose_addresses(struct options *options, const bool *given, bool ha
         options->host = host_of(inference, options, has_file);
     }
     settle_port(&options->port, inference, NO_PORT); /* a platform may name it */
-    if (!inference->host || !management->host || management->port != inference->port) {
+    if (!is_same_address(inference, management)) {
         settle_port(&options->management_port, management, MANAGEMENT_PORT);
     }
     if (!peer->closes_metrics) {
@@ -113,13 +121,14 @@ static bool apply(struct options *options, const bool *given, struct error *erro
         ok = flag_as_list_item(options->paths[i], &peer->models, error);
     }
     options->path_count = 0;
+    /* TorchServe's image turns its tokens off for the command `serve`. A key may turn them on. */
+    peer->waives_keys |= peer->is_started_by_serve;
     bool has_file = false;
     if (!ok || !torchserve_read_properties(options, given, &has_file, error)) {
         return false;
     }
     options->allows_model_control |= peer->has_model_api;
-    /* TorchServe's image turns its tokens off for the command `serve`. */
-    peer->needs_keys = !peer->waives_keys && !peer->is_started_by_serve;
+    peer->needs_keys = !peer->waives_keys;
     choose_addresses(options, given, has_file);
     return choose_tls(options, error) && torchserve_choose_models(options, error);
 }

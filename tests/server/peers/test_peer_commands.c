@@ -103,6 +103,21 @@ Test(peer_commands, torchserves_addresses_are_kept_apart)
                           "management_address=http://localhost:8085\n");
     options = PARSE("torchserve", "--ts-config", config, "--model-store", STORE);
     cr_expect(options.port == 8085 && options.management_port == NO_PORT);
+
+    config = write_config("inference_address=http://192.0.2.1:8085\n"
+                          "management_address=http://127.0.0.1:8085\n");
+    options = PARSE("torchserve", "--ts-config", config, "--model-store", STORE);
+    cr_expect(options.port == 8085 && options.management_port == 8085);
+    cr_expect_str_eq(options.management_host, "127.0.0.1");
+}
+
+Test(peer_commands, a_file_that_asks_for_tokens_is_not_served_to_anyone)
+{
+    char *config = write_config("model_store=" STORE_TEXT);
+    cr_expect_not(PARSE("serve", "--ts-config", config).peer.needs_keys);
+    write_config("model_store=" STORE_TEXT "\ndisable_token_authorization=false");
+    cr_expect(PARSE("serve", "--ts-config", config).peer.needs_keys);
+    cr_expect_not(PARSE("serve", "--ts-config", config, "--disable-token-auth").peer.needs_keys);
 }
 
 Test(peer_commands, torchserves_variables_count_only_if_its_file_says_so)
