@@ -19,7 +19,8 @@ enum {
     REVIEW_INTERVAL_MS = 100,
     LEAVING_INTERVAL_MS = 5,
     NS_PER_MS = 1000 * 1000,
-    /* A loop leaves clients in the listener's queue while it has this many without a slot. */
+    /* Clients stay in the listener's queue while a loop has its share of this many connections
+     * without a slot. */
     MAX_OVERFLOW_COUNT = 32,
 };
 
@@ -73,6 +74,11 @@ static void give_turn(const struct loop_thread *thread)
     watch(&thread->loop, EPOLL_CTL_MOD, server->listener, EPOLLIN | EPOLLONESHOT, server);
 }
 
+static bool is_overflowing(const struct loop_thread *thread)
+{
+    return thread->overflow_count * thread->server->thread_count >= MAX_OVERFLOW_COUNT;
+}
+
 static void accept_client(struct loop_thread *thread)
 {
     struct sockaddr_storage client;
@@ -87,7 +93,7 @@ static void accept_client(struct loop_thread *thread)
     } else if (connection) {
         thread->overflow_count += !connection_take_slot(connection->slot);
     }
-    thread->owes_turn = has_no_room || thread->overflow_count >= MAX_OVERFLOW_COUNT;
+    thread->owes_turn = has_no_room || is_overflowing(thread);
     if (!thread->owes_turn) {
         give_turn(thread->next);
     }
@@ -142,7 +148,7 @@ static void review(struct loop_thread *thread, bool should_leave, uint64_t now_n
         grpc_connection_review(connection, should_leave, now_ns);
         thread->overflow_count += flush(connection) && !connection_take_slot(connection->slot);
     }
-    if (thread->owes_turn && thread->overflow_count < MAX_OVERFLOW_COUNT) {
+    if (thread->owes_turn && !is_overflowing(thread)) {
         thread->owes_turn = false;
         give_turn(thread->next);
     }

@@ -27,7 +27,7 @@ static bool answer_metrics(struct call *call, struct error *error)
     const struct connection_counts *connections = &service->connections;
     const struct plain_metric plain_metrics[] = {
         {"process_resident_memory_bytes", "The process's resident memory.", resident_bytes()},
-        {"brine_open_connections", "Connections, but for the metrics port's.", connections->open},
+        {"brine_open_connections", "Connections to the main and gRPC ports.", connections->open},
         {"brine_refused_requests_total", "Requests on connections past the limit.",
          connections->refused},
         {"brine_slow_connections_total", "Connections closed for sending or reading too slowly.",

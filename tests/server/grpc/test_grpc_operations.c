@@ -1,5 +1,6 @@
 /* What gRPC shares with HTTP: keys, TLS, limits, queues and the shutdown. */
 #include "api/grpc/grpc_status.h"
+#include "server/net/sockets.h"
 #include "tests/server/grpc/rpc.h"
 #include "tests/server/harness/digits.h"
 #include "tests/server/harness/identity.h"
@@ -8,6 +9,7 @@
 #include <criterion/criterion.h>
 #include <signal.h>
 #include <string.h>
+#include <unistd.h>
 
 TestSuite(operations, .fini = scratch_remove);
 
@@ -173,6 +175,25 @@ Test(operations, slow_and_idle_clients_are_let_go_but_an_open_stream_is_not)
     rpc_finish_sending(stream);
     expect_status(stream, GRPC_OK, NULL);
     rpc_await_goodbye();
+    server_stop();
+}
+
+/* Otherwise they would use up the room that HTTP keeps for health checks. */
+Test(operations, more_threads_hold_no_more_connections_without_a_slot)
+{
+    SERVE("--grpc-port=0", DIGITS_FOLDER, "--max-connections=1", "--http-threads=8");
+    int clients[100];
+    struct error error;
+    for (size_t i = 0; i < sizeof clients / sizeof *clients; i++) {
+        clients[i] = socket_connect("127.0.0.1", rpc_port(), &error);
+        cr_assert_geq(clients[i], 0, "%s", error.message);
+    }
+    for (int i = 0; i < 20; i++) {
+        cr_assert_leq(metric("brine_open_connections"), 60);
+    }
+    for (size_t i = 0; i < sizeof clients / sizeof *clients; i++) {
+        close(clients[i]);
+    }
     server_stop();
 }
 
