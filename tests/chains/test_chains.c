@@ -302,3 +302,90 @@ Test(chains, what_passes_along_a_chain_takes_no_memory_and_is_not_profiled_as_tr
     backend_destroy(backend);
     trial_end(&trial);
 }
+
+static bool one_in(int64_t count)
+{
+    return random_between(1, count) == 1;
+}
+
+/* Mostly one that a chain takes. A pool's padding is even, and at most half its window. */
+static struct window draw_window(int64_t side, bool is_pool, int64_t sizes[2])
+{
+    struct window window = uniform_window(2, side, is_pool ? 2 : random_between(1, 2), side / 2);
+    bool is_odd = one_in(2);
+    for (int axis = 0; axis < 2; axis++) {
+        if (is_odd) {
+            window.pad_before[axis] = random_between(0, is_pool ? side / 2 : side);
+            window.pad_after[axis] = is_pool ? window.pad_before[axis] : random_between(0, side);
+            window.dilation[axis] += !is_pool && one_in(8);
+            window.stride[axis] += one_in(8);
+        }
+        int64_t span = (side - 1) * window.dilation[axis] + 1;
+        int64_t slack = sizes[axis] + window.pad_before[axis] + window.pad_after[axis] - span;
+        if (slack < 0) {
+            window.size[axis] = window.dilation[axis] = 1;
+            window.pad_before[axis] = window.pad_after[axis] = 0;
+            slack = sizes[axis] - 1;
+        }
+        sizes[axis] = slack / window.stride[axis] + 1; /* or one more, if a pool rounds up */
+    }
+    return window;
+}
+
+static struct map draw_layer(struct trial *trial, struct map x, int64_t sizes[2])
+{
+    static const int64_t widths[] = {1, 3, 4, 16, 16, 24, 33, 40};
+    int64_t filters = widths[random_between(0, COUNT_OF(widths) - 1)];
+    struct activation activation = activations[random_between(0, COUNT_OF(activations) - 1)];
+    switch (random_between(x.channels > 4, 5)) {
+    case 0:
+        return convolve(trial, x, filters, draw_window(random_between(1, 5), false, sizes), 1,
+                        activation);
+    case 1:
+        return mix(trial, x, filters, activation);
+    case 2:
+        return convolve(trial, x, x.channels,
+                        draw_window(1 + 2 * random_between(1, 3), false, sizes), x.channels,
+                        activation);
+    case 3: {
+        union op_args args = {
+            .pool = {POOL_MAX, draw_window(3, true, sizes), .rounds_up = one_in(2)}};
+        return (struct map){BUILD(&trial->builder, OP_POOL, args, x.value), x.channels};
+    }
+    case 4:
+        x = excite(trial, x, one_in(2) ? ENDS_WITH_POOLED_GATES : ENDS_WITH_REDUCED_GATES);
+        return mix(trial, x, filters, activation);
+    default: {
+        struct map y = one_in(3) ? x : mix(trial, x, filters, activation);
+        y = convolve(trial, y, y.channels, uniform_window(2, 3, 1, 1), y.channels, activation);
+        y = mix(trial, y, x.channels, (struct activation){0});
+        return (struct map){emit_add(&trial->builder, y.value, x.value), x.channels};
+    }
+    }
+}
+
+Test(chains, random_networks_whose_layers_may_also_be_outputs)
+{
+    for (int i = 0; i < 60; i++) {
+        struct trial trial;
+        struct builder *builder = trial_begin(&trial);
+        int64_t sizes[2] = {random_between(1, 40), random_between(1, 40)};
+        struct shape shape =
+            SHAPE(one_in(20) ? 0 : random_between(1, 3), random_between(1, 6), sizes[0], sizes[1]);
+        struct map x = {trial_input(&trial, shape, 2), shape.dims[1]};
+        if (shape.dims[0] && one_in(4)) {
+            const float strays[] = {NAN, INFINITY, -INFINITY, 1e12F};
+            trial_last_input(&trial)[random_between(0, shape_element_count(&shape) - 1)] =
+                strays[random_between(0, 3)];
+        }
+        for (int64_t left = random_between(1, 5); left > 0; left--) {
+            x = draw_layer(&trial, x, sizes);
+            if (left > 1 && one_in(4)) {
+                build_output(builder, x.value);
+            }
+        }
+        char label[32];
+        snprintf(label, sizeof label, "network %d", i);
+        trial_check(&trial, x.value, label);
+    }
+}
