@@ -324,6 +324,12 @@ struct bundle *runner_run_order(struct runner *runner, struct worker *worker,
     return bundle;
 }
 
+bool runner_avoid_split_products(struct runner *runner, struct error *error)
+{
+    return runner->backend->ops->change_choices(runner->weights, NULL, PROBE_UNSPLITS_PRODUCTS,
+                                                error);
+}
+
 uint64_t runner_recall_verdict(struct runner *runner, const char *model_key)
 {
     return runner->backend->ops->recall_verdict(runner->weights, model_key);

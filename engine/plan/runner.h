@@ -43,6 +43,9 @@ struct run_order {
 struct bundle *runner_run_order(struct runner *runner, struct worker *worker,
                                 const struct run_order *order, struct error *error);
 
+/* For a CPU that may_split_products, before the runner's first run. */
+bool runner_avoid_split_products(struct runner *runner, struct error *error);
+
 /* As in struct backend_ops, for a back end that has them. */
 uint64_t runner_recall_verdict(struct runner *runner, const char *model_key);
 void runner_record_verdict(struct runner *runner, const char *model_key, uint64_t checked_count);

@@ -8,4 +8,4 @@ brine_test(extensions
 
 brine_test(bf16
   SOURCES bf16_variants.c test_bf16.c ../engine/test_operator_attention.c
-  LIBRARIES brine_trial brine_test_fixtures brine_kernels_wide)
+  LIBRARIES brine_trial brine_test_fixtures brine_test_model_folder brine_kernels_wide)

@@ -4,6 +4,7 @@
 #include "engine/core/allocate.h"
 #include "tests/engine/trial.h"
 #include "tests/extensions/bf16_variants.h"
+#include "tests/import/model_folder.h"
 #include "tests/models/fixture.h"
 
 #include <float.h>
@@ -209,7 +210,8 @@ Test(split_products, give_a_row_the_same_bits_beside_an_extreme_one)
 }
 
 static int split_count;
-static float fault; /* added to one output of AMX */
+static float fault;       /* added to one output of AMX */
+static float split_drift; /* the same, for split products alone */
 
 static void watched_gemm(const struct gemm_geometry *geometry, const struct gemm_operands *operands,
                          void *scratch, int thread_count)
@@ -217,6 +219,7 @@ static void watched_gemm(const struct gemm_geometry *geometry, const struct gemm
     kernels_wide.gemm(geometry, operands, scratch, thread_count);
     split_count += geometry->method == GEMM_AMX_SPLIT;
     operands->output[0] += geometry->method == GEMM_DIRECT ? 0 : fault;
+    operands->output[0] += geometry->method == GEMM_AMX_SPLIT ? split_drift : 0;
 }
 
 /* A back end that has been through the load check, on the emulation. */
@@ -249,15 +252,51 @@ static const char *const tiny_models[] = {"bert_sequence", "modernbert_masked",
                                           "llama_causal",  "deberta_masked",
                                           "vit_timm",      "resnet_bottleneck"};
 
-Test(split_products, serve_tiny_models_within_the_bound_of_fp32)
+/* Expects PyTorch's answers. A note with these words must say so if no split product gave them. */
+static bool serves_with_split_products(struct backend *backend, const char *name, const char *words)
+{
+    struct error error;
+    struct served_fixture fixture;
+    struct backend_set backends = {{backend}, 1};
+    fixture_open(&fixture, &backends, name, NULL);
+    cr_assert(fixture_load(&fixture, &error), "%s", error.message);
+    split_count = 0;
+    for (int i = 0; i < fixture_request_count(&fixture); i++) {
+        cr_expect_leq(fixture_replay(&fixture, i, 0), precision_error_bound(PRECISION_FP32), "%s",
+                      name);
+    }
+    cr_expect_eq(has_note(fixture.model->definition, words), split_count == 0, "%s", name);
+    fixture_close(&fixture);
+    return split_count > 0;
+}
+
+static struct backend *create_splitting(void)
 {
     struct backend *backend = create_checked(PRECISION_FP32);
     ((struct cpu_backend *)backend)->rounds_narrow_layers = true;
+    return backend;
+}
+
+/* The tiny ModernBERT amplifies rounding: split products move its samples by 2.8e-5. */
+Test(split_products, serve_tiny_models_within_the_bound_of_fp32)
+{
+    struct backend *backend = create_splitting();
     for (size_t i = 0; i < COUNT_OF(tiny_models); i++) {
-        split_count = 0;
-        fixture_check(backend, tiny_models[i], precision_error_bound(PRECISION_FP32));
-        cr_expect_gt(split_count, 0, "%s", tiny_models[i]);
+        cr_expect_eq(serves_with_split_products(backend, tiny_models[i], "over the bound"),
+                     strcmp(tiny_models[i], "modernbert_masked") != 0, "%s", tiny_models[i]);
     }
+    backend_destroy(backend);
+}
+
+Test(split_products, are_dropped_for_just_the_models_that_they_move_too_far)
+{
+    struct backend *backend = create_splitting();
+    split_drift = 0.1F;
+    cr_expect_not(serves_with_split_products(backend, "resnet_bottleneck", "over the bound"));
+    split_drift = NAN;
+    cr_expect_not(serves_with_split_products(backend, "bert_sequence", "over the bound"));
+    split_drift = 0;
+    cr_expect(serves_with_split_products(backend, "resnet_bottleneck", "split products"));
     backend_destroy(backend);
 }
 

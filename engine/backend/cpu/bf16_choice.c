@@ -3,6 +3,7 @@
 #include "engine/backend/cpu/cpu_backend.h"
 
 #include "engine/backend/cpu/kernel_check.h"
+#include "engine/graph/ops/operators.h"
 
 /* Narrower layers stay in fp32: rounding their input would take most of the time that it saves. */
 enum {
@@ -23,29 +24,46 @@ static bool may_round(const struct cpu_backend *cpu)
            (cpu->base.precision == PRECISION_INT8 && cpu->features & CPU_AVX512_BF16);
 }
 
+static int64_t least_width_of(const struct cpu_backend *cpu)
+{
+    return cpu->rounds_narrow_layers ? 1 : may_round(cpu) ? LEAST_BF16_WIDTH : LEAST_SPLIT_WIDTH;
+}
+
+static bool is_wide(const struct cpu_backend *cpu, const struct shape *weight)
+{
+    return weight->dims[0] >= least_width_of(cpu) &&
+           shape_product(weight, 1, weight->rank) >= least_width_of(cpu);
+}
+
+bool cpu_would_split_products(const struct backend *backend, const struct graph *graph)
+{
+    const struct cpu_backend *cpu = (const struct cpu_backend *)backend;
+    for (size_t n = 0; n < graph->node_count; n++) {
+        const struct node *node = graph->nodes[n];
+        if (op_is_gemm(node->op) && node->args.gemm.groups <= 1 &&
+            is_wide(cpu, &node->inputs[GEMM_WEIGHT]->constant.shape)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 enum gemm_method cpu_bf16_method(const struct cpu_backend *cpu, const struct step *step,
                                  const struct gemm_geometry *geometry)
 {
     const struct shape *weight = &step->inputs[GEMM_WEIGHT].tensor.shape;
-    int64_t depth = shape_product(weight, 1, weight->rank);
-    int64_t filter_count = geometry->filter_count;
     bool has_amx = cpu->features & CPU_AMX_BF16;
-    int64_t width = filter_count < depth ? filter_count : depth;
-    bool is_bf16 = may_round(cpu);
-    int64_t least_width = cpu->rounds_narrow_layers ? 1
-                          : is_bf16                 ? LEAST_BF16_WIDTH
-                                                    : LEAST_SPLIT_WIDTH;
-    if (geometry->group_count > 1 || width < least_width) {
+    if (geometry->group_count > 1 || !is_wide(cpu, weight)) {
         return geometry->method;
     }
-    if (!is_bf16) {
+    if (!may_round(cpu)) {
         return has_amx && cpu->base.precision == PRECISION_FP32 ? GEMM_AMX_SPLIT : geometry->method;
     }
     if (has_amx) {
         return GEMM_AMX_BF16;
     }
     bool suits_winograd = step->op == OP_CONVOLUTION && has_unit_steps(&step->args.gemm.window) &&
-                          weight->dims[1] >= least_width && weight->dims[2] == 3 &&
+                          weight->dims[1] >= least_width_of(cpu) && weight->dims[2] == 3 &&
                           weight->dims[3] == 3;
     return suits_winograd ? GEMM_BF16_WINOGRAD : GEMM_BF16;
 }

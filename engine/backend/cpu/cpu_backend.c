@@ -113,6 +113,17 @@ static bool cpu_run(struct backend *backend, struct executable *compiled,
     return true;
 }
 
+/* The only change is PROBE_UNSPLITS_PRODUCTS, and it holds for all shapes. */
+static bool cpu_change_choices(struct backend_weights *weights, const struct program *program,
+                               enum probe_change change, struct error *error)
+{
+    (void)program;
+    (void)change;
+    (void)error;
+    packed_weights_keep_whole(weights);
+    return true;
+}
+
 static const struct backend_ops cpu_ops = {
     .destroy = cpu_destroy,
     .create_weights = packed_weights_create,
@@ -121,6 +132,7 @@ static const struct backend_ops cpu_ops = {
     .destroy_executable = cpu_destroy_executable,
     .run = cpu_run,
     .count_chained = cpu_count_chained,
+    .change_choices = cpu_change_choices,
 };
 
 struct backend *cpu_backend_create(int thread_count, struct error *error)
@@ -156,6 +168,7 @@ bool cpu_backend_set_precision(struct backend *backend, enum precision precision
         (precision == PRECISION_BF16 && features & CPU_AVX512_BF16) ||
         (precision == PRECISION_INT8 && has_int8)) {
         backend->precision = precision;
+        backend->may_split_products = false;
         cpu_admit_amx(backend);
         return true;
     }

@@ -37,11 +37,15 @@ static struct gemm_geometry convolution_geometry(const struct step *step)
     return geometry;
 }
 
+static struct gemm_geometry plain_geometry(const struct cpu_backend *cpu, const struct step *step)
+{
+    return step->op == OP_LINEAR ? linear_geometry(cpu, step) : convolution_geometry(step);
+}
+
 struct gemm_geometry cpu_gemm_geometry(const struct cpu_backend *cpu, const struct step *step)
 {
     bool is_linear = step->op == OP_LINEAR;
-    struct gemm_geometry geometry =
-        is_linear ? linear_geometry(cpu, step) : convolution_geometry(step);
+    struct gemm_geometry geometry = plain_geometry(cpu, step);
     geometry.method = cpu_bf16_method(cpu, step, &geometry);
     if (cpu->base.precision == PRECISION_INT8) {
         geometry.method =
@@ -54,7 +58,8 @@ bool cpu_gemm_prepare(const struct cpu_preparation *with, struct cpu_step *prepa
 {
     const struct cpu_backend *cpu = with->cpu;
     const struct step *step = prepared->step;
-    prepared->gemm = cpu_gemm_geometry(cpu, step);
+    prepared->gemm = packed_weights_stay_whole(with->weights) ? plain_geometry(cpu, step)
+                                                              : cpu_gemm_geometry(cpu, step);
     prepared->scratch_bytes =
         cpu->kernels->gemm_scratch_bytes(&prepared->gemm, prepared->thread_count);
     prepared->packed_weight =

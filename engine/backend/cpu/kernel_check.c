@@ -196,6 +196,7 @@ void cpu_check_amx(struct backend *backend)
         return;
     }
     cpu->features |= amx_uses[backend->precision].feature;
+    backend->may_split_products = backend->precision == PRECISION_FP32;
     snprintf(backend->description, sizeof backend->description, "%s kernels with AMX",
              cpu->kernels->name);
 }
@@ -212,4 +213,13 @@ void cpu_admit_amx(struct backend *backend)
         return;
     }
     cpu_check_amx(backend);
+}
+
+void cpu_take_kernels_of(struct backend *backend, const struct backend *original)
+{
+    struct cpu_backend *cpu = (struct cpu_backend *)backend;
+    const struct cpu_backend *source = (const struct cpu_backend *)original;
+    cpu->kernels = source->kernels;
+    cpu->features = source->features;
+    cpu->rounds_narrow_layers = source->rounds_narrow_layers;
 }

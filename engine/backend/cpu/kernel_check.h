@@ -39,3 +39,9 @@ void cpu_admit_amx(struct backend *backend);
 
 /* The same, once AMX is known to be there and permitted. */
 void cpu_check_amx(struct backend *backend);
+
+/* For a back end that may_split_products: true if some layer of the graph is wide enough. */
+bool cpu_would_split_products(const struct backend *backend, const struct graph *graph);
+
+/* Makes an fp32 back end that has packed nothing yet multiply as `original` does. */
+void cpu_take_kernels_of(struct backend *backend, const struct backend *original);

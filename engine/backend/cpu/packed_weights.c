@@ -23,6 +23,7 @@ struct packed_weight {
 struct backend_weights {
     size_t value_count;
     struct packed_weight *by_value_id;
+    bool stay_whole;
 };
 
 static bool pack_alike(const struct node *one, const struct node *other)
@@ -57,7 +58,7 @@ struct backend_weights *packed_weights_create(struct backend *backend, struct gr
         }
     }
     free(reader_counts);
-    *weights = (struct backend_weights){graph->value_count, by_value_id};
+    *weights = (struct backend_weights){graph->value_count, .by_value_id = by_value_id};
     return weights;
 }
 
@@ -73,6 +74,16 @@ void packed_weights_destroy(struct backend_weights *weights)
     }
     free(weights->by_value_id);
     free(weights);
+}
+
+void packed_weights_keep_whole(struct backend_weights *weights)
+{
+    weights->stay_whole = true;
+}
+
+bool packed_weights_stay_whole(const struct backend_weights *weights)
+{
+    return weights->stay_whole;
 }
 
 const void *packed_weights_get(struct backend_weights *weights, const struct cpu_kernels *kernels,

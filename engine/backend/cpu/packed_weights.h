@@ -9,6 +9,10 @@ struct backend_weights *packed_weights_create(struct backend *backend, struct gr
                                               struct error *error);
 void packed_weights_destroy(struct backend_weights *weights);
 
+/* Keeps an fp32 model off split products. Call it before any weight is packed. */
+void packed_weights_keep_whole(struct backend_weights *weights);
+bool packed_weights_stay_whole(const struct backend_weights *weights);
+
 /* `weight` packed for this GEMM. It lasts as long as `weights`. */
 const void *packed_weights_get(struct backend_weights *weights, const struct cpu_kernels *kernels,
                                const struct gemm_geometry *geometry, struct value *weight,

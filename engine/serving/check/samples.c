@@ -9,7 +9,9 @@
 #include <sys/param.h>
 
 enum {
-    TENSOR_SAMPLE_COUNT = 5
+    TENSOR_SAMPLE_COUNT = 5,
+    SMALL_TENSOR_SAMPLE_COUNT = 2,
+    SMALL_TEXT_LENGTH = 70,
 };
 
 /* These lengths end at odd places in the kernels' tiles. */
@@ -142,7 +144,7 @@ static bool make_tensors(const struct samples *samples, struct sample *sample, s
     return true;
 }
 
-bool samples_create(struct samples *samples, struct model *model, struct error *error)
+static bool create(struct samples *samples, struct model *model, bool is_small, struct error *error)
 {
     *samples = (struct samples){.model = model};
     for (size_t i = 0; i < MAX_MODEL_INPUTS; i++) {
@@ -155,7 +157,9 @@ bool samples_create(struct samples *samples, struct model *model, struct error *
         const struct bucket *largest = &buckets->items[buckets->count - 1];
         longest = MIN(longest, largest->row_count - largest->sequence_count);
     }
-    for (size_t i = 0; i < (is_text ? MAX_SAMPLES : TENSOR_SAMPLE_COUNT); i++) {
+    longest = is_small ? MIN(longest, SMALL_TEXT_LENGTH) : longest;
+    size_t tensor_count = is_small ? SMALL_TENSOR_SAMPLE_COUNT : TENSOR_SAMPLE_COUNT;
+    for (size_t i = 0; i < (is_text ? MAX_SAMPLES : tensor_count); i++) {
         if (is_text && i > 0 && text_lengths[i] >= longest) {
             continue;
         }
@@ -170,6 +174,16 @@ bool samples_create(struct samples *samples, struct model *model, struct error *
         }
     }
     return true;
+}
+
+bool samples_create(struct samples *samples, struct model *model, struct error *error)
+{
+    return create(samples, model, false, error);
+}
+
+bool samples_create_small(struct samples *samples, struct model *model, struct error *error)
+{
+    return create(samples, model, true, error);
 }
 
 static bool answer(const struct samples *samples, struct sample *sample,

@@ -31,6 +31,9 @@ struct samples {
 /* Call samples_release() whether or not this succeeds. */
 bool samples_create(struct samples *samples, struct model *model, struct error *error);
 
+/* The same, with fewer or shorter samples. */
+bool samples_create_small(struct samples *samples, struct model *model, struct error *error);
+
 /* Makes the samples as varied as the model allows, and works out their answers. Fails with
  * ERROR_INVALID_ARGUMENT if the model takes none of them. */
 bool samples_answer(struct samples *samples, struct reference *reference, struct error *error);

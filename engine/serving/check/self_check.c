@@ -1,5 +1,6 @@
 #include "engine/serving/check/self_check.h"
 
+#include "engine/serving/check/split_check.h"
 #include "engine/serving/model.h"
 
 #include <sys/param.h>
@@ -10,7 +11,6 @@ enum {
     STEPS_PER_BOUND = 4,
 };
 
-static const double split_error_bound = 2e-5;
 static const double split_winning_ratio = 0.97;
 
 struct checker {
@@ -106,7 +106,7 @@ static bool check_bucket(struct checker *checker, const struct bucket *bucket, b
                 return false;
             }
             *has_stopped =
-                run.trial.relative_error > (repairs ? checker->bound : split_error_bound);
+                run.trial.relative_error > (repairs ? checker->bound : SPLIT_ERROR_BOUND);
             if (*has_stopped && repairs && !repair(checker, run, has_stopped)) {
                 return false;
             }

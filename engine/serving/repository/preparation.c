@@ -2,6 +2,7 @@
 
 #include "engine/serving/batching/batch.h"
 #include "engine/serving/check/self_check.h"
+#include "engine/serving/check/split_check.h"
 #include "engine/serving/model.h"
 
 #include <inttypes.h>
@@ -185,6 +186,9 @@ static bool prepare_tower(struct scheduler *scheduler, struct model *model,
         snprintf(preparer.model_key, sizeof preparer.model_key, "%016" PRIx64 " %.40s", fingerprint,
                  model->version);
         return prepare_buckets(scheduler, &preparer) && model_release_plain_weights(model, error);
+    }
+    if (!split_check(model, preparation.thread_count, error)) {
+        return false;
     }
     return run_one_sample(scheduler, model, error) ? model_release_plain_weights(model, error)
                                                    : is_refused_sample(model, error);

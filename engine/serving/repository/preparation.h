@@ -4,7 +4,7 @@
 #include "engine/serving/scheduler/scheduler.h"
 
 /* If this is all zeros, a model runs one small request on each worker, which is all that the CPU
- * needs. */
+ * needs. A CPU's split products are checked regardless. */
 struct preparation {
     bool warms_buckets; /* on a GPU: plan, tune and capture every bucket */
     bool checks_itself; /* and compare each with the CPU, unless a verdict has been kept */
