@@ -29,7 +29,7 @@ struct block {
     int64_t expanded;               /* 0 for no expansion */
     int64_t side, stride;           /* 0 for no window */
     enum ending ending;
-    int64_t projected;
+    int projected;
     int64_t pad_shift; /* moves this much of the window's padding to the end */
     int64_t more_padding;
     bool is_max;
