@@ -300,6 +300,30 @@ Test(split_products, are_dropped_for_just_the_models_that_they_move_too_far)
     backend_destroy(backend);
 }
 
+Test(split_products, are_dropped_under_the_least_memory_limit_that_loads_the_model)
+{
+    struct backend_set backends = {{create_splitting()}, 1};
+    bool is_loaded = false;
+    for (size_t room_bytes = 0; !is_loaded; room_bytes += 4096) {
+        cr_assert_lt(room_bytes, 4 << 20);
+        struct error error;
+        struct served_fixture fixture;
+        fixture_open(&fixture, &backends, "bert_sequence", NULL);
+        size_t limit_bytes = host_memory()->limit_bytes;
+        host_memory()->limit_bytes = host_memory()->used_bytes + room_bytes;
+        is_loaded = fixture_load(&fixture, &error);
+        host_memory()->limit_bytes = limit_bytes;
+        if (is_loaded) {
+            cr_expect(has_note(fixture.model->definition, "could not be checked"));
+            split_count = 0;
+            cr_expect_leq(fixture_replay(&fixture, 0, 0), precision_error_bound(PRECISION_FP32));
+            cr_expect_eq(split_count, 0);
+        }
+        fixture_close(&fixture);
+    }
+    backend_destroy(backends.items[0]);
+}
+
 Test(split_products, are_chosen_only_with_amx)
 {
     for (int has_amx = 0; has_amx < 2; has_amx++) {
