@@ -1,5 +1,6 @@
 #include "engine/backend/cpu/cpu_backend.h"
 #include "engine/backend/cpu/kernel_check.h"
+#include "kernels/cpu/chains/chain_geometry.h"
 
 #include <criterion/criterion.h>
 
@@ -26,6 +27,24 @@ Test(kernel_check, finds_one_wrong_output)
                                sample_convolution(9, 33, 40, 3, 1), PRECISION_FP32, 1e-4);
         cr_expect_eq(agrees, i == 0, "with a fault of %g", fault);
     }
+}
+
+static void faulty_chain(const struct chain_geometry *chain, const struct chain_operands *operands,
+                         void *scratch, int thread_count)
+{
+    cpu_kernels_supported(0)->chain(chain, operands, scratch, thread_count);
+    operands->projection.output[77] += fault;
+}
+
+Test(kernel_check, finds_a_wrong_chain)
+{
+    for (size_t rank = 0; cpu_kernels_supported(rank); rank++) {
+        cr_expect(chain_kernels_agree(cpu_kernels_supported(rank), cpu_kernels_supported(0), 1e-4));
+    }
+    struct cpu_kernels faulty = *cpu_kernels_supported(0);
+    faulty.chain = faulty_chain;
+    fault = 0.01F;
+    cr_expect_not(chain_kernels_agree(&faulty, cpu_kernels_supported(0), 1e-4));
 }
 
 Test(kernel_check, a_set_with_a_wrong_method_gives_way_to_the_plain_one)

@@ -2,6 +2,7 @@
 
 #include "engine/backend/cpu/cpu_backend.h"
 #include "engine/core/allocate.h"
+#include "kernels/cpu/chains/chain_geometry.h"
 #include "kernels/spatial_index.h"
 
 #include <errno.h>
@@ -129,6 +130,80 @@ bool attention_kernels_agree(struct gemm_kernel tried, struct gemm_kernel plain,
     }
     bool agrees =
         has_memory && numbers_agree(numbers + 3 * count, numbers + 4 * count, count, bound);
+    free(numbers);
+    return agrees;
+}
+
+/* The operands' weights are plain. */
+static bool run_chain(const struct cpu_kernels *kernels, const struct gemm_geometry layers[3],
+                      const struct gemm_operands operands[3])
+{
+    bool has_memory = true;
+    struct chain_geometry chain = {
+        .expansion = &layers[0],
+        .window = &layers[1].space,
+        .activation = layers[1].activation,
+        .projection = &layers[2],
+    };
+    struct chain_operands packed = {operands[0], operands[1], operands[2], NULL};
+    struct gemm_operands *parts[] = {&packed.expansion, &packed.window, &packed.projection};
+    void *weights[3];
+    for (int i = 0; i < 3; i++) {
+        weights[i] = allocate_aligned(kernels->packed_weight_bytes(&layers[i]));
+        has_memory &= weights[i] != NULL;
+        if (weights[i]) {
+            kernels->pack_weight(&layers[i], operands[i].weight, weights[i], 1);
+        }
+        parts[i]->weight = weights[i];
+    }
+    void *scratch = allocate_aligned(kernels->chain_scratch_bytes(&chain, 1));
+    has_memory &= scratch != NULL;
+    if (has_memory) {
+        kernels->chain(&chain, &packed, scratch, 1);
+    }
+    for (int i = 0; i < 3; i++) {
+        free(weights[i]);
+    }
+    free(scratch);
+    return has_memory;
+}
+
+bool chain_kernels_agree(const struct cpu_kernels *tried, const struct cpu_kernels *plain,
+                         double bound)
+{
+    const int64_t side = 29;
+    const int64_t width = 48;
+    const int64_t filter_count = 11;
+    const int64_t count = side * side * width; /* enough for any of the tensors */
+    struct gemm_geometry layers[] = {
+        sample_convolution(side, 8, width, 1, 1),
+        sample_convolution(side, width, width, 3, 1),
+        sample_convolution(side, width, filter_count, 1, 1),
+    };
+    layers[0].activation = layers[1].activation = (struct activation){ACTIVATION_SWISH, .alpha = 1};
+    layers[0].method = layers[2].method = GEMM_DIRECT;
+    layers[1].method = GEMM_DEPTHWISE;
+    layers[1].group_count = width;
+
+    /* The input, the three layers' outputs, and room for the second answer. */
+    float *numbers = draw_numbers(5 * count, PRECISION_FP32);
+    if (!numbers) {
+        return false;
+    }
+    struct gemm_operands operands[3];
+    for (int i = 0; i < 3; i++) {
+        operands[i] = (struct gemm_operands){.input = numbers + i * count,
+                                             .weight = numbers + i,
+                                             .bias = numbers + width + i,
+                                             .output = numbers + (i + 1) * count};
+    }
+    bool has_run = run_chain(tried, layers, operands);
+    operands[2].output = numbers + 4 * count;
+    for (int i = 0; i < 3 && has_run; i++) {
+        has_run = run_gemm((struct gemm_kernel){plain, layers[i].method}, layers[i], operands[i]);
+    }
+    bool agrees = has_run && numbers_agree(numbers + 3 * count, numbers + 4 * count,
+                                           side * side * filter_count, bound);
     free(numbers);
     return agrees;
 }

@@ -19,6 +19,10 @@ bool gemm_kernels_agree(struct gemm_kernel tried, struct gemm_kernel plain,
 /* The same for attention, on numbers that bf16 holds exactly. */
 bool attention_kernels_agree(struct gemm_kernel tried, struct gemm_kernel plain, double bound);
 
+/* The same for a block of a mobile network, which `plain` runs a layer at a time. */
+bool chain_kernels_agree(const struct cpu_kernels *tried, const struct cpu_kernels *plain,
+                         double bound);
+
 /* A square window over an image of `side` by `side` pixels, padded by half the window. */
 struct gemm_geometry sample_convolution(int64_t side, int64_t channels, int64_t filter_count,
                                         int64_t window_size, int64_t stride);

@@ -43,7 +43,7 @@ void cpu_admit_kernels(struct backend *backend, const struct cpu_kernels *plain)
     }
     agrees = agrees && attention_kernels_agree((struct gemm_kernel){cpu->kernels, GEMM_DIRECT},
                                                (struct gemm_kernel){plain, GEMM_DIRECT}, 1e-4);
-    if (!agrees) {
+    if (!agrees || !chain_kernels_agree(cpu->kernels, plain, 1e-4)) {
         cpu_note_fallback(backend, cpu->kernels->name,
                           "its answers differ from the plain kernels'");
         cpu->kernels = plain;
