@@ -383,6 +383,12 @@ static float with_one_zero(int64_t filter, int64_t channel, float number)
     return filter == 5 && channel == 4 ? 0 : number;
 }
 
+/* Every sum stays finite, as the weights are at most 1. */
+static float with_one_near_overflow(int64_t row, int64_t channel, float number)
+{
+    return channel == 7 * row && row % 3 ? 2e38F : number;
+}
+
 static float positive(int64_t row, int64_t channel, float number)
 {
     (void)row;
@@ -399,6 +405,7 @@ Test(cpu_gemms, paired_keeps_small_terms_beside_large_ones)
         {9, 300, 40, by_row, by_filter},
         {9, 300, 40, positive, NULL},
         {9, 300, 40, with_huge_channel, with_one_zero},
+        {9, 300, 40, with_one_near_overflow, NULL},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         char label[16];

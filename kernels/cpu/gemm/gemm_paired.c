@@ -250,6 +250,22 @@ static bool is_spread_out(const float *row, int64_t depth, float scale)
     return count * SPARSE_SHARE >= depth;
 }
 
+/* The channels' scales could make an input or a sum overflow, where plain sums would not. Such a
+ * row is scaled again, and smaller. Returns the scale that it then has. */
+static float make_headroom(const float *input, int64_t count, const float *channel_scales,
+                           float *row)
+{
+    const float headroom = 0x1p32F;
+    bool lacks_it = false;
+    for (int64_t k = 0; k < count; k++) {
+        lacks_it |= fabsf(row[k]) > 0x1p112F && isfinite(input[k]);
+    }
+    for (int64_t k = 0; lacks_it && k < count; k++) {
+        row[k] = input[k] * (channel_scales[k] / headroom);
+    }
+    return lacks_it ? headroom : 1;
+}
+
 /* The input has `count` elements, and the piece `depth`. */
 static void scale_row(const float *input, int64_t count, const float *channel_scales, int64_t depth,
                       struct row_tile *tile, int r)
@@ -271,6 +287,9 @@ static void scale_row(const float *input, int64_t count, const float *channel_sc
     bool may_pair = is_moderate(sum_of_squares) && is_spread_out(row, depth, tile->scales[r]);
     tile->moderate_rows |= (unsigned)may_pair << r;
     float inverse = 1 / tile->scales[r];
+    if (!isfinite(sum_of_squares)) {
+        tile->scales[r] = make_headroom(input, lesser(count, depth), channel_scales, row);
+    }
     floats products = {0};
     for (int64_t k = 0; k < depth; k += LANES) {
         floats x = load(row + k) * inverse;
