@@ -74,7 +74,14 @@ def trace(model: nn.Module, call: Call, axes: list[Axis]) -> Any:
         mock.patch("torch._meta_registrations.div_rtn", operator.floordiv, create=True),
         contextlib.redirect_stderr(io.StringIO()),  # a failed trace prints its graph
     ):
-        return torch.export.export(module, example, dynamic_shapes=shapes, strict=False)
+        program = torch.export.export(module, example, dynamic_shapes=shapes, strict=False)
+        # A program that calls vmap cannot be saved. A second trace leaves only the batched work.
+        return program.run_decompositions({}) if calls_vmap(program) else program
+
+
+def calls_vmap(program: Any) -> bool:
+    modules = (getattr(node.target, "__module__", None) or "" for node in program.graph.nodes)
+    return any(module.startswith("torch._functorch") for module in modules)
 
 
 def size_limits(program: Any, call: Call) -> dict[Place, int]:
