@@ -19,6 +19,7 @@ static void require(bool condition, int signal_number, const char *rule)
 {
     if (!condition) {
         fprintf(stderr, "AMX faults unless %s\n", rule);
+        signal(signal_number, SIG_DFL); /* a sanitizer would catch it, and exit */
         raise(signal_number);
     }
 }
