@@ -25,15 +25,17 @@ struct backend *backend_variant_create(size_t index)
     cr_assert_not_null(backend, "%s", error.message);
     struct cpu_backend *cpu = (struct cpu_backend *)backend;
     cpu->kernels = kernels;
+    bool is_portable = strstr(kernels->name, "portable") != NULL;
     if (index == 0) { /* on the emulation */
         cpu->features = CPU_AVX512_VNNI | CPU_AVX512_BF16 | (cpu_variant_has_amx ? CPU_AMX : 0);
+    } else if (is_portable) {
+        cpu->features = 0;
     } else if (index > 1) {
         cpu->features &= CPU_AVX2 | CPU_AVX_VNNI;
     }
     cpu->team.least_size = cpu->team.full_size; /* however busy the machine is */
-    bool is_portable = strstr(kernels->name, "portable") != NULL;
-    bool has_coarse_int8 = !is_portable && cpu->features & CPU_AVX2 &&
-                           !(cpu->features & (CPU_AVX512_VNNI | CPU_AVX_VNNI));
+    bool has_coarse_int8 =
+        cpu->features & CPU_AVX2 && !(cpu->features & (CPU_AVX512_VNNI | CPU_AVX_VNNI));
     bool lacks_int8 = !is_portable && !(cpu->features & (CPU_AVX2 | CPU_NEON_DOT));
     backend->precision = cpu_variant_precision == PRECISION_INT8 && (has_coarse_int8 || lacks_int8)
                              ? PRECISION_FP32
