@@ -140,7 +140,7 @@ Test(zip, large_storages_get_their_own_bytes_and_checksums)
     }
     struct checkpoint *checkpoint = open_or_fail(write_zip(members));
     for (int i = 0; i < 4; i++) {
-        cr_expect(memcmp(tensor_data(&checkpoint->tensors[i].tensor), numbers + i,
+        cr_expect(memcmp(tensor_data(&checkpoint->tensors[i].tensor), members[1 + i].content.bytes,
                          LENGTH * sizeof(float)) == 0);
     }
     checkpoint_destroy(checkpoint);

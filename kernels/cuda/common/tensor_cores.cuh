@@ -134,7 +134,7 @@ template <typename To, typename From> DEVICE_INLINE To cast_bits(const From &fro
 {
     static_assert(sizeof(To) == sizeof(From));
     To to;
-    memcpy(static_cast<void *>(&to), &from, sizeof to);
+    memcpy(static_cast<void *>(&to), static_cast<const void *>(&from), sizeof to);
     return to;
 }
 
