@@ -2,6 +2,7 @@
  * four outputs, in place of 36. A row is one tile. Larger tiles would round too badly in bf16.
  * The transforms are in fp32, and the weight is kept transformed: a strip for each position. */
 #include "kernels/cpu/bf16/strip.h"
+#include "kernels/cpu/gemm/winograd_tiles.h"
 
 enum {
     OUTPUT_SIDE = 2,
@@ -93,15 +94,9 @@ static void pack(const struct gemm_geometry *geometry, const float *weight, void
                  &(struct packing_call){geometry, weight, packed});
 }
 
-static int64_t tiles_along(const struct spatial_axis *axis)
-{
-    return divide_up(axis->output_size, OUTPUT_SIDE);
-}
-
 static int64_t count_rows(const struct gemm_geometry *geometry)
 {
-    const struct spatial_geometry *space = &geometry->space;
-    return space->batch * tiles_along(&space->axes[1]) * tiles_along(&space->axes[2]);
+    return count_winograd_tiles(&geometry->space, OUTPUT_SIDE);
 }
 
 /* A block's sums, and after them its inputs, are one matrix for each position. Each takes an odd
@@ -117,21 +112,6 @@ static size_t scratch_bytes(const struct gemm_geometry *geometry)
     int64_t length = matrix_length(tile_count, PANEL_WIDTH) +
                      matrix_length(tile_count, count_pairs(multiplier, geometry->space.channels));
     return at_usual_size((size_t)(POSITION_COUNT * length) * sizeof(float));
-}
-
-/* A tile's first output pixel. */
-struct corner {
-    int64_t image;
-    int64_t row;
-    int64_t column;
-};
-
-static struct corner locate_tile(const struct spatial_geometry *space, int64_t tile)
-{
-    int64_t across = tiles_along(&space->axes[2]);
-    int64_t down = tiles_along(&space->axes[1]);
-    return (struct corner){tile / across / down, tile / across % down * OUTPUT_SIDE,
-                           tile % across * OUTPUT_SIDE};
 }
 
 VECTOR_INLINE void transform_inputs(floats *a, floats *b, floats *c, floats *d)
@@ -253,7 +233,7 @@ static void run_block(const struct gemm_geometry *geometry, const struct gemm_op
     uint32_t *inputs = (uint32_t *)(sums + POSITION_COUNT * sums_length);
     struct corner corners[MOST_BLOCK_TILES];
     for (int64_t i = 0; i < tile_count; i++) {
-        corners[i] = locate_tile(space, tiles.start + i);
+        corners[i] = locate_tile(space, OUTPUT_SIDE, tiles.start + i);
         if (!has_inputs) {
             transform_input_tile(space, operands->input, corners[i], inputs + i * row_length,
                                  inputs_length);

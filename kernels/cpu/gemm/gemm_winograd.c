@@ -5,7 +5,7 @@
  * made in the cache, for each block of tiles. For the smallest images they stay in registers.
  * The transforms mix a tile's pixels, so a NaN, an infinity or the rounding of a huge value would
  * reach outputs that do not read it. Such a tile is computed again, directly. */
-#include "kernels/cpu/gemm/gemm.h"
+#include "kernels/cpu/gemm/winograd_tiles.h"
 
 enum {
     MOST_BLOCK_TILES = 30,
@@ -77,15 +77,9 @@ struct workspace {
     struct matrices sums;    /* [tiles, a panel] */
 };
 
-static int64_t tiles_along(const struct spatial_axis *axis)
-{
-    return divide_up(axis->output_size, OUTPUT_SIDE);
-}
-
 static int64_t count_rows(const struct gemm_geometry *geometry)
 {
-    const struct spatial_geometry *space = &geometry->space;
-    return space->batch * tiles_along(&space->axes[1]) * tiles_along(&space->axes[2]);
+    return count_winograd_tiles(&geometry->space, OUTPUT_SIDE);
 }
 
 static int64_t matrix_length(int64_t row_count, int64_t row_stride)
@@ -117,21 +111,6 @@ static size_t scratch_bytes(const struct gemm_geometry *geometry)
                      matrix_length(PIECE_CHANNELS, PANEL_WIDTH) +
                      matrix_length(tile_count, PANEL_WIDTH);
     return (size_t)(POSITION_COUNT * length) * sizeof(float);
-}
-
-/* A tile's first output pixel. */
-struct corner {
-    int64_t image;
-    int64_t row;
-    int64_t column;
-};
-
-static struct corner locate_tile(const struct spatial_geometry *space, int64_t tile)
-{
-    int64_t across = tiles_along(&space->axes[2]);
-    int64_t down = tiles_along(&space->axes[1]);
-    return (struct corner){tile / across / down, tile / across % down * OUTPUT_SIDE,
-                           tile % across * OUTPUT_SIDE};
 }
 
 /* One tile, for one panel of filters. */
@@ -431,7 +410,7 @@ static void run_block(const struct gemm_geometry *geometry, const struct gemm_op
         tile.panel = (const float *)operands->weight + panel.column * filter_depth(geometry);
         tile.panel_stride = whole_vectors(panel.width);
         for (int64_t i = 0; is_new_group && i < tile_count; i++) {
-            tile.corner = locate_tile(space, tiles.start + i);
+            tile.corner = locate_tile(space, OUTPUT_SIDE, tiles.start + i);
             transform_input_tile(&tile, workspace.inputs.first + i * workspace.inputs.row_stride,
                                  workspace.inputs.position_stride);
         }
@@ -439,7 +418,7 @@ static void run_block(const struct gemm_geometry *geometry, const struct gemm_op
                        tile.panel_stride);
         struct target target = panel_target(geometry, operands, panel, 0);
         for (int64_t i = 0; i < tile_count; i++) {
-            tile.corner = locate_tile(space, tiles.start + i);
+            tile.corner = locate_tile(space, OUTPUT_SIDE, tiles.start + i);
             store_output_tile(&tile, workspace.sums.first + i * workspace.sums.row_stride,
                               workspace.sums.position_stride, target);
         }

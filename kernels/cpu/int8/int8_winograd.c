@@ -1,6 +1,7 @@
 /* 3x3 convolutions at stride 1 by Winograd's F(2x2, 3x3), which takes 16 products for four outputs
  * instead of 36. A tile of 4x4 pixels becomes 16 components, and so does each filter. Both are
  * quantized after that, each component over its own range, so the error grows only a little. */
+#include "kernels/cpu/gemm/winograd_tiles.h"
 #include "kernels/cpu/int8/int8.h"
 
 enum {
@@ -71,9 +72,7 @@ static void pack(const struct gemm_geometry *geometry, const float *weight, void
 
 static int64_t count_tiles(const struct gemm_geometry *geometry)
 {
-    const struct spatial_axis *axes = geometry->space.axes;
-    return geometry->space.batch * divide_up(axes[1].output_size, 2) *
-           divide_up(axes[2].output_size, 2);
+    return count_winograd_tiles(&geometry->space, 2);
 }
 
 static bool stays_in_cache(const struct gemm_geometry *geometry)
@@ -85,20 +84,6 @@ static int64_t most_block_tiles(const struct gemm_geometry *geometry)
 {
     int64_t tile_bytes = COMPONENTS * (geometry->space.channels + PANEL_WIDTH * QUAD);
     return stays_in_cache(geometry) ? SMALL_BLOCK_TILES : BLOCK_BYTES / tile_bytes;
-}
-
-/* A tile's first output. */
-struct corner {
-    int64_t image;
-    int64_t row;
-    int64_t column;
-};
-
-static struct corner find_corner(const struct spatial_geometry *space, int64_t tile)
-{
-    int64_t across = divide_up(space->axes[2].output_size, 2);
-    int64_t down = divide_up(space->axes[1].output_size, 2);
-    return (struct corner){tile / across / down, tile / across % down * 2, tile % across * 2};
 }
 
 static struct corner next_corner(const struct spatial_geometry *space, struct corner at)
@@ -180,7 +165,7 @@ static void quantize_tiles(const struct gemm_geometry *layer, const float *input
     for (int i = 0; i < COMPONENTS; i++) {
         components[i] = work->components + i * stride;
     }
-    struct corner at = find_corner(space, tiles.start);
+    struct corner at = locate_tile(space, 2, tiles.start);
     for (int64_t tile = tiles.start; tile < tiles.end; tile++, at = next_corner(space, at)) {
         const float *pixels[COMPONENTS];
         for (int i = 0; i < SIDE; i++) {
@@ -216,7 +201,7 @@ static void store_tiles(const struct gemm_geometry *geometry, const struct gemm_
     int64_t height = space->axes[1].output_size;
     int64_t width = space->axes[2].output_size;
     struct target target = panel_target(geometry, operands, panel, 0);
-    struct corner at = find_corner(space, tiles.start);
+    struct corner at = locate_tile(space, 2, tiles.start);
     for (int64_t tile = tiles.start; tile < tiles.end; tile++, at = next_corner(space, at)) {
         int64_t pixel = (at.image * height + at.row) * width + at.column;
         int64_t row_count = lesser(2, height - at.row);
