@@ -33,6 +33,13 @@ class Reply:
         return values.reshape(output["shape"])
 
 
+def read_head(head: bytes) -> tuple[int, dict[str, str]]:
+    """The status and headers of a reply. http.client takes a tenth of a small model's time."""
+    status_line, *lines = head.decode().splitlines()
+    pairs = (line.split(": ", 1) for line in lines if line)
+    return int(status_line.split()[1]), {name.lower(): value for name, value in pairs}
+
+
 def is_close(actual: Array, expected: Array) -> bool:
     return actual.shape == expected.shape and bool(
         np.square(actual - expected).sum() <= TOLERANCE**2 * np.square(expected).sum()
@@ -72,13 +79,11 @@ class Connection:
     async def ask(self, message: bytes) -> Reply:
         async with asyncio.timeout(REPLY_LIMIT_S):
             reader = await self.send(message)
-            status_line, *lines = (await reader.readuntil(b"\r\n\r\n")).decode().splitlines()
-            pairs = (line.split(": ", 1) for line in lines if line)
-            headers = {name.lower(): value for name, value in pairs}
+            status, headers = read_head(await reader.readuntil(b"\r\n\r\n"))
             body = await reader.readexactly(int(headers["content-length"]))
         if headers.get("connection") == "close":
             self.close()
-        return Reply(int(status_line.split()[1]), headers, body)
+        return Reply(status, headers, body)
 
     def abort(self) -> None:
         """Hangs up without sending what is left."""

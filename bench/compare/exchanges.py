@@ -1,18 +1,18 @@
 """Requests in each server's format, with the means to read and check their answers."""
 
 import base64
-import http.client
 import json
 import socket
 import struct
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
 import client
 import numpy as np
 from client import Array
-from http_load import REPLY_LIMIT_S, TOLERANCE, Reply, binary_message, infer_path, post
+from http_load import REPLY_LIMIT_S, TOLERANCE, Reply, binary_message, infer_path, post, read_head
 from workloads import Workload
 
 JSON_TYPE = {"Content-Type": "application/json"}
@@ -38,24 +38,26 @@ class Connection:
     def __init__(self, port: int) -> None:
         self.socket = socket.create_connection((client.HOST, port), REPLY_LIMIT_S)
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self.replies = self.socket.makefile("rb")
 
     def ask(self, message: bytes) -> Reply:
         try:
             self.socket.sendall(message)
-            response = http.client.HTTPResponse(self.socket)
-            response.begin()
-            body = response.read()
-        except (OSError, http.client.HTTPException) as cause:
+            status, headers = read_head(b"".join(takewhile(bytes.strip, self.replies)))
+            body = self.replies.read(int(headers["content-length"]))
+        except (OSError, ValueError, KeyError) as cause:
             raise ContenderError(f"no answer: {cause!r}") from cause
-        if response.status != 200:
-            raise ContenderError(f"status {response.status}: {body[:200].decode(errors='replace')}")
-        headers = {name.lower(): value for name, value in response.getheaders()}
-        return Reply(response.status, headers, body)
+        if len(body) < int(headers["content-length"]):
+            raise ContenderError("the answer was cut short")
+        if status != 200:
+            raise ContenderError(f"status {status}: {body[:200].decode(errors='replace')}")
+        return Reply(status, headers, body)
 
     def answer(self, exchange: Exchange) -> Array:
         return exchange.read(self.ask(exchange.message))
 
     def close(self) -> None:
+        self.replies.close()
         self.socket.close()
 
 
