@@ -15,7 +15,7 @@ enum gemm_method {
     GEMM_WINOGRAD,  /* 3x3 at stride 1, in one group or several wide ones */
     GEMM_GROUPED,   /* any window, in several groups */
     GEMM_DEPTHWISE, /* one filter for each channel */
-    GEMM_PAIRED,    /* a linear layer, with additions in the place of some multiplications */
+    GEMM_PAIRED,    /* windows of one pixel, with additions in the place of some multiplications */
 
     /* These take one group of any window, with at most MAX_INT8_DEPTH weights in a filter. */
     GEMM_INT8,         /* quantized to 8 bits; on x86 it needs VNNI */

@@ -33,6 +33,11 @@ static inline int64_t lesser(int64_t left, int64_t right)
     return left < right ? left : right;
 }
 
+static inline int64_t greater(int64_t left, int64_t right)
+{
+    return left > right ? left : right;
+}
+
 static inline int64_t whole_vectors(int64_t count)
 {
     return (count + LANES - 1) / LANES * LANES;

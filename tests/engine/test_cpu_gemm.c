@@ -1,5 +1,6 @@
 /* Each method of the CPU's GEMMs, at sizes that cross its blocks, panels and tiles. */
 #include "engine/backend/cpu/cpu_backend.h"
+#include "engine/backend/cpu/kernel_check.h"
 #include "engine/core/allocate.h"
 #include "tests/engine/cpu_variants.h"
 #include "tests/engine/trial.h"
@@ -330,7 +331,8 @@ static void check_paired(struct paired_case test, bool has_addends, const char *
 
 Test(cpu_gemms, paired)
 {
-    const int64_t sizes[][3] = {{1, 256, 16}, {7, 257, 70}, {301, 40, 9}, {10, 1100, 131}};
+    const int64_t sizes[][3] = {{1, 256, 16},    {7, 257, 70},  {301, 40, 9},
+                                {10, 1100, 131}, {20, 512, 96}, {3, 48, 64}};
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
         check_paired((struct paired_case){sizes[i][0], sizes[i][1], .filter_count = sizes[i][2]},
                      i % 2, "plain numbers");
@@ -396,6 +398,12 @@ static float positive(int64_t row, int64_t channel, float number)
     return 100 + number;
 }
 
+/* As after a late ReLU. Rows have from none to 20 inputs. */
+static float mostly_zero(int64_t row, int64_t channel, float number)
+{
+    return channel % 25 == row % 25 && channel / 25 < row ? fabsf(number) : 0;
+}
+
 Test(cpu_gemms, paired_keeps_small_terms_beside_large_ones)
 {
     const struct paired_case cases[] = {
@@ -406,10 +414,26 @@ Test(cpu_gemms, paired_keeps_small_terms_beside_large_ones)
         {9, 300, 40, positive, NULL},
         {9, 300, 40, with_huge_channel, with_one_zero},
         {9, 300, 40, with_one_near_overflow, NULL},
+        {21, 500, 200, mostly_zero, NULL},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         char label[16];
         snprintf(label, sizeof label, "case %zu", i);
         check_paired(cases[i], false, label);
+    }
+}
+
+Test(cpu_gemms, paired_takes_strided_and_padded_pixels)
+{
+    struct gemm_geometry strided = sample_convolution(9, 530, 70, 1, 2);
+    struct gemm_geometry padded = sample_convolution(5, 37, 50, 1, 1);
+    padded.space.axes[2].pad_before = 2;
+    padded.space.axes[2].output_size += 2;
+    const struct cpu_kernels *kernels;
+    for (size_t rank = 0; (kernels = cpu_kernels_supported(rank)); rank++) {
+        struct gemm_kernel paired = {kernels, GEMM_PAIRED};
+        struct gemm_kernel direct = {kernels, GEMM_DIRECT};
+        cr_expect(gemm_kernels_agree(paired, direct, strided, PRECISION_FP32, 2e-5));
+        cr_expect(gemm_kernels_agree(paired, direct, padded, PRECISION_FP32, 2e-5));
     }
 }

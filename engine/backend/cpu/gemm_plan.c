@@ -4,20 +4,20 @@
 #include "engine/backend/step_geometry.h"
 
 enum {
-    LEAST_PAIRED_WIDTH = 256, /* or else scaling the input costs more than pairing saves */
+    /* In a smaller layer, scaling the inputs and the sums costs what pairing saves. */
+    LEAST_PAIRED_FILTERS = 256,
+    LEAST_PAIRED_DEPTH = 128,
 };
 
-static struct gemm_geometry linear_geometry(const struct cpu_backend *cpu, const struct step *step)
+static struct gemm_geometry linear_geometry(const struct step *step)
 {
     const struct shape *x = &step->inputs[GEMM_X].tensor.shape;
     int64_t depth = x->dims[x->rank - 1];
     int64_t filter_count = step->inputs[GEMM_WEIGHT].tensor.shape.dims[0];
     struct spatial_axis point = {
         .input_size = 1, .output_size = 1, .window_size = 1, .stride = 1, .dilation = 1};
-    bool is_paired = filter_count >= LEAST_PAIRED_WIDTH && depth >= LEAST_PAIRED_WIDTH &&
-                     cpu->kernels->has_spare_adders();
     return (struct gemm_geometry){
-        .method = is_paired ? GEMM_PAIRED : GEMM_DIRECT,
+        .method = GEMM_DIRECT,
         .space = {shape_product(x, 0, x->rank - 1), depth, {point, point, point}},
         .filter_count = filter_count,
         .group_count = 1,
@@ -39,7 +39,15 @@ static struct gemm_geometry convolution_geometry(const struct step *step)
 
 static struct gemm_geometry plain_geometry(const struct cpu_backend *cpu, const struct step *step)
 {
-    return step->op == OP_LINEAR ? linear_geometry(cpu, step) : convolution_geometry(step);
+    struct gemm_geometry geometry =
+        step->op == OP_LINEAR ? linear_geometry(step) : convolution_geometry(step);
+    const struct shape *weight = &step->inputs[GEMM_WEIGHT].tensor.shape;
+    bool is_matrix = geometry.group_count == 1 && shape_product(weight, 2, weight->rank) == 1;
+    if (is_matrix && geometry.filter_count >= LEAST_PAIRED_FILTERS &&
+        geometry.space.channels >= LEAST_PAIRED_DEPTH && cpu->kernels->has_spare_adders()) {
+        geometry.method = GEMM_PAIRED;
+    }
+    return geometry;
 }
 
 struct gemm_geometry cpu_gemm_geometry(const struct cpu_backend *cpu, const struct step *step)

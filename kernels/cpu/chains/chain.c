@@ -38,11 +38,6 @@ struct cut {
     } at;
 };
 
-static int64_t greater(int64_t left, int64_t right)
-{
-    return left > right ? left : right;
-}
-
 /* The input positions that `count` outputs read. */
 static int64_t span_of(const struct spatial_axis *axis, int64_t count)
 {
