@@ -1,14 +1,16 @@
 #include "engine/core/buffer.h"
 
 #include "engine/core/allocate.h"
+#include "engine/core/system/huge_pages.h"
 
 #include <limits.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 
-/* Large blocks are mapped directly: malloc would keep them resident after they are freed. */
 enum {
-    MAPPED_FROM_BYTES = 1024 * 1024
+    /* Large blocks are mapped directly: malloc would keep them resident after they are freed. */
+    MAPPED_FROM_BYTES = 1024 * 1024,
+    HUGE_PAGES_FROM_BYTES = 64 * 1024,
 };
 
 #ifdef __SANITIZE_ADDRESS__
@@ -85,8 +87,9 @@ static bool make_room(struct memory *memory, size_t size_bytes)
     return has_room;
 }
 
-struct buffer *buffer_create_at(struct memory *memory, size_t size_bytes, const char *purpose,
-                                struct code_location location, struct error *error)
+static struct buffer *create(struct memory *memory, size_t size_bytes, bool is_on_huge_pages,
+                             const char *purpose, struct code_location location,
+                             struct error *error)
 {
     if (!make_room(memory, size_bytes)) {
         raise_allocation_failure(error, location, memory->device, size_bytes, purpose);
@@ -97,7 +100,9 @@ struct buffer *buffer_create_at(struct memory *memory, size_t size_bytes, const 
     }
     struct error_source cause = {0};
     struct buffer *buffer = malloc(sizeof *buffer);
-    void *data = buffer ? memory->allocate(memory, size_bytes, &cause) : NULL;
+    void *data = !buffer            ? NULL
+                 : is_on_huge_pages ? huge_pages_map(size_bytes)
+                                    : memory->allocate(memory, size_bytes, &cause);
     if (!data) {
         free(buffer);
         atomic_fetch_sub(&memory->used_bytes, size_bytes);
@@ -108,8 +113,22 @@ struct buffer *buffer_create_at(struct memory *memory, size_t size_bytes, const 
     buffer->data = data;
     buffer->size_bytes = size_bytes;
     buffer->memory = memory;
+    buffer->is_on_huge_pages = is_on_huge_pages;
     atomic_init(&buffer->references, 1);
     return buffer;
+}
+
+struct buffer *buffer_create_at(struct memory *memory, size_t size_bytes, const char *purpose,
+                                struct code_location location, struct error *error)
+{
+    return create(memory, size_bytes, false, purpose, location, error);
+}
+
+struct buffer *buffer_create_on_huge_pages(size_t size_bytes, const char *purpose,
+                                           struct code_location location, struct error *error)
+{
+    return create(host_memory(), size_bytes, may_map && size_bytes >= HUGE_PAGES_FROM_BYTES,
+                  purpose, location, error);
 }
 
 bool reference_add(atomic_uint *references, struct device_id device, struct error *error)
@@ -135,7 +154,11 @@ void buffer_release(struct buffer *buffer)
     if (!buffer || atomic_fetch_sub(&buffer->references, 1) > 1) {
         return;
     }
-    buffer->memory->release(buffer->memory, buffer->data, buffer->size_bytes);
+    if (buffer->is_on_huge_pages) {
+        munmap(buffer->data, buffer->size_bytes);
+    } else {
+        buffer->memory->release(buffer->memory, buffer->data, buffer->size_bytes);
+    }
     atomic_fetch_sub(&buffer->memory->used_bytes, buffer->size_bytes);
     free(buffer);
 }

@@ -27,6 +27,7 @@ struct buffer {
     size_t size_bytes;
     struct memory *memory;
     atomic_uint references;
+    bool is_on_huge_pages;
 };
 
 /* The process's own memory. It has no limit until one is set. */
@@ -39,6 +40,10 @@ struct memory *host_memory(void);
 
 struct buffer *buffer_create_at(struct memory *memory, size_t size_bytes, const char *purpose,
                                 struct code_location location, struct error *error);
+
+/* The same on the host, for data that lasts and that kernels stream through in every run. */
+struct buffer *buffer_create_on_huge_pages(size_t size_bytes, const char *purpose,
+                                           struct code_location location, struct error *error);
 
 bool buffer_retain(struct buffer *buffer, struct error *error);
 

@@ -1,3 +1,4 @@
+#include "engine/core/allocate.h"
 #include "engine/core/buffer.h"
 
 #include <criterion/criterion.h>
@@ -24,6 +25,28 @@ Test(buffer, the_memory_limit_refuses_and_then_recovers)
     cr_assert_not_null(second);
     buffer_release(second);
     cr_assert_eq(memory->used_bytes, 0);
+}
+
+/* The sizes cross several stretches of addresses, and the last needs one of its own. */
+Test(buffer, those_on_huge_pages_stay_apart_and_are_counted)
+{
+    const size_t sizes_bytes[] = {100, 70001, 40 << 20, 65536, (30 << 20) + 1, 99999, 70 << 20};
+    struct buffer *buffers[COUNT_OF(sizes_bytes)];
+    struct error error;
+    size_t total_bytes = 0;
+    for (size_t i = 0; i < COUNT_OF(buffers); i++) {
+        buffers[i] = buffer_create_on_huge_pages(sizes_bytes[i], "a test", HERE, &error);
+        char *data = buffers[i]->data;
+        data[0] = data[sizes_bytes[i] - 1] = (char)(i + 1);
+        total_bytes += sizes_bytes[i];
+    }
+    cr_assert_eq(host_memory()->used_bytes, total_bytes);
+    for (size_t i = 0; i < COUNT_OF(buffers); i++) {
+        const char *data = buffers[i]->data;
+        cr_expect(data[0] == (char)(i + 1) && data[sizes_bytes[i] - 1] == (char)(i + 1));
+        buffer_release(buffers[i]);
+    }
+    cr_assert_eq(host_memory()->used_bytes, 0);
 }
 
 static void *refuse(struct memory *memory, size_t size_bytes, struct error_source *cause)

@@ -100,8 +100,8 @@ const void *packed_weights_get(struct backend_weights *weights, const struct cpu
             return packing->panels->data;
         }
     }
-    struct buffer *panels = BUFFER_CREATE(host_memory(), kernels->packed_weight_bytes(geometry),
-                                          "packed weights", error);
+    struct buffer *panels = buffer_create_on_huge_pages(kernels->packed_weight_bytes(geometry),
+                                                        "packed weights", HERE, error);
     struct packing *packing = panels ? ALLOCATE(struct packing, 1, error) : NULL;
     if (!packing) {
         buffer_release(panels);
