@@ -26,7 +26,8 @@ static struct executable *cpu_compile(struct backend *backend, size_t worker_ind
 {
     struct cpu_backend *cpu = (struct cpu_backend *)backend;
     int team_size = worker_index < backend->worker_count ? cpu->thread_count : 1;
-    const struct cpu_preparation with = {cpu, weights, program, team_size, error};
+    const struct cpu_preparation with = {
+        cpu, weights, program, team_size, cpu_program_wakes_team(program, team_size), error};
     struct executable *compiled = allocate_at(
         1, sizeof *compiled + program->step_count * sizeof(struct cpu_step), HERE, error);
     if (!compiled) {

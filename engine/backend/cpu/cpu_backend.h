@@ -48,10 +48,13 @@ struct cpu_preparation {
     struct backend_weights *weights;
     const struct program *program;
     int team_size;
+    bool wakes_team;
     struct error *error;
 };
 
 /* steps.c */
+bool cpu_program_wakes_team(const struct program *program, int team_size);
+
 bool cpu_step_prepare(const struct cpu_preparation *with, const struct step *step,
                       struct cpu_step *prepared);
 

@@ -6,10 +6,12 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <sys/param.h>
 
 /* A step takes one more thread for each so much work, as less would not pay for the handing over.
  */
 enum {
+    WEIGHTS_PER_THREAD = 48 * 1024,
     ELEMENTS_PER_THREAD = 16 * 1024,
     MULTIPLICATIONS_PER_THREAD = 256 * 1024
 };
@@ -257,6 +259,25 @@ static int count_useful_threads(const struct step *step, int team_size)
     return (int)fmin(team_size, 1 + fmax(by_products, by_elements));
 }
 
+bool cpu_program_wakes_team(const struct program *program, int team_size)
+{
+    bool wakes_it = false;
+    for (size_t i = 0; i < program->step_count; i++) {
+        wakes_it |= count_useful_threads(program->steps[i], team_size) > 1;
+    }
+    return wakes_it;
+}
+
+/* In a model that large, a layer of few rows waits for its weights, which two cores load faster. */
+static int count_loading_threads(const struct cpu_preparation *with, const struct step *step)
+{
+    if (!with->wakes_team || !op_is_gemm(step->op)) {
+        return 1;
+    }
+    int64_t weight_count = shape_element_count(&step->inputs[GEMM_WEIGHT].tensor.shape);
+    return (int)MIN(with->team_size, 1 + weight_count / WEIGHTS_PER_THREAD);
+}
+
 bool cpu_step_prepare(const struct cpu_preparation *with, const struct step *step,
                       struct cpu_step *prepared)
 {
@@ -265,7 +286,8 @@ bool cpu_step_prepare(const struct cpu_preparation *with, const struct step *ste
                     op_info(step->op)->name);
     }
     prepared->step = step;
-    prepared->thread_count = count_useful_threads(step, with->team_size);
+    prepared->thread_count =
+        MAX(count_useful_threads(step, with->team_size), count_loading_threads(with, step));
     return !cpu_operators[step->op].prepare || cpu_operators[step->op].prepare(with, prepared);
 }
 
