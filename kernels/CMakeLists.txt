@@ -14,11 +14,15 @@ function(brine_kernels_for_isa isa name lanes)
                                                       -falign-loops=64 ${ARGN})
 endfunction()
 
-# Tests spend a quarter of their time here unless it is inlined and unrolled, which the macro stops.
-# The sanitizers' checks stay.
+# Sanitized tests would spend a third of their time in these. ASan's checks stay, but its macro
+# would stop the inlining. TSan sees the same buffers in the other kernels.
+set(innermost_sources cpu/gemm/panel.c cpu/chains/chain_expansion.c)
 if(BRINE_SANITIZE MATCHES address AND CMAKE_C_COMPILER_ID STREQUAL GNU)
-  set_source_files_properties(cpu/gemm/panel.c PROPERTIES
+  set_source_files_properties(${innermost_sources} PROPERTIES
                               COMPILE_OPTIONS "-O2;-U__SANITIZE_ADDRESS__")
+elseif(BRINE_SANITIZE MATCHES thread)
+  set_source_files_properties(${innermost_sources} PROPERTIES
+                              COMPILE_OPTIONS "-O2;-fno-sanitize=thread")
 endif()
 
 add_library(brine_kernels STATIC cpu/extensions/cpu_features.c cpu/isa_dispatch.c

@@ -27,7 +27,7 @@ FULL = Effort(
     load_round_count=3,
     load_s=3,
     trial_s=2,
-    start_count=3,
+    start_count=5,
     shape_count=1000,
 )
 QUICK = Effort(

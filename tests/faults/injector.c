@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 /* The real allocator is AddressSanitizer's if that is there, and otherwise the C library's. */
-/* NOLINTBEGIN(bugprone-reserved-identifier, readability-inconsistent-declaration-parameter-name) */
+/* NOLINTBEGIN(clang-diagnostic-reserved-*, readability-inconsistent-declaration-parameter-name) */
 void *__libc_malloc(size_t size_bytes);
 void *__libc_calloc(size_t count, size_t item_bytes);
 void *__libc_realloc(void *block, size_t size_bytes);
@@ -183,4 +183,4 @@ const char *__lsan_default_suppressions(void)
 {
     return "leak:libzip.so";
 }
-/* NOLINTEND(bugprone-reserved-identifier, readability-inconsistent-declaration-parameter-name) */
+/* NOLINTEND(clang-diagnostic-reserved-*, readability-inconsistent-declaration-parameter-name) */

@@ -1,10 +1,11 @@
 /* Runs each test in every precision in one process, as loading NVIDIA's libraries takes longer than
- * most tests do. EMULATED_PRECISION picks one. The linker sends Criterion's call of a test here. */
+ * most tests do. EMULATED_PRECISION lists some. The linker sends Criterion's call of a test here.
+ */
+#include "engine/core/text/patterns.h"
 #include "tests/engine/trial.h"
 
 #include <criterion/criterion.h>
 #include <stdlib.h>
-#include <string.h>
 
 void run_test_once(void (*body)(void)) __asm__("__real_criterion_internal_test_main");
 void run_test(void (*body)(void)) __asm__("__wrap_criterion_internal_test_main");
@@ -16,7 +17,7 @@ static void run_in_every_precision(void)
     const char *chosen = getenv("EMULATED_PRECISION");
     int run_count = 0;
     for (enum precision precision = 0; precision < FLOAT_PRECISION_COUNT; precision++) {
-        if (!chosen || strcmp(chosen, precision_name(precision)) == 0) {
+        if (!chosen || has_list_item(chosen, precision_name(precision))) {
             cr_log_info("In %s", precision_name(precision));
             setenv("BRINE_PRECISION", precision_name(precision), 1);
             random_restart();

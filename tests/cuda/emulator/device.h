@@ -45,11 +45,11 @@ template <typename T> void atomicAdd(T *sum, T term)
     *sum += term;
 }
 
-/* NOLINTBEGIN(bugprone-reserved-identifier): these are CUDA's names. */
+/* NOLINTBEGIN(clang-diagnostic-reserved-*): these are CUDA's names. */
 #define __syncthreads() wait_for_block(__LINE__)
 #define __shfl_xor_sync(mask, value, lane_mask) exchange_in_warp(mask, value, lane_mask, __LINE__)
 #define __umul64hi(a, b) static_cast<uint64_t>(static_cast<__uint128_t>(a) * (b) >> 64)
 #define __expf(x) expf(x)
 #define __fdividef(a, b) ((a) / (b))
 #define rsqrtf(x) (1 / sqrtf(x))
-/* NOLINTEND(bugprone-reserved-identifier) */
+/* NOLINTEND(clang-diagnostic-reserved-*) */
