@@ -11,7 +11,11 @@ enum {
     STREAM_LEAD_ELEMENTS = 3072,
     GROUP_PREFETCHES =
         LANES == 16 ? 3 : 1, /* enough for a short sentence to fetch the next strip */
-    LEAST_SHARE_FILTERS = 128,
+    /* A share that is cut between its filters scales its rows again, unless they are kept. These
+     * are few enough to keep for a depth of 3,072. */
+    MOST_SHARE_TILES = 112 / PAIRED_ROWS,
+    MOST_KEPT_TILES = MOST_SHARE_TILES * 3072 / MOST_PAIRED_DEPTH,
+    LEAST_SHARE_FILTERS = 192,
 };
 
 /* Zen 4 has the adders too, but takes two turns at each 16-lane instruction, and is not measured.
@@ -57,7 +61,7 @@ static int count_computed_rows(int64_t row_count)
 static size_t scratch_bytes(const struct gemm_geometry *geometry)
 {
     int64_t tile_count = count_tiles(geometry) * pieces_of(geometry).count;
-    return (size_t)lesser(MOST_BLOCK_TILES, tile_count) * sizeof(struct row_tile);
+    return (size_t)lesser(MOST_KEPT_TILES, tile_count) * sizeof(struct row_tile);
 }
 
 /* The channels' scales could make an input or a sum overflow, where plain sums would not. Such a
@@ -358,7 +362,7 @@ static void run_piece(const struct gemm_geometry *geometry, const struct gemm_op
     int64_t tile_count = block.end - block.start;
     /* Shares of the same rows scale them once, if the scratch holds all their pieces. */
     bool is_kept = (share->repeats_rows || share->next_panel == share->panels.end) &&
-                   tile_count * pieces.count <= MOST_BLOCK_TILES;
+                   tile_count * pieces.count <= MOST_KEPT_TILES;
     struct row_tile *tiles = (struct row_tile *)share->scratch + (is_kept ? index * tile_count : 0);
     for (int64_t i = 0; i < tile_count && !(is_kept && share->repeats_rows); i++) {
         tiles[i].rows = part_of((struct range){0, count_output_pixels(geometry)}, block.start + i,
@@ -411,7 +415,7 @@ static void run(const struct gemm_geometry *geometry, const struct gemm_operands
 static struct grain grain(const struct gemm_geometry *geometry)
 {
     (void)geometry;
-    return (struct grain){MOST_BLOCK_TILES, LEAST_SHARE_FILTERS / PANEL_WIDTH};
+    return (struct grain){MOST_SHARE_TILES, LEAST_SHARE_FILTERS / PANEL_WIDTH};
 }
 
 const struct method FOR_ISA(paired_method) = {count_tiles,
