@@ -6,7 +6,8 @@
 enum {
     /* In a smaller layer, scaling the inputs and the sums costs what pairing saves. */
     LEAST_PAIRED_FILTERS = 256,
-    LEAST_PAIRED_DEPTH = 128,
+    LEAST_PAIRED_DEPTH = 256,
+    LEAST_PAIRED_AVX512_DEPTH = 128,
 };
 
 static struct gemm_geometry linear_geometry(const struct step *step)
@@ -37,14 +38,23 @@ static struct gemm_geometry convolution_geometry(const struct step *step)
     return geometry;
 }
 
+/* With AVX2 it saves less, and only linear layers have been seen to gain. */
+static bool pairing_pays(const struct cpu_backend *cpu, const struct step *step)
+{
+    const struct shape *weight = &step->inputs[GEMM_WEIGHT].tensor.shape;
+    bool has_avx512 = cpu->features & CPU_AVX512;
+    bool is_matrix = step->op == OP_LINEAR || (has_avx512 && step->args.gemm.groups == 1 &&
+                                               shape_product(weight, 2, weight->rank) == 1);
+    return is_matrix && weight->dims[0] >= LEAST_PAIRED_FILTERS &&
+           weight->dims[1] >= (has_avx512 ? LEAST_PAIRED_AVX512_DEPTH : LEAST_PAIRED_DEPTH) &&
+           cpu->kernels->has_spare_adders();
+}
+
 static struct gemm_geometry plain_geometry(const struct cpu_backend *cpu, const struct step *step)
 {
     struct gemm_geometry geometry =
         step->op == OP_LINEAR ? linear_geometry(step) : convolution_geometry(step);
-    const struct shape *weight = &step->inputs[GEMM_WEIGHT].tensor.shape;
-    bool is_matrix = geometry.group_count == 1 && shape_product(weight, 2, weight->rank) == 1;
-    if (is_matrix && geometry.filter_count >= LEAST_PAIRED_FILTERS &&
-        geometry.space.channels >= LEAST_PAIRED_DEPTH && cpu->kernels->has_spare_adders()) {
+    if (pairing_pays(cpu, step)) {
         geometry.method = GEMM_PAIRED;
     }
     return geometry;

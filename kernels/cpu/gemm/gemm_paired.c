@@ -153,25 +153,40 @@ struct paired_gemm {
     struct target target;
 };
 
-/* The loop is bound by its count of instructions. Left to itself, the compiler starts later sums
- * early, for which it has no registers, and copies sums between registers. */
-VECTOR_INLINE floats add_product(floats sum, floats left, floats right)
-{
-#if defined(HAS_AVX2) || defined(HAS_AVX512)
-    __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(left), "v"(right));
-    return sum;
+#if LANES == 16
+#define REGISTER_NAME "zmm"
 #else
-    return sum + left * right;
+#define REGISTER_NAME "ymm"
 #endif
-}
 
-/* The same goes for the registers that it would like the finished sums in. */
-VECTOR_INLINE floats copied(floats sum)
+#define ADD_IN_REGISTER(number)                                                            \
+    case number: {                                                                         \
+        register floats pinned __asm__(REGISTER_NAME #number) = sum;                       \
+        __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(pinned) : "v"(left), "v"(right)); \
+        return pinned;                                                                     \
+    }
+
+/* The loop is bound by its count of instructions. Left to itself, the compiler starts later sums
+ * early, for which it has no registers, and copies sums between registers. So each has its
+ * own, from the last down, as the compiler takes the first ones for the factors. */
+VECTOR_INLINE floats add_product(int sum_index, floats sum, floats left, floats right)
 {
-#ifdef HAS_AVX512
-    __asm__ volatile("vmovaps %1, %0" : "=&v"(sum) : "v"(sum));
+    /* clang-format off */
+    switch ((LANES == 16 ? 31 : 15) - sum_index) {
+#if defined(HAS_AVX2) || defined(HAS_AVX512)
+    ADD_IN_REGISTER(8) ADD_IN_REGISTER(9) ADD_IN_REGISTER(10) ADD_IN_REGISTER(11)
+    ADD_IN_REGISTER(12) ADD_IN_REGISTER(13) ADD_IN_REGISTER(14) ADD_IN_REGISTER(15)
 #endif
-    return sum;
+#ifdef HAS_AVX512
+    ADD_IN_REGISTER(16) ADD_IN_REGISTER(17) ADD_IN_REGISTER(18) ADD_IN_REGISTER(19)
+    ADD_IN_REGISTER(20) ADD_IN_REGISTER(21) ADD_IN_REGISTER(22) ADD_IN_REGISTER(23)
+    ADD_IN_REGISTER(24) ADD_IN_REGISTER(25) ADD_IN_REGISTER(26) ADD_IN_REGISTER(27)
+    ADD_IN_REGISTER(28) ADD_IN_REGISTER(29) ADD_IN_REGISTER(30) ADD_IN_REGISTER(31)
+#endif
+    default:
+        return sum + left * right;
+    }
+    /* clang-format on */
 }
 
 /* A tile's sums are two halves, each as store_tile() takes it. */
@@ -183,8 +198,8 @@ VECTOR_INLINE void add_channel(int first, int rows, int vectors, const float *x,
                                half_sums sums[2])
 {
     FOR_EACH_SUM (r, v) {
-        SUM(first + r, v) =
-            add_product(SUM(first + r, v), splat(x[(first + r) * RUN]), load(w + v * LANES));
+        SUM(first + r, v) = add_product((first + r) * vectors + v, SUM(first + r, v),
+                                        splat(x[(first + r) * RUN]), load(w + v * LANES));
     }
 }
 
@@ -194,8 +209,8 @@ VECTOR_INLINE void add_pair(int first, int rows, int vectors, const float *x, co
     FOR_EACH_SUM (r, v) {
         const float *pair = x + (first + r) * RUN;
         SUM(first + r, v) =
-            add_product(SUM(first + r, v), pair[0] + load(w + (vectors + v) * LANES),
-                        pair[1] + load(w + v * LANES));
+            add_product((first + r) * vectors + v, SUM(first + r, v),
+                        pair[0] + load(w + (vectors + v) * LANES), pair[1] + load(w + v * LANES));
     }
 }
 
@@ -302,9 +317,6 @@ VECTOR_INLINE void multiply_tile(int rows, int vectors, bool is_paired,
         }
     }
     *upcoming = prefetch;
-    FOR_EACH_SUM (r, v) {
-        SUM(r, v) = copied(SUM(r, v));
-    }
     finish_half(HALF_ROWS, vectors, gemm, tile->scales, tile->rows.start, kept_rows, sums[0]);
     if (rows > HALF_ROWS) {
         finish_half(rows - HALF_ROWS, vectors, gemm, tile->scales + HALF_ROWS,

@@ -213,7 +213,7 @@ VECTOR_INLINE void store_tile(int rows, int vectors, const struct target *target
 VECTOR_INLINE void prefetch_to_write(const float *place)
 {
 #ifdef __x86_64__
-    __asm__("prefetchw %a0" : : "p"(place));
+    __asm__("prefetchw %0" : : "m"(*place));
 #else
     __builtin_prefetch(place, 1);
 #endif

@@ -86,6 +86,16 @@ static const float *take_numbers(struct importer *importer, const char *layer, c
     return weight && !has_failed(importer) ? tensor_data(&weight->constant) : NULL;
 }
 
+/* NEON's kernels are checked only by a back end, and the baseline's use the same instructions. */
+static const struct cpu_kernels *trusted_kernels(void)
+{
+#ifdef __aarch64__
+    return cpu_kernels_supported(1);
+#else
+    return cpu_kernels_supported(0);
+#endif
+}
+
 static const float *read_embeddings(const struct transformer *transformer, int64_t count)
 {
     struct importer *importer = transformer->importer;
@@ -101,8 +111,8 @@ static const float *read_embeddings(const struct transformer *transformer, int64
     const float *bias = take_numbers(importer, norm.text, "bias", SHAPE(width));
     float *normalised = SCRATCH_NEW(importer, float, (size_t)(count * width));
     if (normalised) {
-        cpu_kernels_supported(0)->layer_norm(table, NULL, weight, bias, normalised, count, width,
-                                             (float)transformer->epsilon, 1);
+        trusted_kernels()->layer_norm(table, NULL, weight, bias, normalised, count, width,
+                                      (float)transformer->epsilon, 1);
     }
     return normalised;
 }
@@ -114,7 +124,7 @@ static void project_embeddings(const struct transformer *transformer, const char
 {
     struct importer *importer = transformer->importer;
     const struct disentangled *settings = transformer->context;
-    const struct cpu_kernels *kernels = cpu_kernels_supported(0);
+    const struct cpu_kernels *kernels = trusted_kernels();
     int64_t head_width = transformer_head_width(transformer);
     int64_t output_count = transformer->head_count * head_width;
     const float *weight =
