@@ -36,8 +36,8 @@ class Reply:
 def read_head(head: bytes) -> tuple[int, dict[str, str]]:
     """The status and headers of a reply. http.client takes a tenth of a small model's time."""
     status_line, *lines = head.decode().splitlines()
-    pairs = (line.split(": ", 1) for line in lines if line)
-    return int(status_line.split()[1]), {name.lower(): value for name, value in pairs}
+    pairs = (line.split(":", 1) for line in lines if line)
+    return int(status_line.split()[1]), {name.lower(): value.strip() for name, value in pairs}
 
 
 def is_close(actual: Array, expected: Array) -> bool:

@@ -45,7 +45,7 @@ class Connection:
             self.socket.sendall(message)
             status, headers = read_head(b"".join(takewhile(bytes.strip, self.replies)))
             body = self.replies.read(int(headers["content-length"]))
-        except (OSError, ValueError, KeyError) as cause:
+        except (OSError, ValueError, LookupError) as cause:
             raise ContenderError(f"no answer: {cause!r}") from cause
         if len(body) < int(headers["content-length"]):
             raise ContenderError("the answer was cut short")
