@@ -404,6 +404,24 @@ static float mostly_zero(int64_t row, int64_t channel, float number)
     return channel % 25 == row % 25 && channel / 25 < row ? fabsf(number) : 0;
 }
 
+static float huge(int64_t filter, int64_t channel, float number)
+{
+    (void)filter;
+    (void)channel;
+    return number * 1e14F;
+}
+
+static float with_one_huge(int64_t filter, int64_t channel, float number)
+{
+    return filter == 3 && channel == 4 ? 1e15F : number;
+}
+
+static float without_one_channel(int64_t row, int64_t channel, float number)
+{
+    (void)row;
+    return channel == 4 ? 0 : number;
+}
+
 Test(cpu_gemms, paired_keeps_small_terms_beside_large_ones)
 {
     const struct paired_case cases[] = {
@@ -415,6 +433,8 @@ Test(cpu_gemms, paired_keeps_small_terms_beside_large_ones)
         {9, 300, 40, with_huge_channel, with_one_zero},
         {9, 300, 40, with_one_near_overflow, NULL},
         {21, 500, 200, mostly_zero, NULL},
+        {9, 300, 40, NULL, huge},
+        {9, 300, 40, without_one_channel, with_one_huge},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         char label[16];

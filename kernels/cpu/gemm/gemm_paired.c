@@ -120,7 +120,8 @@ static void scale_row(const float *input, int64_t count, const float *channel_sc
         pairs += choose(starts_group, products[v], splat(0));
     }
     tile->pair_sums[r] = sum_lanes(pairs) * inverse;
-    bool is_spread_out = sum_lanes(__builtin_convertvector(read_counts, floats)) >= FEW_CHANNELS;
+    bool is_spread_out =
+        sum_lanes(__builtin_convertvector(read_counts, floats)) >= 2 * FEW_CHANNELS;
     tile->moderate_rows |= (unsigned)(is_moderate(sum_of_squares) && is_spread_out) << r;
 }
 

@@ -19,8 +19,8 @@ enum {
      */
     MOST_PAIRED_DEPTH = LANES == 16 ? 512 : 256,
     PAIRED_DEPTH_MULTIPLE = 16,
-    /* A paired row reads at least this many channels of a piece, and a paired filter ignores fewer.
-     * Or else a huge input could drown a result that does not depend on it. */
+    /* A paired filter ignores fewer channels of a piece than this, and a paired row has twice as
+     * many. Or else a huge input could drown a result that does not depend on it. */
     FEW_CHANNELS = 8,
 };
 

@@ -78,12 +78,14 @@ static floats sum_pairs(struct column column)
 }
 
 /* A filter that ignores a channel is exact however large that input is, unless it is paired. So
- * filters are dense only if their weights are near zero about as seldom as chance makes them. */
+ * filters are dense only if their weights are near zero about as seldom as chance makes them.
+ * Those that were too large to balance are not paired either. */
 static bool are_dense(struct column column, floats pair_sums)
 {
     const float negligible = 0x1p-14F;
     integers exists = (integers){LANE_NUMBERS} < (int32_t)column.width;
     floats of_filter = {0};
+    floats largest = {0};
     float most_of_channel = 0;
     for (int64_t k = 0; k < column.depth; k++) {
         if (column.channel_scales[k] != 0) {
@@ -91,11 +93,12 @@ static bool are_dense(struct column column, floats pair_sums)
             floats is_near_zero = choose((magnitude(w) < negligible) & exists, splat(1), splat(0));
             float of_channel = sum_lanes(is_near_zero);
             of_filter += is_near_zero;
+            largest = at_least(largest, magnitude(w));
             most_of_channel = of_channel > most_of_channel ? of_channel : most_of_channel;
         }
     }
-    return most_of_channel < 3 && largest_lane(of_filter) < FEW_CHANNELS &&
-           isfinite(sum_lanes(pair_sums));
+    bool are_balanced = largest_lane(largest) <= 2 && isfinite(sum_lanes(pair_sums));
+    return are_balanced && most_of_channel < 3 && largest_lane(of_filter) < FEW_CHANNELS;
 }
 
 static void pack_piece(const struct packing_call *call, const struct pieces *pieces, int64_t index,
