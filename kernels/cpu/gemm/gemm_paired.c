@@ -2,15 +2,13 @@
 #include "kernels/cpu/gemm/paired.h"
 
 enum {
-    /* A tile's pairs need ten registers beside its sums, or with 16 registers eight. */
-    PAIRED_ROWS = LANES == 16 ? 7 : 4,
+    PAIRED_ROWS = LANES == 16 ? 7 : 4,     /* whose sums and factors fill the registers */
     SHORT_TILE_ROWS = LANES == 16 ? 6 : 4, /* as fast for each row */
     HALF_ROWS = LANES == 16 ? 4 : 2,
     RUN = LANES == 16 ? GROUP_CHANNELS * LANES : 2 * GROUP_CHANNELS, /* whole groups and vectors */
     MOST_BLOCK_TILES = 288 / PAIRED_ROWS,
     STREAM_LEAD_ELEMENTS = 3072,
-    GROUP_PREFETCHES =
-        LANES == 16 ? 3 : 1, /* enough for a short sentence to fetch the next strip */
+    GROUP_PREFETCHES = LANES == 16 ? 3 : 1, /* enough for a few tiles to fetch the next strip */
     /* A share that is cut between its filters scales its rows again, unless they are kept. These
      * are few enough to keep for a depth of 3,072. */
     MOST_SHARE_TILES = 112 / PAIRED_ROWS,
@@ -18,8 +16,7 @@ enum {
     LEAST_SHARE_FILTERS = 192,
 };
 
-/* Zen 4 has the adders too, but takes two turns at each 16-lane instruction, and is not measured.
- */
+/* Zen 4 has the adders too, but takes two turns at each instruction, and is not measured. */
 bool FOR_ISA(has_spare_adders)(void)
 {
 #if defined(HAS_AVX2)
@@ -227,8 +224,7 @@ VECTOR_INLINE void add_group(int rows, int vectors, bool is_paired, const float 
         add_pair(0, rows, vectors, x, w, sums);
         add_channel(0, rows, vectors, x + 2, w + 2 * stride, sums);
     } else {
-        /* Each plain channel follows the pairs of half the rows, which spreads the additions out.
-         */
+        /* Each plain channel follows the pairs of half the rows, which spreads the additions. */
         const int half_count = rows / HALF_ROWS;
         FOR_EACH_UP_TO (turn, 2) {
             if (turn < half_count) {

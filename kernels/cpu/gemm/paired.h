@@ -15,8 +15,7 @@ enum {
     GROUP_CHANNELS = LANES == 16 ? 3 : 4,
     /* Filters are packed in strips of two or more vectors. Wider ones would outrun the L2 cache. */
     MOST_STRIP_VECTORS = LANES == 16 ? 3 : 2,
-    /* A piece of a block's rows stays in the L2 cache; with AVX2, one of a strip stays in the L1.
-     */
+    /* A piece of a block's rows stays in the L2 cache. With AVX2, a strip's stays in the L1. */
     MOST_PAIRED_DEPTH = LANES == 16 ? 512 : 256,
     PAIRED_DEPTH_MULTIPLE = 16,
     /* A paired filter ignores fewer channels of a piece than this, and a paired row has twice as

@@ -1,6 +1,5 @@
 /* Runs each test in every precision in one process, as loading NVIDIA's libraries takes longer than
- * most tests do. EMULATED_PRECISION lists some. The linker sends Criterion's call of a test here.
- */
+ * most tests do. EMULATED_PRECISION lists some. The linker sends Criterion's calls here. */
 #include "engine/core/text/patterns.h"
 #include "tests/engine/trial.h"
 
