@@ -43,7 +43,8 @@ class Connection:
     def ask(self, message: bytes) -> Reply:
         try:
             self.socket.sendall(message)
-            status, headers = read_head(b"".join(takewhile(bytes.strip, self.replies)))
+            lines = takewhile(lambda line: line != b"\r\n", self.replies)
+            status, headers = read_head(b"".join(lines))
             body = self.replies.read(int(headers["content-length"]))
         except (OSError, ValueError, LookupError) as cause:
             raise ContenderError(f"no answer: {cause!r}") from cause
