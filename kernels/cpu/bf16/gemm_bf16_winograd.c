@@ -184,43 +184,6 @@ static void transform_input_tile(const struct spatial_geometry *space, const flo
     }
 }
 
-static void store_output_tile(const struct spatial_geometry *space, struct corner corner,
-                              const float *sums, int64_t position_stride, struct target target)
-{
-    int64_t line_length = space->axes[2].output_size;
-    int64_t line_count = space->axes[1].output_size;
-    int64_t first_pixel = (corner.image * line_count + corner.row) * line_length + corner.column;
-    int64_t height = lesser(OUTPUT_SIDE, line_count - corner.row);
-    int64_t width = lesser(OUTPUT_SIDE, line_length - corner.column);
-    for (int64_t filter = 0; filter < target.width; filter += LANES) {
-        floats lines[OUTPUT_SIDE][SIDE];
-        UNROLLED
-        for (int j = 0; j < SIDE; j++) {
-            floats x[SIDE];
-            UNROLLED
-            for (int i = 0; i < SIDE; i++) {
-                x[i] = load(sums + (i * SIDE + j) * position_stride + filter);
-            }
-            lines[0][j] = x[0] + x[1] + x[2];
-            lines[1][j] = x[1] - x[2] - x[3];
-        }
-        UNROLLED
-        for (int i = 0; i < OUTPUT_SIDE; i++) {
-            const floats *x = lines[i];
-            int64_t pixel = first_pixel + i * line_length;
-            if (i < height) {
-                store_sums(&target, pixel, filter, target.width - filter, x[0] + x[1] + x[2]);
-            }
-            if (i < height && width > 1) {
-                store_sums(&target, pixel + 1, filter, target.width - filter, x[1] - x[2] - x[3]);
-            }
-        }
-    }
-    for (int i = 0; i < height; i++) {
-        finish_rows(&target, first_pixel + i * line_length, width);
-    }
-}
-
 static void run_block(const struct gemm_geometry *geometry, const struct gemm_operands *operands,
                       const struct share *share, struct range tiles, bool has_inputs)
 {
@@ -257,7 +220,7 @@ static void run_block(const struct gemm_geometry *geometry, const struct gemm_op
         }
         struct target target = panel_target(geometry, operands, panel, 0);
         for (int64_t i = 0; i < tile_count; i++) {
-            store_output_tile(space, corners[i], sums + i * PANEL_WIDTH, sums_length, target);
+            store_2x2_tile(space, corners[i], sums + i * PANEL_WIDTH, sums_length, target);
         }
     }
 }

@@ -216,13 +216,8 @@ static floats convolve_pixel(const struct tile *tile, int64_t row, int64_t colum
 static void store_output_tile(const struct tile *tile, const float *sums, int64_t position_stride,
                               struct target target)
 {
-    const struct spatial_geometry *space = tile->space;
     struct corner corner = tile->corner;
-    int64_t line_length = space->axes[2].output_size;
-    int64_t line_count = space->axes[1].output_size;
-    int64_t first_pixel = (corner.image * line_count + corner.row) * line_length + corner.column;
-    int64_t height = lesser(OUTPUT_SIDE, line_count - corner.row);
-    int64_t width = lesser(OUTPUT_SIDE, line_length - corner.column);
+    struct tile_outputs outputs = locate_outputs(tile->space, OUTPUT_SIDE, corner);
     for (int64_t filter = 0; filter < target.width; filter += LANES) {
         floats columns[SIDE][OUTPUT_SIDE];
         floats x[SIDE];
@@ -238,9 +233,9 @@ static void store_output_tile(const struct tile *tile, const float *sums, int64_
             squares += columns[j][0] * columns[j][0] + columns[j][3] * columns[j][3];
         }
         if (!(sum_lanes(squares) < most_ordinary_square)) {
-            for (int64_t i = 0; i < height; i++) {
-                for (int64_t j = 0; j < width; j++) {
-                    store_sums(&target, first_pixel + i * line_length + j, filter,
+            for (int64_t i = 0; i < outputs.height; i++) {
+                for (int64_t j = 0; j < outputs.width; j++) {
+                    store_sums(&target, outputs.first_pixel + i * outputs.line_length + j, filter,
                                target.width - filter,
                                convolve_pixel(tile, corner.row + i, corner.column + j, filter));
                 }
@@ -257,16 +252,14 @@ static void store_output_tile(const struct tile *tile, const float *sums, int64_
             transform_sums(x, y);
             UNROLLED
             for (int j = 0; j < OUTPUT_SIDE; j++) {
-                if (i < height && j < width) {
-                    store_sums(&target, first_pixel + i * line_length + j, filter,
+                if (i < outputs.height && j < outputs.width) {
+                    store_sums(&target, outputs.first_pixel + i * outputs.line_length + j, filter,
                                target.width - filter, y[j]);
                 }
             }
         }
     }
-    for (int i = 0; i < height; i++) {
-        finish_rows(&target, first_pixel + i * line_length, width);
-    }
+    finish_outputs(&target, outputs);
 }
 
 /* One piece of the channels, for FEW_TILES tiles and a vector of filters. */

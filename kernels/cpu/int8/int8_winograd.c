@@ -198,41 +198,10 @@ static void store_tiles(const struct gemm_geometry *geometry, const struct gemm_
                         struct filter_panel panel, struct range tiles, const float *sums)
 {
     const struct spatial_geometry *space = &geometry->space;
-    int64_t height = space->axes[1].output_size;
-    int64_t width = space->axes[2].output_size;
     struct target target = panel_target(geometry, operands, panel, 0);
     struct corner at = locate_tile(space, 2, tiles.start);
     for (int64_t tile = tiles.start; tile < tiles.end; tile++, at = next_corner(space, at)) {
-        int64_t pixel = (at.image * height + at.row) * width + at.column;
-        int64_t row_count = lesser(2, height - at.row);
-        int64_t column_count = lesser(2, width - at.column);
-        for (int64_t start = 0; start < panel.width; start += LANES) {
-            floats lines[2][SIDE];
-            UNROLLED
-            for (int j = 0; j < SIDE; j++) {
-                const float *top = sums + j * PANEL_WIDTH + start;
-                floats second = load(top + SIDE * PANEL_WIDTH);
-                floats third = load(top + 2 * SIDE * PANEL_WIDTH);
-                lines[0][j] = load(top) + second + third;
-                lines[1][j] = second - third - load(top + 3 * SIDE * PANEL_WIDTH);
-            }
-            UNROLLED
-            for (int i = 0; i < 2; i++) {
-                const floats *x = lines[i];
-                if (i == row_count) {
-                    break;
-                }
-                store_sums(&target, pixel + i * width, start, panel.width - start,
-                           x[0] + x[1] + x[2]);
-                if (column_count == 2) {
-                    store_sums(&target, pixel + i * width + 1, start, panel.width - start,
-                               x[1] - x[2] - x[3]);
-                }
-            }
-        }
-        for (int64_t i = 0; i < row_count; i++) {
-            finish_rows(&target, pixel + i * width, column_count);
-        }
+        store_2x2_tile(space, at, sums, PANEL_WIDTH, target);
         sums += SUMS_STRIDE;
     }
 }
